@@ -1,0 +1,76 @@
+// Where kernels run and tensors live, and the streams that order work there.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace tilewright {
+
+namespace detail {
+class Backend;
+}
+
+enum class DeviceKind { Cpu, Cuda, Interpreter };
+
+class Device {
+ public:
+  static Device cpu();
+  static Device interpreter();
+  // Throws, with the cause, if there is no such GPU.
+  static Device cuda(int index = 0);
+  // "cpu", "interp", "cuda" or "cuda:N".
+  static Device parse(std::string_view name);
+  // The first GPU if one is usable, else the CPU.
+  static Device best();
+  // 0 without a driver, without NVRTC or without a GPU.
+  static int cuda_count();
+
+  explicit Device(detail::Backend& backend) : backend_(&backend) {}
+
+  DeviceKind kind() const;
+  int index() const;
+  // The hardware, for people: "NVIDIA H100 80GB HBM3".
+  std::string description() const;
+  // Waits for all work on the device, then throws if a tl::check failed there.
+  void synchronize() const;
+
+  detail::Backend& backend() const { return *backend_; }
+
+  friend bool operator==(Device, Device) = default;
+
+ private:
+  detail::Backend* backend_;
+};
+
+// The name that Device::parse reads.
+std::string to_string(Device device);
+
+// A queue of work on one device. The CPU and the interpreter finish each launch before it returns.
+class Stream {
+ public:
+  // A device stands for its default stream.
+  Stream(Device device) : device_(device) {}
+
+  // A new stream. It runs beside other streams, and in order with the default one.
+  static Stream create(Device device);
+  // The caller's own CUstream or cudaStream_t, which must outlive this and every tensor allocated on it.
+  static Stream wrap(Device device, void* handle);
+
+  Device device() const { return device_; }
+  void* handle() const { return handle_.get(); }
+  // Waits for the work on this stream, then throws if a tl::check failed on the device.
+  void synchronize() const;
+
+ private:
+  Stream(Device device, std::shared_ptr<void> handle) : device_(device), handle_(std::move(handle)) {}
+
+  Device device_;
+  std::shared_ptr<void> handle_;
+};
+
+// The threads that a CPU launch may use. The default, restored by 0, is OpenMP's.
+int num_threads();
+void set_num_threads(int count);
+
+}  // namespace tilewright

@@ -1,0 +1,35 @@
+#include "backends/runtime/backend.hpp"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "tilewright/format.hpp"
+
+namespace tilewright::detail {
+
+void* Backend::allocate(size_t bytes, void* /*stream*/) {
+  constexpr size_t kCacheLine = 64;
+  constexpr size_t kHugePage = size_t{2} << 20;
+  // Rows reached through an index miss the TLB on small pages, and a fresh output faults on each of them.
+  const bool huge = bytes >= 2 * kHugePage;
+  void* data = nullptr;
+  if (posix_memalign(&data, huge ? kHugePage : kCacheLine, bytes) != 0) {
+    fail(ErrorKind::System, "out of host memory: cannot allocate {} bytes", bytes);
+  }
+  if (huge) madvise(data, bytes, MADV_HUGEPAGE);
+  return data;
+}
+
+void Backend::deallocate(void* data, void* /*stream*/) noexcept { std::free(data); }
+
+void Backend::zero(void* data, size_t bytes, void* /*stream*/) { std::memset(data, 0, bytes); }
+
+void Backend::upload(void* to, const void* from, size_t bytes, void* /*stream*/) {
+  std::memcpy(to, from, bytes);
+}
+
+void Backend::download(void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
+
+}  // namespace tilewright::detail

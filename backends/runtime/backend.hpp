@@ -1,0 +1,51 @@
+// What the runtime asks of a back end. There is one Backend object for each device, and it is never destroyed.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "tilewright/device.hpp"
+
+namespace tilewright::detail {
+
+class Executable;
+struct Specialization;
+
+class Backend {
+ public:
+  Backend(DeviceKind kind, int index) : kind_(kind), index_(index) {}
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  DeviceKind kind() const { return kind_; }
+  int index() const { return index_; }
+  virtual std::string description() const = 0;
+
+  // Memory and streams. The defaults suit a device that works in host memory and finishes each launch at once.
+  // `stream` is a Stream's handle, and `bytes` is never 0.
+  virtual bool uses_host_memory() const { return true; }
+  virtual void* allocate(size_t bytes, void* stream);
+  virtual void deallocate(void* data, void* stream) noexcept;
+  virtual void zero(void* data, size_t bytes, void* stream);
+  virtual void upload(void* to, const void* from, size_t bytes, void* stream);
+  virtual void download(void* to, const void* from, size_t bytes);
+  virtual std::shared_ptr<void> create_stream() { return nullptr; }
+  virtual void synchronize_stream(void* /*stream*/) {}
+  virtual void synchronize() {}
+
+  virtual std::unique_ptr<Executable> compile(const Specialization& kernel) = 0;
+
+ private:
+  DeviceKind kind_;
+  int index_;
+};
+
+// Defined by the back ends.
+Backend& cpu_backend();
+Backend& interpreter_backend();
+Backend& cuda_backend(int index);
+int cuda_device_count();
+
+}  // namespace tilewright::detail

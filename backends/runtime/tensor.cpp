@@ -1,0 +1,230 @@
+#include "tilewright/tensor.hpp"
+
+#include <cstring>
+
+#include "backends/runtime/backend.hpp"
+#include "tilewright/format.hpp"
+
+namespace tilewright {
+namespace {
+
+using detail::fail;
+
+size_t dense_bytes(DType dtype, const Shape& shape) {
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) {
+    fail(ErrorKind::Value, "Tensor: shape {} has a negative size", shape);
+  }
+  int64_t bytes = 0;
+  if (__builtin_mul_overflow(shape.product(), size_of(dtype), &bytes)) {
+    fail(ErrorKind::Value, "Tensor: {} of shape {} takes more than 2^63 bytes", dtype, shape);
+  }
+  return bytes;
+}
+
+// Packs the elements of `layout`, whose first lies at `from`, in row-major order.
+std::byte* pack(const Tensor& layout, int dim, const std::byte* from, std::byte* to) {
+  const int64_t width = size_of(layout.dtype());
+  if (dim == layout.rank()) return std::copy_n(from, width, to);
+  for (int64_t i = 0; i < layout.shape()[dim]; ++i) {
+    to = pack(layout, dim + 1, from + i * layout.strides()[dim] * width, to);
+  }
+  return to;
+}
+
+}  // namespace
+
+Tensor::Tensor(void* data, DType dtype, const Shape& shape, const Shape& strides, Device device,
+               std::shared_ptr<void> owner)
+    : data_(data), dtype_(dtype), device_(device), shape_(shape), strides_(strides), owner_(std::move(owner)) {}
+
+Tensor Tensor::empty(DType dtype, const Shape& shape, const Stream& stream) {
+  const size_t bytes = dense_bytes(dtype, shape);
+  std::shared_ptr<void> memory;
+  if (bytes > 0) {
+    memory.reset(stream.device().backend().allocate(bytes, stream.handle()),
+                 [stream](void* data) { stream.device().backend().deallocate(data, stream.handle()); });
+  }
+  void* data = memory.get();
+  return {data, dtype, shape, detail::row_major_strides(shape), stream.device(), std::move(memory)};
+}
+
+Tensor Tensor::zeros(DType dtype, const Shape& shape, const Stream& stream) {
+  Tensor tensor = empty(dtype, shape, stream);
+  if (tensor.numel() > 0) {
+    stream.device().backend().zero(tensor.data_, dense_bytes(dtype, shape), stream.handle());
+  }
+  return tensor;
+}
+
+Tensor Tensor::from_host(DType dtype, const void* values, size_t count, const Shape& shape,
+                         const Stream& stream) {
+  const size_t bytes = dense_bytes(dtype, shape);
+  if (count * size_of(dtype) != bytes) {
+    fail(ErrorKind::Value, "Tensor::from: shape {} holds {} elements, but {} were given", shape,
+         shape.product(), count);
+  }
+  Tensor tensor = empty(dtype, shape, stream);
+  if (bytes > 0) stream.device().backend().upload(tensor.data_, values, bytes, stream.handle());
+  return tensor;
+}
+
+Tensor Tensor::wrap(void* data, DType dtype, const Shape& shape, const Shape& strides, Device device,
+                    std::shared_ptr<void> owner) {
+  if (shape.size() != strides.size()) {
+    fail(ErrorKind::Value, "Tensor::wrap: shape {} and strides {} differ in rank", shape, strides);
+  }
+  if (dense_bytes(dtype, shape) > 0 && data == nullptr) {
+    fail(ErrorKind::Value, "Tensor::wrap: the address is null, but shape {} is not empty", shape);
+  }
+  if (reinterpret_cast<uintptr_t>(data) % size_of(dtype) != 0) {
+    fail(ErrorKind::Value, "Tensor::wrap: the address is not aligned to the {} bytes of {}", size_of(dtype),
+         dtype);
+  }
+  return {data, dtype, shape, strides, device, std::move(owner)};
+}
+
+bool Tensor::is_contiguous() const {
+  if (numel() == 0) return true;
+  int64_t dense = 1;
+  for (int dim = rank() - 1; dim >= 0; --dim) {
+    if (shape_[dim] != 1 && strides_[dim] != dense) return false;
+    dense *= shape_[dim];
+  }
+  return true;
+}
+
+Tensor Tensor::transpose(int dim0, int dim1) const {
+  const int a = normalize(dim0, "transpose");
+  const int b = normalize(dim1, "transpose");
+  Tensor view = *this;
+  std::swap(view.shape_[a], view.shape_[b]);
+  std::swap(view.strides_[a], view.strides_[b]);
+  return view;
+}
+
+Tensor Tensor::permute(const Shape& dims) const {
+  Tensor view = *this;
+  unsigned seen = 0;
+  for (int to = 0; to < dims.size(); ++to) {
+    const int from = normalize(dims[to], "permute");
+    seen |= 1U << from;
+    view.shape_[to] = shape_[from];
+    view.strides_[to] = strides_[from];
+  }
+  if (dims.size() != rank() || std::popcount(seen) != rank()) {
+    fail(ErrorKind::Value, "Tensor::permute: {} does not name each of {} dimensions once", dims, rank());
+  }
+  return view;
+}
+
+Tensor Tensor::slice(int dim, int64_t start, int64_t stop, int64_t step) const {
+  const int axis = normalize(dim, "slice");
+  if (step < 1) fail(ErrorKind::Value, "Tensor::slice: step is {}, but must be positive", step);
+  if (start < 0 || start > stop || stop > shape_[axis]) {
+    fail(ErrorKind::Index, "Tensor::slice: {} to {} is not within dimension {} of size {}", start, stop, axis,
+         shape_[axis]);
+  }
+  Tensor view = *this;
+  view.shape_[axis] = cdiv(stop - start, step);
+  if (view.shape_[axis] > 1) view.strides_[axis] *= step;
+  if (view.numel() > 0) view.data_ = static_cast<std::byte*>(data_) + start * strides_[axis] * size_of(dtype_);
+  return view;
+}
+
+Tensor Tensor::select(int dim, int64_t index) const {
+  const int axis = normalize(dim, "select");
+  if (index < 0 || index >= shape_[axis]) {
+    fail(ErrorKind::Index, "Tensor::select: index is {}, but dimension {} has size {}", index, axis,
+         shape_[axis]);
+  }
+  Tensor view = slice(axis, index, index + 1);
+  view.shape_.erase(axis);
+  view.strides_.erase(axis);
+  return view;
+}
+
+Tensor Tensor::expand(const Shape& shape) const {
+  dense_bytes(dtype_, shape);
+  Tensor view = *this;
+  while (view.rank() < shape.size()) {
+    view.shape_.insert(0, 1);
+    view.strides_.insert(0, 0);
+  }
+  for (int dim = 0; dim < shape.size(); ++dim) {
+    if (view.shape_[dim] != 1 || shape[dim] == 1) continue;
+    view.shape_[dim] = shape[dim];
+    view.strides_[dim] = 0;
+  }
+  if (view.shape_ != shape) fail(ErrorKind::Value, "Tensor::expand: {} does not expand to {}", shape_, shape);
+  return view;
+}
+
+Tensor Tensor::reshape(const Shape& shape) const {
+  if (dense_bytes(dtype_, shape) != dense_bytes(dtype_, shape_)) {
+    fail(ErrorKind::Value, "Tensor::reshape: {} and {} differ in their number of elements", shape_, shape);
+  }
+  if (!is_contiguous()) {
+    fail(ErrorKind::Value, "Tensor::reshape: shape {} with strides {} is not contiguous", shape_, strides_);
+  }
+  return {data_, dtype_, shape, detail::row_major_strides(shape), device_, owner_};
+}
+
+Tensor Tensor::to(Device device) const {
+  if (device == device_) return *this;
+  if (device_.backend().uses_host_memory() && is_contiguous()) {
+    return from_host(dtype_, data_, numel(), shape_, device);
+  }
+  if (!device.backend().uses_host_memory()) {
+    const Tensor staged = empty(dtype_, shape_);
+    copy_to_host(staged.data_);
+    return staged.to(device);
+  }
+  Tensor copy = empty(dtype_, shape_, device);
+  copy_to_host(copy.data_);
+  return copy;
+}
+
+void Tensor::copy_to_host(void* destination) const {
+  device_.synchronize();
+  if (numel() == 0) return;
+  detail::Backend& backend = device_.backend();
+  if (is_contiguous()) return backend.download(destination, data_, dense_bytes(dtype_, shape_));
+
+  const auto* first = static_cast<const std::byte*>(data_);
+  std::vector<std::byte> staged;
+  if (!backend.uses_host_memory()) {
+    const detail::ByteRange range = detail::byte_range(*this);
+    const uintptr_t lead = reinterpret_cast<uintptr_t>(data_) - range.begin;
+    staged.resize(range.end - range.begin);
+    backend.download(staged.data(), first - lead, staged.size());
+    first = staged.data() + lead;
+  }
+  pack(*this, 0, first, static_cast<std::byte*>(destination));
+}
+
+int Tensor::normalize(int64_t dim, const char* caller) const {
+  if (dim < -rank() || dim >= rank()) {
+    fail(ErrorKind::Index, "Tensor::{}: dim is {}, but the tensor has rank {}", caller, dim, rank());
+  }
+  return static_cast<int>(dim < 0 ? dim + rank() : dim);
+}
+
+void Tensor::expect_dtype(DType expected, const char* caller) const {
+  if (expected != dtype_) {
+    fail(ErrorKind::Type, "Tensor::{}: asked for {}, but the tensor holds {}", caller, expected, dtype_);
+  }
+}
+
+detail::ByteRange detail::byte_range(const Tensor& tensor) {
+  const auto first = reinterpret_cast<uintptr_t>(tensor.data());
+  const int64_t width = size_of(tensor.dtype());
+  ByteRange range{first, first + width};
+  for (int dim = 0; dim < tensor.rank(); ++dim) {
+    if (tensor.shape()[dim] == 0) return {first, first};
+    const int64_t reach = (tensor.shape()[dim] - 1) * tensor.strides()[dim] * width;
+    (reach < 0 ? range.begin : range.end) += reach;
+  }
+  return range;
+}
+
+}  // namespace tilewright
