@@ -1,0 +1,8 @@
+# What `python -m bench` loads and runs. It looks for both in this folder of the build tree.
+add_library(tilewright_bench MODULE bridge.cpp)
+target_link_libraries(tilewright_bench PRIVATE tilewright::tilewright)
+set_target_properties(tilewright_bench PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+
+add_executable(tilewright_overheads overheads.cpp)
+target_link_libraries(tilewright_overheads PRIVATE tilewright::tilewright ${CMAKE_DL_LIBS})
+set_target_properties(tilewright_overheads PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")

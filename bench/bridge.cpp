@@ -1,0 +1,97 @@
+// The C interface that bridge.py loads. Every function returns null, or a message that says what failed.
+#include <cstdint>
+#include <exception>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <tilewright/tilewright.hpp>
+#include <vector>
+
+#include "flat_spmm.hpp"
+
+namespace tw = tilewright;
+
+namespace {
+
+// The message lives until this thread's next failure.
+template <class Body>
+const char* guarded(const Body& body) {
+  thread_local std::string message;
+  try {
+    body();
+    return nullptr;
+  } catch (const std::exception& error) {
+    message = error.what();
+    return message.c_str();
+  }
+}
+
+tw::DType parse_dtype(std::string_view name) {
+  using enum tw::DType;
+  for (const tw::DType dtype : {I32, I64, F16, BF16, F32, F64}) {
+    if (tw::to_string(dtype) == name) return dtype;
+  }
+  throw std::invalid_argument("the benchmark has no element type " + std::string(name));
+}
+
+tw::Shape to_shape(const int64_t* values, int rank) { return std::vector<int64_t>(values, values + rank); }
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+// `cuda_stream` is ignored on the CPU.
+const char* tw_bench_open(const char* device_name, void* cuda_stream, int threads, tw::Stream** stream) {
+  return guarded([&] {
+    tw::set_num_threads(threads);
+    const tw::Device device = tw::Device::parse(device_name);
+    const bool is_cuda = device.kind() == tw::DeviceKind::Cuda;
+    *stream = new tw::Stream(is_cuda ? tw::Stream::wrap(device, cuda_stream) : tw::Stream(device));
+  });
+}
+
+const char* tw_bench_wrap(const tw::Stream* stream, void* data, const char* dtype, int rank,
+                          const int64_t* shape, const int64_t* strides, tw::Tensor** tensor) {
+  return guarded([&] {
+    *tensor = new tw::Tensor(tw::Tensor::wrap(data, parse_dtype(dtype), to_shape(shape, rank),
+                                              to_shape(strides, rank), stream->device()));
+  });
+}
+
+const char* tw_bench_copy_to_host(const tw::Tensor* tensor, void* destination) {
+  return guarded([&] { tensor->copy_to_host(destination); });
+}
+
+const char* tw_bench_release(const tw::Tensor* tensor) {
+  return guarded([&] { delete tensor; });
+}
+
+// `sizes` receives the numbers of edges, sources and targets.
+const char* tw_bench_read_graph(const char* path, bool relabel, tw::Tensor** edge_index, int64_t* sizes) {
+  return guarded([&] {
+    const tw::EdgeList graph = tw::read_graph(path, {.relabel = relabel});
+    sizes[0] = graph.edge_index.size(1);
+    sizes[1] = graph.num_sources;
+    sizes[2] = graph.num_targets;
+    *edge_index = new tw::Tensor(graph.edge_index);
+  });
+}
+
+const char* tw_bench_spmm_atomic(const tw::Stream* stream, const tw::Tensor* edge_index, const tw::Tensor* x,
+                                 const tw::Tensor* out) {
+  return guarded([&] { tw::ops::spmm_atomic(*edge_index, *x, {.out = *out, .stream = *stream}); });
+}
+
+const char* tw_bench_flat_spmm(const tw::Stream* stream, const tw::Tensor* edge_index, const tw::Tensor* x,
+                               const tw::Tensor* out, int xblock, int warps) {
+  return guarded([&] { bench::launch_flat_spmm(*stream, *edge_index, *x, *out, xblock, warps); });
+}
+
+const char* tw_bench_index_add(const tw::Stream* stream, const tw::Tensor* input, int dim,
+                               const tw::Tensor* index, const tw::Tensor* source, const tw::Tensor* out) {
+  return guarded([&] { tw::ops::index_add(*input, dim, *index, *source, {.out = *out, .stream = *stream}); });
+}
+
+}  // extern "C"
+#pragma GCC visibility pop
