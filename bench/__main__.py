@@ -1,0 +1,151 @@
+"""The command line."""
+
+import argparse
+import io
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+from bench import machine, timing
+from bench.bridge import Bridge, TilewrightError
+from bench.case import OURS, PEERS, Row
+from bench.report import Report
+from bench.suites import SUITES, Context
+
+OVERHEADS = "overheads"  # a C++ program, since Python's own overhead would hide what it measures
+
+
+def peer_list(text: str) -> list[str]:
+    known = {peer.lower(): peer for peer in PEERS}
+    try:
+        return [known[name] for name in text.lower().split(",") if name]
+    except KeyError as name:
+        raise argparse.ArgumentTypeError(f"{name} is not one of {', '.join(known)}") from None
+
+
+def size_list(text: str) -> list[int]:
+    return [int(size) for size in text.split(",") if size]
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def parse_arguments() -> argparse.Namespace:
+    suites = [*SUITES, OVERHEADS]
+    parser = argparse.ArgumentParser(prog="bench.sh", description="Times Tilewright beside its peers.")
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)} (default: all; real needs --graphs)")
+    add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add(
+        "--filter", type=pattern, default="", metavar="REGEX", help="only these cases, as in '170k/32 sorted'"
+    )
+    add("--peers", type=peer_list, default=PEERS, metavar="A,B", help=f"only these, of {', '.join(PEERS)}")
+    add("--graphs", type=Path, metavar="DIR", help="a folder of graph files, for the suite `real`")
+    add(
+        "--xblocks",
+        type=size_list,
+        default=[1024 << i for i in range(7)],
+        metavar="A,B",
+        help="the flat kernel's sweep",
+    )
+    add(
+        "--warps",
+        type=int,
+        default=0,
+        metavar="N",
+        help="for the flat kernel (default: the compiler's choice)",
+    )
+    add("--seed", type=int, default=0, metavar="N", help="of the random inputs")
+    add("--json", type=Path, metavar="FILE", help="also write every variant's time and error here")
+    add(
+        "--build",
+        type=Path,
+        default=Path(__file__).parents[1] / "build",
+        metavar="DIR",
+        help="the build tree",
+    )
+    arguments = parser.parse_intermixed_args()
+
+    for suite in arguments.suites:
+        if suite not in suites:
+            parser.error(f"there is no suite {suite!r}; choose from {', '.join(suites)}")
+    arguments.suites = arguments.suites or [suite for suite in suites if suite != "real" or arguments.graphs]
+    if "real" in arguments.suites and not (arguments.graphs and arguments.graphs.is_dir()):
+        parser.error("the suite `real` needs --graphs with a folder")
+
+    gpus = torch.cuda.device_count()
+    devices = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{index}" for index in range(gpus))]
+    arguments.device = arguments.device or ("cuda" if gpus else "cpu")
+    if arguments.device not in devices:
+        parser.error(f"torch sees no device {arguments.device!r}, only {', '.join(devices)}")
+    return arguments
+
+
+def run_overheads(arguments: argparse.Namespace, report: Report) -> bool:
+    command = [arguments.build / "bench" / "tilewright_overheads", "--device", arguments.device]
+    finished = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=False)
+    report.add_text(OVERHEADS, finished.stdout)
+    return finished.returncode == 0
+
+
+def run_suite(suite: str, context: Context, peers: list[str], report: Report) -> bool:
+    """Whether every result of Tilewright's was right. A peer's failure is only reported."""
+    right = True
+    for case in SUITES[suite](context):
+        outcomes = timing.measure(case, [c for c in case.contenders if c.name in (*OURS, *peers)])
+        report.add(Row(suite, case.label, case.group, outcomes))
+        right &= not any(outcome.failed for outcome in outcomes if outcome.name in OURS)
+    return right
+
+
+def run(arguments: argparse.Namespace) -> str | None:
+    """Returns what went wrong, if anything did."""
+    device = torch.device(arguments.device)
+    timing.select_device(device)
+    bridge = Bridge(arguments.build, device)
+    facts = {"Command": shlex.join(["./bench.sh", *sys.argv[1:]]), **machine.describe(device)}
+    report = Report(device.type, facts, arguments.json)
+    context = Context(
+        device=device,
+        bridge=bridge,
+        seed=arguments.seed,
+        pattern=arguments.filter,
+        graph_folder=arguments.graphs,
+        xblocks=arguments.xblocks,
+        warps=arguments.warps,
+        note=report.note,
+    )
+
+    failed = []
+    for suite in dict.fromkeys(arguments.suites):
+        report.begin(suite)
+        try:
+            if suite == OVERHEADS:
+                passed = run_overheads(arguments, report)
+            else:
+                passed = run_suite(suite, context, arguments.peers, report)
+        finally:
+            report.end(suite)  # its notes name the kernel that broke the device, if one did
+        if not passed:
+            failed.append(suite)
+    report.summarise()
+    if failed:
+        return f"bench: Tilewright failed in {', '.join(failed)}"
+    return None if report.rows or OVERHEADS in arguments.suites else "bench: no case was selected"
+
+
+if __name__ == "__main__":
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    try:
+        sys.exit(run(parse_arguments()))
+    except (OSError, TilewrightError) as error:
+        sys.exit(f"bench: {error}")

@@ -1,0 +1,111 @@
+"""Tilewright, called on torch's memory and stream through bridge.cpp."""
+
+import ctypes
+import os
+import weakref
+from collections.abc import Callable
+from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_int64, c_void_p
+from pathlib import Path
+
+import torch
+
+from bench.case import Call
+from bench.graphs import Graph
+
+_DTYPES = {
+    torch.int32: b"i32",
+    torch.int64: b"i64",
+    torch.float16: b"f16",
+    torch.bfloat16: b"bf16",
+    torch.float32: b"f32",
+    torch.float64: b"f64",
+}
+
+_SIGNATURES: dict[str, list[type]] = {
+    "open": [c_char_p, c_void_p, c_int, POINTER(c_void_p)],
+    "wrap": [c_void_p, c_void_p, c_char_p, c_int, POINTER(c_int64), POINTER(c_int64), POINTER(c_void_p)],
+    "copy_to_host": [c_void_p, c_void_p],
+    "release": [c_void_p],
+    "read_graph": [c_char_p, c_bool, POINTER(c_void_p), POINTER(c_int64)],
+    "spmm_atomic": [c_void_p, c_void_p, c_void_p, c_void_p],
+    "flat_spmm": [c_void_p, c_void_p, c_void_p, c_void_p, c_int, c_int],
+    "index_add": [c_void_p, c_void_p, c_int, c_void_p, c_void_p, c_void_p],
+}
+
+
+class TilewrightError(Exception):
+    pass
+
+
+def _check(message: bytes | None) -> None:
+    if message is not None:
+        raise TilewrightError(message.decode(errors="replace"))
+
+
+class Bridge:
+    """Loaded after torch, so that both use torch's OpenMP pool. Bound to the stream that is current now."""
+
+    def __init__(self, build: Path, device: torch.device) -> None:
+        library = ctypes.CDLL(str(build / "bench" / "libtilewright_bench.so"))
+        self._functions: dict[str, Callable[..., bytes | None]] = {}
+        for name, parameters in _SIGNATURES.items():
+            function = library[f"tw_bench_{name}"]
+            function.argtypes, function.restype = parameters, c_char_p
+            self._functions[name] = function
+        self._device = device
+        self._stream = c_void_p()
+        stream = torch.cuda.current_stream().cuda_stream if device.type == "cuda" else None
+        self._call("open", str(device).encode(), stream, torch.get_num_threads(), byref(self._stream))
+
+    def spmm_atomic(self, graph: Graph, x: torch.Tensor, out: torch.Tensor) -> Call:
+        return self._bind("spmm_atomic", out, graph.edge_index, x, out)
+
+    def flat_spmm(self, graph: Graph, x: torch.Tensor, out: torch.Tensor, xblock: int, warps: int) -> Call:
+        add = self._bind("flat_spmm", out, graph.edge_index, x, out, xblock, warps)
+
+        def call() -> torch.Tensor:
+            out.zero_()
+            return add()
+
+        return call
+
+    def index_add(
+        self, base: torch.Tensor, dim: int, index: torch.Tensor, source: torch.Tensor, out: torch.Tensor
+    ) -> Call:
+        return self._bind("index_add", out, base, dim, index, source, out)
+
+    def read_graph(self, path: Path, *, relabel: bool) -> Graph:
+        """Without its weights."""
+        handle, sizes = c_void_p(), (c_int64 * 3)()
+        self._call("read_graph", os.fsencode(path), relabel, byref(handle), sizes)
+        edges, sources, targets = sizes
+        edge_index = torch.empty(2, edges, dtype=torch.int64)
+        self._call("copy_to_host", handle, edge_index.data_ptr())
+        self._call("release", handle)
+        return Graph(edge_index.to(self._device), sources, targets)
+
+    def _call(self, name: str, *arguments: object) -> None:
+        _check(self._functions[name](*arguments))
+
+    def _bind(self, name: str, result: torch.Tensor, *arguments: torch.Tensor | int) -> Call:
+        """Wraps the tensors once, so that a timed call pays for one foreign call and no more."""
+        function = self._functions[name]
+        wrapped = [self._stream, *(a if isinstance(a, int) else self._wrap(a) for a in arguments)]
+
+        def call() -> torch.Tensor:
+            _check(function(*wrapped))
+            return result
+
+        return call
+
+    def _wrap(self, tensor: torch.Tensor) -> c_void_p:
+        """The handle keeps the tensor alive."""
+        handle, rank = c_void_p(), tensor.dim()
+        shape, strides = (c_int64 * rank)(*tensor.shape), (c_int64 * rank)(*tensor.stride())
+        dtype = _DTYPES[tensor.dtype]
+        self._call("wrap", self._stream, tensor.data_ptr(), dtype, rank, shape, strides, byref(handle))
+        weakref.finalize(handle, self._release, handle.value, tensor)
+        return handle
+
+    def _release(self, address: int | None, _memory: torch.Tensor) -> None:
+        self._call("release", address)

@@ -1,0 +1,67 @@
+"""What a suite hands over to be measured, and what comes back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+
+OPERATOR = "Tilewright"
+FLAT = "Flat kernel"
+OURS = (OPERATOR, FLAT)
+PEERS = ("Triton", "Inductor", "cuSPARSE", "MKL", "PyTorch", "PyG")
+
+# Does all the timed work, zeroing included, and returns the result.
+Call = Callable[[], torch.Tensor]
+
+
+class SkipError(Exception):
+    """A contender cannot run here, for a reason that is no fault of its own."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One way to compute a case. Contenders that share a name share a column, which shows the fastest."""
+
+    name: str
+    prepare: Callable[[], Call]  # not timed
+    variant: str = ""
+
+
+@dataclass(frozen=True)
+class Case:
+    label: str
+    group: str  # the cases of one group share a geometric mean
+    contenders: list[Contender]
+    reference: torch.Tensor  # f64
+    traffic: int  # roughly the bytes that one call moves
+
+
+@dataclass
+class Outcome:
+    """Exactly one of `seconds`, `skipped` and `failed` is set."""
+
+    name: str
+    variant: str
+    seconds: float | None = None
+    error: float | None = None
+    skipped: str = ""
+    failed: str = ""
+
+
+@dataclass
+class Row:
+    suite: str
+    label: str
+    group: str
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    def best(self, *names: str) -> Outcome | None:
+        timed = (o for o in self.outcomes if o.name in names and o.seconds is not None)
+        return min(timed, key=lambda outcome: outcome.seconds or 0.0, default=None)
+
+    def speedup(self, ours: str, *peers: str) -> float | None:
+        """How many times faster `ours` is than the best of `peers`, if every one of them was timed."""
+        mine, theirs = self.best(ours), self.best(*peers)
+        if mine and mine.seconds and theirs and theirs.seconds and all(self.best(peer) for peer in peers):
+            return theirs.seconds / mine.seconds
+        return None

@@ -1,0 +1,35 @@
+"""The operators in f64, and the distance from them. Chunks keep the temporaries small."""
+
+import torch
+
+from bench.graphs import Graph
+
+CHUNK = 1 << 24  # elements
+
+# For `error`. Rounding stays well below these, and one lost edge lands well above.
+TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 2e-2}
+
+
+def spmm(graph: Graph, x: torch.Tensor) -> torch.Tensor:
+    out = x.new_zeros(graph.num_targets, x.shape[1], dtype=torch.float64)
+    for source, target in graph.edge_index.split(max(1, CHUNK // x.shape[1]), dim=1):
+        out.index_add_(0, target, x[source].double())
+    return out
+
+
+def index_add(base: torch.Tensor, dim: int, index: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
+    out = base.to(torch.float64, copy=True)
+    step = max(1, CHUNK * len(index) // source.numel())
+    for indices, slices in zip(index.split(step), source.split(step, dim), strict=True):
+        out.index_add_(dim, indices, slices.double())
+    return out
+
+
+def error(result: torch.Tensor, reference: torch.Tensor) -> float:
+    """The largest difference, over the largest magnitude in the reference. NaN propagates."""
+    if result.shape != reference.shape:
+        raise ValueError(f"the result has shape {list(result.shape)}, not {list(reference.shape)}")
+    chunks = zip(result.flatten().split(CHUNK), reference.flatten().split(CHUNK), strict=True)
+    difference = torch.stack([(got - expected).abs_().max() for got, expected in chunks]).max()
+    low, high = torch.aminmax(reference)
+    return float(difference / torch.maximum(-low, high))

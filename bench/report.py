@@ -1,0 +1,156 @@
+"""Markdown tables, printed a row at a time so that a run cut short still shows what it measured."""
+
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import geometric_mean
+
+from bench import graphs
+from bench.case import FLAT, OPERATOR, OURS, PEERS, Outcome, Row
+
+MAX_NOTE = 400  # characters; the JSON file has every failure in full
+
+
+@dataclass(frozen=True)
+class Target:
+    """A geometric mean of speed-ups over the best of `peers`, on the `spmm` suite."""
+
+    device: str
+    ours: str
+    order: str
+    peers: tuple[str, ...]
+    mean: float
+    worst: float = 0.0
+
+
+TARGETS = (
+    Target("cuda", OPERATOR, "sorted", ("Triton", "Inductor"), 2.3),
+    Target("cuda", OPERATOR, "shuffled", ("Triton", "Inductor"), 1.05, worst=0.95),
+    Target("cuda", FLAT, "sorted", ("Triton", "Inductor"), 1.8),
+    Target("cpu", OPERATOR, "sorted", ("MKL",), 0.9),
+    Target("cpu", OPERATOR, "shuffled", ("Inductor",), 7),
+    Target("cpu", FLAT, "sorted", ("Inductor",), 7),
+)
+
+
+class Report:
+    def __init__(self, device: str, facts: dict[str, str], json_path: Path | None) -> None:
+        self.rows: list[Row] = []
+        self._device, self._facts, self._json_path = device, facts, json_path
+        self._unit, self._scale = ("µs", 1e6) if device == "cuda" else ("ms", 1e3)
+        self._columns: list[str] = []
+        self._notes: dict[str, list[str]] = {}  # each with the cases that it applies to
+        self._texts: dict[str, str] = {}
+        self._save()
+        print("# Tilewright benchmark\n")
+        print("\n".join(f"- {name}: {value}" for name, value in facts.items()))
+        print(f"\nMedian {self._unit} a call. A ratio is the peer's time over Tilewright's.")
+
+    def begin(self, suite: str) -> None:
+        print(f"\n## {suite}")
+        self._columns = []
+
+    def add(self, row: Row) -> None:
+        self.rows.append(row)
+        names = {outcome.name for outcome in row.outcomes}
+        if not names <= set(self._columns):
+            self._columns = [name for name in (*OURS, *PEERS) if name in names]
+            _print_header(["Case", *self._columns], "--:")
+        case = f"{row.label} {row.group}"
+        _print_row([case, *(self._cell(row, name) for name in self._columns)])
+        for outcome in row.outcomes:
+            if outcome.seconds is None:
+                self._notes.setdefault(_explain(outcome), []).append(case)
+        self._save()
+
+    def add_text(self, suite: str, text: str) -> None:
+        print(f"\n{text}", end="")
+        self._texts[suite] = text
+        self._save()
+
+    def note(self, text: str) -> None:
+        self._notes[text] = []
+
+    def end(self, suite: str) -> None:
+        rows = [row for row in self.rows if row.suite == suite]
+        for group in dict.fromkeys(row.group for row in rows):
+            members = [row for row in rows if row.group == group]
+            means = ("" if name in OURS else _mean_cell(members, name) for name in self._columns)
+            _print_row([f"**Geometric mean, {group}**", *means])
+        if self._notes:
+            print()
+        for text, cases in self._notes.items():
+            print(f"- {text[:MAX_NOTE]}" + (f" ({', '.join(cases)})" if cases else ""))
+        self._notes.clear()
+
+    def summarise(self) -> None:
+        if not any(row.suite == "spmm" for row in self.rows):
+            return
+        print("\n## Targets")
+        _print_header(["Device", "What", "Against", "Target", "Geometric mean", "Worst case", ""], "---")
+        for target in TARGETS:
+            goal = f"{target.mean:g}×" + (f", no case under {target.worst:g}×" if target.worst else "")
+            what = [target.device, f"{target.ours}, {target.order}", " or ".join(target.peers), goal]
+            _print_row([*what, *self._verdict(target)])
+
+    def _verdict(self, target: Target) -> list[str]:
+        speedups = {
+            row.label: speedup
+            for row in self.rows
+            if (self._device, row.suite, row.group) == (target.device, "spmm", target.order)
+            and (speedup := row.speedup(target.ours, *target.peers))
+        }
+        if not speedups:
+            return ["", "", "not run"]
+        mean, worst = geometric_mean(speedups.values()), min(speedups, key=speedups.__getitem__)
+        expected = len(graphs.STANDARD[target.device]) * len(graphs.STANDARD_WIDTHS)
+        if len(speedups) < expected:
+            verdict = f"only {len(speedups)} of {expected} cases"
+        else:
+            verdict = "met" if mean >= target.mean and speedups[worst] >= target.worst else "missed"
+        return [f"{mean:.2f}×", f"{speedups[worst]:.2f}× ({worst})", verdict]
+
+    def _cell(self, row: Row, name: str) -> str:
+        outcomes = [outcome for outcome in row.outcomes if outcome.name == name]
+        failed = any(outcome.failed for outcome in outcomes)
+        best = row.best(name)
+        if best is None or best.seconds is None or (failed and name in OURS):
+            return "FAILED" if failed else "skipped" if outcomes else ""
+        speedup = None if name in OURS else row.speedup(OPERATOR, name)
+        details = [f"{speedup:.2f}×" if speedup else "", best.variant]
+        detail = ", ".join(filter(None, details))
+        return _three_digits(best.seconds * self._scale) + (f" ({detail})" if detail else "")
+
+    def _save(self) -> None:
+        if self._json_path:
+            content = {"facts": self._facts, "rows": [asdict(row) for row in self.rows], **self._texts}
+            self._json_path.write_text(json.dumps(content, indent=1) + "\n")
+
+
+def _explain(outcome: Outcome) -> str:
+    who = outcome.name + (f" ({outcome.variant})" if outcome.variant else "")
+    return f"{who} FAILED: {outcome.failed}" if outcome.failed else f"{who} was skipped: {outcome.skipped}"
+
+
+def _mean_cell(rows: list[Row], peer: str) -> str:
+    speedups = [speedup for row in rows if (speedup := row.speedup(OPERATOR, peer))]
+    if not speedups:
+        return ""
+    part = f" ({len(speedups)} of {len(rows)})" if len(speedups) < len(rows) else ""
+    return f"**{geometric_mean(speedups):.2f}×**{part}"
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:.{max(0, 2 - math.floor(math.log10(value)))}f}"
+
+
+def _print_header(titles: list[str], alignment: str) -> None:
+    print()
+    _print_row(titles)
+    print("|---|" + f"{alignment}|" * (len(titles) - 1))
+
+
+def _print_row(cells: Iterable[str]) -> None:
+    print(f"| {' | '.join(cells)} |")
