@@ -38,7 +38,6 @@ f16::operator float() const {
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 
-bf16::bf16(float value)
-    : bits(std::isnan(value) ? 0x7fc0 : round_off(std::bit_cast<uint32_t>(value), 16)) {}
+bf16::bf16(float value) : bits(std::isnan(value) ? 0x7fc0 : round_off(std::bit_cast<uint32_t>(value), 16)) {}
 
 }  // namespace tilewright

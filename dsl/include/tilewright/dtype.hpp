@@ -27,8 +27,8 @@ constexpr int size_of(DType type) {
 }
 
 constexpr std::string_view to_string(DType type) {
-  return std::array{"bool", "i8",  "i16", "i32",  "i64", "u8", "u16",
-                    "u32",  "u64", "f16", "bf16", "f32", "f64"}[static_cast<size_t>(type)];
+  return std::array{"bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"}
+      [static_cast<size_t>(type)];
 }
 
 // A C++ type that tensors and tiles can hold.
@@ -76,8 +76,9 @@ namespace detail {
 template <class Types, class Body>
 bool visit_dtype(const Types& types, DType type, const Body& body) {
   return hana::unpack(types, [&]<class... Tags>(Tags...) {
-    return ((dtype_of<typename Tags::type> == type && (body.template operator()<typename Tags::type>(), true)) ||
-            ...);
+    return (
+        (dtype_of<typename Tags::type> == type && (body.template operator()<typename Tags::type>(), true)) ||
+        ...);
   });
 }
 

@@ -1,0 +1,92 @@
+#include "dsl/core/evaluate.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "tilewright/format.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+template <class T>
+bool compare(Op op, T a, T b) {
+  switch (op) {
+    case Op::Eq: return a == b;
+    case Op::Ne: return a != b;
+    case Op::Lt: return a < b;
+    case Op::Le: return a <= b;
+    case Op::Gt: return a > b;
+    default: return a >= b;
+  }
+}
+
+// A double has more than twice the digits of a float, so rounding its result again is still exact rounding.
+double evaluate_real(Op op, double a, double b) {
+  switch (op) {
+    case Op::Add: return a + b;
+    case Op::Sub: return a - b;
+    case Op::Mul: return a * b;
+    case Op::Div: return a / b;
+    case Op::Mod: return std::fmod(a, b);
+    case Op::Minimum: return a < b || std::isnan(a) ? a : b;
+    case Op::Maximum: return a > b || std::isnan(a) ? a : b;
+    case Op::Neg: return -a;
+    case Op::Abs: return std::fabs(a);
+    default: fail(ErrorKind::Internal, "{} is not defined on floats", op);
+  }
+}
+
+// Wide enough that no operation on 64-bit operands, signed or not, overflows before it is wrapped.
+__extension__ using Wide = __int128;
+
+Wide evaluate_integer(Op op, Wide a, Wide b, int bits) {
+  const int shift = b < 0 || b > bits ? bits : static_cast<int>(b);
+  switch (op) {
+    case Op::Add: return a + b;
+    case Op::Sub: return a - b;
+    case Op::Mul: return static_cast<Wide>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+    case Op::Div: return b == 0 ? 0 : a / b;
+    case Op::Mod: return b == 0 ? a : a % b;
+    case Op::CeilDiv: return b == 0 ? 0 : a / b + (a % b != 0 && (a < 0) == (b < 0) ? 1 : 0);
+    case Op::Minimum: return a < b ? a : b;
+    case Op::Maximum: return a > b ? a : b;
+    case Op::Excess: return std::clamp<Wide>(a - b, 0, std::numeric_limits<int64_t>::max());
+    case Op::Neg: return -a;
+    case Op::Abs: return a < 0 ? -a : a;
+    case Op::And: return a & b;
+    case Op::Or: return a | b;
+    case Op::Xor: return a ^ b;
+    case Op::Not: return ~a;
+    case Op::Shl: return a << shift;
+    case Op::Shr: return a >> shift;
+    default: fail(ErrorKind::Internal, "{} is not defined on integers", op);
+  }
+}
+
+}  // namespace
+
+Word evaluate(Op op, DType type, Word a, Word b) {
+  const bool compares = info(op).domain == Domain::Ordered;
+  if (is_floating(type)) {
+    if (compares) return to_word(compare(op, real_of(a), real_of(b)));
+    return convert_word(to_word(evaluate_real(op, real_of(a), real_of(b))), DType::F64, type);
+  }
+  const auto widen = [type](Word word) {
+    return type == DType::U64 ? Wide{static_cast<uint64_t>(word)} : Wide{word};
+  };
+  if (compares) return to_word(compare(op, widen(a), widen(b)));
+  const auto result = static_cast<Word>(evaluate_integer(op, widen(a), widen(b), 8 * size_of(type)));
+  if (type == DType::Bool) return result & 1;
+  return size_of(type) == 8 ? result : convert_word(result, DType::I64, type);
+}
+
+Word identity_of(Op op, DType type) {
+  // -0.0 + x is x for every x, whereas 0.0 + -0.0 is not -0.0.
+  if (op == Op::Add) return is_floating(type) ? to_word(-0.0) : 0;
+  if (type == DType::Bool) return to_word(op == Op::Minimum);
+  const double infinity = std::numeric_limits<double>::infinity();
+  return convert_word(to_word(op == Op::Minimum ? infinity : -infinity), DType::F64, type);
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,115 @@
+// The element-wise operations, one row each, and the promotion rules. The front end checks types against this
+// table, and the IR printers and both code generators take their spelling from it.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "tilewright/dtype.hpp"
+
+namespace tilewright::detail {
+
+// clang-format off
+enum class Op : uint8_t {
+  Add, Sub, Mul, Div, Mod, CeilDiv, Minimum, Maximum, Excess, Neg, Abs,
+  And, Or, Xor, Not, Shl, Shr,
+  Eq, Ne, Lt, Le, Gt, Ge,
+  Where, Cast,
+};
+// clang-format on
+
+enum class Domain : uint8_t {
+  Numbers,   // a bool counts as an integer
+  Integers,  // likewise
+  Bits,      // integers, or bools that stay bools
+  Ordered,   // numbers in, bool out
+  Any,
+};
+
+struct OpInfo {
+  std::string_view name;
+  int arity;
+  Domain domain;
+  // C++ that every back end's prelude accepts, for scalars and vectors alike.
+  std::string_view spelling;
+  // Of `spelling`, as in C++: a lower number binds tighter, and 0 is a call.
+  int precedence = 0;
+  // Replace the two above when the operands are bools.
+  std::string_view logical_spelling = {};
+  int logical_precedence = 0;
+};
+
+// clang-format off
+inline constexpr std::array kOps{
+    OpInfo{"add",     2, Domain::Numbers,  "{} + {}", 6},
+    OpInfo{"sub",     2, Domain::Numbers,  "{} - {}", 6},
+    OpInfo{"mul",     2, Domain::Numbers,  "{} * {}", 5},
+    OpInfo{"div",     2, Domain::Numbers,  "divide({}, {})"},
+    OpInfo{"mod",     2, Domain::Numbers,  "modulo({}, {})"},
+    OpInfo{"cdiv",    2, Domain::Integers, "cdiv({}, {})"},
+    OpInfo{"minimum", 2, Domain::Numbers,  "minimum({}, {})"},
+    OpInfo{"maximum", 2, Domain::Numbers,  "maximum({}, {})"},
+    OpInfo{"excess",  2, Domain::Integers, "excess({}, {})"},  // a - b, clamped to 0 and up; for loop bounds
+    OpInfo{"neg",     1, Domain::Numbers,  "-{}", 3},
+    OpInfo{"abs",     1, Domain::Numbers,  "absolute({})"},
+    OpInfo{"and",     2, Domain::Bits,     "{} & {}", 11, "{} && {}", 14},
+    OpInfo{"or",      2, Domain::Bits,     "{} | {}", 13, "{} || {}", 15},
+    OpInfo{"xor",     2, Domain::Bits,     "{} ^ {}", 12, "{} != {}", 10},
+    OpInfo{"not",     1, Domain::Bits,     "~{}", 3, "!{}", 3},
+    OpInfo{"shl",     2, Domain::Integers, "shift_left({}, {})"},
+    OpInfo{"shr",     2, Domain::Integers, "shift_right({}, {})"},
+    OpInfo{"eq",      2, Domain::Ordered,  "{} == {}", 10},
+    OpInfo{"ne",      2, Domain::Ordered,  "{} != {}", 10},
+    OpInfo{"lt",      2, Domain::Ordered,  "{} < {}", 9},
+    OpInfo{"le",      2, Domain::Ordered,  "{} <= {}", 9},
+    OpInfo{"gt",      2, Domain::Ordered,  "{} > {}", 9},
+    OpInfo{"ge",      2, Domain::Ordered,  "{} >= {}", 9},
+    OpInfo{"where",   3, Domain::Any,      "where({}, {}, {})"},
+    OpInfo{"cast",    1, Domain::Any,      "cast<{1}>({0})"},
+};
+// clang-format on
+static_assert(kOps.size() == static_cast<size_t>(Op::Cast) + 1);
+
+constexpr const OpInfo& info(Op op) { return kOps[static_cast<size_t>(op)]; }
+constexpr std::string_view to_string(Op op) { return info(op).name; }
+
+// What promotion knows of an operand. A literal is any C++ value, as opposed to a traced one.
+struct OperandType {
+  DType type;
+  bool literal = false;
+};
+
+// The type in which two operands meet.
+constexpr DType common_type(OperandType a, OperandType b) {
+  if (b.type < a.type) return common_type(b, a);  // bool, signed, unsigned, floating
+  if (is_floating(a.type)) {
+    if (a.literal != b.literal) return a.literal ? b.type : a.type;
+    return a.type == DType::F16 && b.type == DType::BF16 ? DType::F32 : b.type;
+  }
+  if (is_floating(b.type)) return b.literal && !a.literal ? DType::F32 : b.type;
+  if (b.type == DType::Bool) return DType::Bool;
+  if (is_signed_integer(b.type)) return DType::I64;
+  if (a.type == DType::Bool) return b.type;
+  if (a.literal != b.literal) {
+    const DType traced = a.literal ? b.type : a.type;
+    return is_signed_integer(traced) ? DType::I64 : traced;
+  }
+  return is_unsigned_integer(a.type) || b.type == DType::U64 ? b.type : DType::I64;
+}
+
+// The type to which `op` converts its operands. For a unary operation, `b` repeats `a`.
+constexpr DType operand_type(Op op, OperandType a, OperandType b) {
+  const DType common = op == Op::Shl || op == Op::Shr ? common_type(a, a) : common_type(a, b);
+  const bool keeps_bools = info(op).domain == Domain::Bits || info(op).domain == Domain::Any;
+  return common == DType::Bool && !keeps_bools ? DType::I64 : common;
+}
+
+constexpr DType result_type(Op op, DType operands) {
+  return info(op).domain == Domain::Ordered ? DType::Bool : operands;
+}
+
+constexpr bool accepts(Op op, DType type) {
+  return !is_floating(type) || (info(op).domain != Domain::Integers && info(op).domain != Domain::Bits);
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,99 @@
+// A kernel's signature, read from the parameter types of its lambda.
+#pragma once
+
+#include <boost/hana/basic_tuple.hpp>
+#include <boost/hana/type.hpp>
+#include <boost/hana/unpack.hpp>
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tilewright/lang/tile.hpp"
+
+namespace tilewright::detail {
+
+enum class ParameterKind : uint8_t { Pointer, View, Scalar, Constexpr };
+
+struct ParameterType {
+  ParameterKind kind;
+  DType element;
+};
+
+// A kernel with its C++ types erased. Calling `body` during a trace adds the kernel to it.
+struct KernelSource {
+  std::string name;
+  std::vector<ParameterType> parameters;
+  std::function<void()> body;
+};
+
+// The C++ type that a launch passes for a T.
+template <class T>
+using Underlying =
+    typename std::conditional_t<std::is_enum_v<T>, std::underlying_type<T>, std::type_identity<T>>::type;
+
+template <class P>
+struct Parameter {
+  static_assert(kNever<P>,
+                "tilewright: a kernel's parameters are tl::Ptr<T>, tl::View<T>, tl::Scalar<T> or "
+                "tl::Constexpr<T>");
+  static constexpr ParameterType type{};
+  static P bind(int position);
+};
+
+template <class T>
+struct Parameter<lang::Tile<T, 0>> {
+  static constexpr ParameterType type{std::is_pointer_v<T> ? ParameterKind::Pointer : ParameterKind::Scalar,
+                                      kPointeeOrSelf<T>};
+  static lang::Tile<T, 0> bind(int position) { return lang::Tile<T, 0>(trace::parameter(position)); }
+};
+
+template <class T>
+struct Parameter<lang::View<T>> {
+  static constexpr ParameterType type{ParameterKind::View, dtype_of<T>};
+  static lang::View<T> bind(int position) { return {trace::parameter(position), trace::view_rank(position)}; }
+};
+
+template <class T>
+struct Parameter<lang::Constexpr<T>> {
+  static constexpr ParameterType type{ParameterKind::Constexpr, dtype_of<Underlying<T>>};
+  static lang::Constexpr<T> bind(int position) {
+    const Word word = trace::constexpr_value(position);
+    if constexpr (std::floating_point<T>) {
+      return static_cast<T>(real_of(word));
+    } else {
+      return static_cast<T>(word);
+    }
+  }
+};
+
+template <class Result, class... Parameters>
+constexpr auto parameter_list(hana::basic_type<std::function<Result(Parameters...)>> /*function*/) {
+  static_assert(std::is_void_v<Result>,
+                "tilewright: a kernel returns nothing; use tl::store for its results");
+  return type_list<std::remove_cvref_t<Parameters>...>;
+}
+
+template <class Body>
+KernelSource erase_kernel(std::string name, Body body) {
+  constexpr bool kHasOneSignature = requires { std::function{body}; };
+  static_assert(kHasOneSignature,
+                "tilewright: a kernel is a lambda whose parameter types are written out, not `auto`");
+  if constexpr (kHasOneSignature) {
+    constexpr auto kParameters = parameter_list(hana::type_c<decltype(std::function{body})>);
+    return hana::unpack(kParameters, [&]<class... Tags>(Tags...) {
+      auto bind_and_call = [body =
+                                std::move(body)]<int... Positions>(std::integer_sequence<int, Positions...>) {
+        body(Parameter<typename Tags::type>::bind(Positions)...);
+      };
+      return KernelSource{
+          std::move(name), {Parameter<typename Tags::type>::type...}, [call = std::move(bind_and_call)] {
+            call(std::make_integer_sequence<int, sizeof...(Tags)>{});
+          }};
+    });
+  } else {
+    return {};
+  }
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,24 @@
+#include "dsl/ir/ir.hpp"
+
+namespace tilewright::detail::ir {
+
+Function clone(const Function& function) {
+  Function copy;
+  copy.name = function.name;
+  copy.parameters = function.parameters;
+  copy.checks = function.checks;
+  copy.body = function.body;
+  copy.nodes = function.nodes;
+
+  const auto redirect = [&](std::vector<Node*>& nodes) {
+    for (Node*& node : nodes) node = &copy.nodes[node->id];
+  };
+  redirect(copy.body);
+  for (Node& node : copy.nodes) {
+    redirect(node.operands);
+    for (Region& region : node.regions) redirect(region);
+  }
+  return copy;
+}
+
+}  // namespace tilewright::detail::ir

@@ -1,0 +1,105 @@
+// The invariants of the tile IR, checked after tracing and after the passes.
+#include <algorithm>
+
+#include "dsl/ir/ir.hpp"
+#include "tilewright/format.hpp"
+
+namespace tilewright::detail::ir {
+namespace {
+
+bool broadcasts(const Shape& from, const Shape& to) {
+  const int lead = to.size() - from.size();
+  for (int axis = 0; lead >= 0 && axis < from.size(); ++axis) {
+    if (from[axis] != 1 && from[axis] != to[lead + axis]) return false;
+  }
+  return lead >= 0;
+}
+
+Type with_shape(Type type, const Shape& shape) {
+  type.shape = shape;
+  return type;
+}
+
+// The operand types that a node's own type and attribute call for.
+std::vector<Type> expected_operands(const Node& node, const Function& function) {
+  const Shape& shape = node.type.shape;
+  const Type mask{DType::Bool, false, shape};
+  const Type index{DType::I64, false, shape};
+  const Type pointer{node.type.element, true, shape};
+  const Type first = node.operands.empty() ? Type{} : node.operands[0]->type;
+  switch (node.opcode) {
+    case Opcode::ExpandDims: {
+      Shape inner = shape;
+      inner.erase(static_cast<int>(node.attribute));
+      return {with_shape(node.type, inner)};
+    }
+    case Opcode::Broadcast:
+      return {with_shape(node.type, broadcasts(first.shape, shape) ? first.shape : shape)};
+    case Opcode::Map: {
+      if (node.op == Op::Where) return {mask, node.type, node.type};
+      const bool keeps_type = node.op != Op::Cast && info(node.op).domain != Domain::Ordered;
+      return std::vector<Type>(info(node.op).arity,
+                               keeps_type ? node.type : Type{first.element, false, shape});
+    }
+    case Opcode::Offset: return {pointer, index};
+    case Opcode::Reduce: return {with_shape(node.type, first.shape)};
+    case Opcode::Load: return {pointer, mask, node.type};
+    case Opcode::Store:
+    case Opcode::AtomicAdd: return {pointer, node.type, mask};
+    case Opcode::Check: {
+      std::vector<Type> types{mask};
+      for (const DType shown : function.checks.at(node.attribute).types)
+        types.push_back({shown, false, shape});
+      return types;
+    }
+    case Opcode::Variable:
+    case Opcode::Read: return {node.type};
+    case Opcode::Write: return {node.type, node.type};
+    case Opcode::For: return {index, index, index};
+    case Opcode::If: return {Type{DType::Bool}};
+    default: return {};
+  }
+}
+
+class Verifier {
+ public:
+  explicit Verifier(const Function& function) : function_(function), visible_(function.nodes.size()) {}
+
+  void verify(const Region& region, bool in_loop) {
+    for (const Node* node : region) {
+      verify_operands(*node);
+      expect(node->opcode != Opcode::Break || in_loop, *node, "stands outside any loop");
+      visible_[node->id] = true;
+      for (const Region& inner : node->regions) verify(inner, in_loop || node->opcode != Opcode::If);
+      if (!node->regions.empty()) visible_[node->id] = false;
+    }
+    for (const Node* node : region) visible_[node->id] = false;
+  }
+
+ private:
+  void verify_operands(const Node& node) const {
+    const std::vector<Type> expected = expected_operands(node, function_);
+    expect(expected.size() == node.operands.size(), node, "has the wrong number of operands");
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const Node& operand = *node.operands[i];
+      const bool wants_variable = i == 0 && (node.opcode == Opcode::Read || node.opcode == Opcode::Write);
+      expect(visible_[operand.id], node, "uses a value that is not defined there");
+      expect(operand.type == expected[i], node, "has an operand of the wrong type");
+      expect((operand.opcode == Opcode::Variable) == wants_variable, node,
+             "confuses a variable with a value");
+    }
+  }
+
+  void expect(bool holds, const Node& node, const char* fault) const {
+    if (!holds) fail(ErrorKind::Internal, "invalid IR: %{} {}\n{}", node.id, fault, print(function_));
+  }
+
+  const Function& function_;
+  std::vector<bool> visible_;
+};
+
+}  // namespace
+
+void verify(const Function& function) { Verifier(function).verify(function.body, false); }
+
+}  // namespace tilewright::detail::ir

@@ -1,0 +1,80 @@
+#include "dsl/nest/access.hpp"
+
+namespace tilewright::detail::nest {
+namespace {
+
+// How many of the first `extent` indices lie below the bound.
+Expr count_below(Builder& builder, const Bound& bound, int64_t extent) {
+  return builder.map(Op::Minimum, builder.map(Op::Excess, bound.limit, bound.origin),
+                     builder.integer(extent));
+}
+
+}  // namespace
+
+Expr contiguous_origin(Builder& builder, Expr offset, int axis) {
+  if (offset->type != DType::I64) return nullptr;
+  Linear form = Linear::of(offset);
+  bool steps_by_one = false;
+  const auto removed = std::erase_if(form.terms, [&](const Linear::Term& term) {
+    if (!term.atom->varies_along(axis)) return false;
+    steps_by_one = term.atom->kind == Kind::Index && term.coefficient == 1;
+    return true;
+  });
+  return removed == 1 && steps_by_one ? builder.sum(form) : nullptr;
+}
+
+std::optional<Bound> as_bound(Builder& builder, Expr conjunct, int axis) {
+  if (!conjunct->is(Op::Lt) && !conjunct->is(Op::Le)) return std::nullopt;
+  const bool upper = conjunct->operands[0]->varies_along(axis);
+  const Expr limit = conjunct->operands[upper ? 1 : 0];
+  Expr origin = contiguous_origin(builder, conjunct->operands[upper ? 0 : 1], axis);
+  if (origin == nullptr || limit->varies_along(axis)) return std::nullopt;
+  // x <= n is x - 1 < n, and n < x is its negation. The limit stays as it is, since it may be the largest
+  // i64.
+  if (conjunct->is(Op::Le) == upper) origin = builder.map(Op::Sub, origin, builder.integer(1));
+  return Bound{upper, origin, limit};
+}
+
+MaskParts split_mask(Builder& builder, std::span<const Expr> conjuncts, int axis, int64_t extent) {
+  MaskParts parts{{}, {}, {}, builder.integer(0), builder.integer(extent)};
+  for (const Expr conjunct : conjuncts) {
+    if (!conjunct->varies_along(axis)) {
+      parts.constant.push_back(conjunct);
+    } else if (const std::optional<Bound> bound = as_bound(builder, conjunct, axis)) {
+      parts.bounds.push_back(conjunct);
+      const Expr count = count_below(builder, *bound, extent);
+      if (bound->upper) {
+        parts.end = parts.end->is_constant(extent) ? count : builder.map(Op::Minimum, parts.end, count);
+      } else {
+        parts.begin = parts.begin->is_constant(0) ? count : builder.map(Op::Maximum, parts.begin, count);
+      }
+    } else {
+      parts.general.push_back(conjunct);
+    }
+  }
+  return parts;
+}
+
+std::optional<int> main_axis(Builder& builder, const Nest& nest) {
+  const std::vector<Expr> loads = nest.loads();
+  // An update that is not contiguous costs more than any number of gathers.
+  const int target_weight = nest.effect == Effect::AtomicAdd ? 1000 : 2;
+  std::optional<int> best;
+  int best_score = 0;
+  for (int axis = 0; axis < nest.extents.size(); ++axis) {
+    if (nest.extents[axis] == 1) continue;
+    const auto rate = [&](Expr offset) {
+      return contiguous_origin(builder, offset, axis) != nullptr ? 1 : -1;
+    };
+    int score = 0;
+    if (nest.target && nest.effect != Effect::Reduce) score = target_weight * rate(nest.target->offset);
+    for (const Expr load : loads) score += load->offset()->varies_along(axis) ? rate(load->offset()) : 0;
+    if (score >= best_score) {
+      best = axis;
+      best_score = score;
+    }
+  }
+  return best;
+}
+
+}  // namespace tilewright::detail::nest

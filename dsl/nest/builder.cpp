@@ -1,0 +1,239 @@
+#include "dsl/nest/builder.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "dsl/core/evaluate.hpp"
+#include "dsl/nest/facts.hpp"
+
+namespace tilewright::detail::nest {
+namespace {
+
+// The type in which `op` is computed on operands of `type`.
+DType legal_type(Op op, DType type) {
+  if (is_half(type)) return DType::F32;
+  if (is_signed_integer(type) || (type == DType::Bool && info(op).domain != Domain::Bits)) return DType::I64;
+  return type == DType::U8 || type == DType::U16 ? DType::U32 : type;
+}
+
+// Whether the low bits of the result depend only on the low bits of the operands.
+bool is_modular(Expr expr) {
+  constexpr std::array kModular{Op::Add, Op::Sub, Op::Mul, Op::Neg, Op::And, Op::Or, Op::Xor, Op::Not};
+  return expr->kind == Kind::Map && size_of(expr->type) == 8 && std::ranges::count(kModular, expr->op) > 0;
+}
+
+}  // namespace
+
+Expr Builder::intern(Node node) {
+  const auto [entry, is_new] =
+      interned_.try_emplace({node.kind, node.type, node.number, node.op, node.operands, node.range.high});
+  if (is_new) {
+    node.id = static_cast<int>(nodes_.size());
+    entry->second = &nodes_.emplace_back(std::move(node));
+  }
+  return entry->second;
+}
+
+Expr Builder::constant(DType type, Word word) {
+  Node node{Kind::Constant, type, word};
+  infer_facts(node);
+  return intern(std::move(node));
+}
+
+Expr Builder::leaf(Kind kind, DType type, int64_t number, Interval range, int64_t divisor) {
+  return intern({.kind = kind, .type = type, .number = number, .range = range, .divisor = divisor});
+}
+
+Expr Builder::index(int axis, int64_t extent) {
+  if (extent == 1) return integer(0);
+  return intern({.kind = Kind::Index,
+                 .type = DType::I64,
+                 .number = axis,
+                 .range = {0, extent - 1},
+                 .axes = axis_bit(axis)});
+}
+
+Expr Builder::plain_map(Op op, DType type, std::vector<Expr> operands) {
+  Node node{Kind::Map, type, 0, op, std::move(operands)};
+  infer_facts(node);
+  return node.range.low == node.range.high ? constant(type, node.range.low) : intern(std::move(node));
+}
+
+Expr Builder::map(Op op, Expr a, Expr b) {
+  const DType type = a->type;
+  const DType result = result_type(op, type);
+  if (a->is_constant() && (b == nullptr || b->is_constant())) {
+    return constant(result, evaluate(op, type, a->number, b != nullptr ? b->number : 0));
+  }
+  if (op == Op::Gt || op == Op::Ge) return map(op == Op::Gt ? Op::Lt : Op::Le, b, a);
+  if (const DType legal = legal_type(op, type); legal != type) {
+    return cast(map(op, cast(a, legal), b != nullptr ? cast(b, legal) : nullptr), result);
+  }
+  Expr simpler = nullptr;
+  if (type == DType::Bool) simpler = simplify_logic(op, a, b);
+  if (type == DType::I64) simpler = simplify_index_arithmetic(op, a, b);
+  if (simpler != nullptr) return simpler;
+  return plain_map(op, result, b != nullptr ? std::vector{a, b} : std::vector{a});
+}
+
+Expr Builder::simplify_logic(Op op, Expr a, Expr b) {
+  if (op == Op::Not) {
+    if (a->is(Op::Not)) return a->operands[0];
+    if (a->is(Op::Or)) return map(Op::And, map(Op::Not, a->operands[0]), map(Op::Not, a->operands[1]));
+    const bool invertible = (a->is(Op::Lt) || a->is(Op::Le)) && !is_floating(a->operands[0]->type);
+    return invertible ? map(a->is(Op::Lt) ? Op::Le : Op::Lt, a->operands[1], a->operands[0]) : nullptr;
+  }
+  if (a->is_constant()) std::swap(a, b);
+  if (a == b) return op == Op::Xor ? boolean(false) : a;
+  if (!b->is_constant()) return nullptr;
+  if (op == Op::Xor) return b->number != 0 ? map(Op::Not, a) : a;
+  return (op == Op::And) == (b->number != 0) ? a : b;
+}
+
+Expr Builder::simplify_index_arithmetic(Op op, Expr a, Expr b) {
+  const auto scaled = [this](Expr value, int64_t scale, Linear form = {}) {
+    form.add(value, scale);
+    return sum(form);
+  };
+  const bool by_positive_constant = b != nullptr && b->is_constant() && b->number > 0;
+  switch (op) {
+    case Op::Add: return scaled(b, 1, Linear::of(a));
+    case Op::Sub: return scaled(b, -1, Linear::of(a));
+    case Op::Neg: return scaled(a, -1);
+    case Op::Mul:
+      if (a->is_constant()) std::swap(a, b);
+      return b->is_constant() ? scaled(a, b->number) : nullptr;
+    case Op::Shl: return b->is_constant() ? scaled(a, evaluate(Op::Shl, DType::I64, 1, b->number)) : nullptr;
+    case Op::Div:
+    case Op::Mod: return by_positive_constant ? divide_by_constant(op, a, b->number) : nullptr;
+    case Op::Minimum:
+    case Op::Maximum:
+      if (b->range.high <= a->range.low) std::swap(a, b);
+      if (a->range.high > b->range.low && a != b) return nullptr;
+      return op == Op::Minimum ? a : b;
+    default: return nullptr;
+  }
+}
+
+// (q * c + r) / c is q + r / c, as long as nothing is negative.
+Expr Builder::divide_by_constant(Op op, Expr dividend, int64_t divisor) {
+  if (divisor == 1) return op == Op::Div ? dividend : integer(0);
+  if (dividend->range.low < 0) return nullptr;
+  const Linear whole = Linear::of(dividend);
+  Linear quotient;
+  Linear rest;
+  for (const auto [atom, coefficient] : whole.terms) {
+    const bool divides = coefficient % divisor == 0;
+    (divides ? quotient : rest).add(atom, divides ? coefficient / divisor : coefficient);
+  }
+  quotient.constant = whole.constant / divisor;
+  rest.constant = whole.constant % divisor;
+  const Expr remainder = sum(rest);
+  if (remainder->range.low < 0) return nullptr;
+  if (op == Op::Mod && remainder->range.high < divisor) return remainder;
+  const Expr last = plain_map(op, DType::I64, {remainder, integer(divisor)});
+  return op == Op::Mod ? last : map(Op::Add, sum(quotient), last);
+}
+
+Expr Builder::sum(const Linear& form) {
+  Expr total = nullptr;
+  const auto append = [&](Expr atom, int64_t coefficient) {
+    const bool subtracts = total != nullptr && coefficient < 0 && coefficient != Interval{}.low;
+    const int64_t factor = subtracts ? -coefficient : coefficient;
+    Expr term = integer(factor);
+    if (atom != nullptr) term = factor == 1 ? atom : plain_map(Op::Mul, DType::I64, {atom, term});
+    total = total == nullptr ? term : plain_map(subtracts ? Op::Sub : Op::Add, DType::I64, {total, term});
+  };
+  for (const auto [atom, coefficient] : form.terms) append(atom, coefficient);
+  if (form.constant != 0 || total == nullptr) append(nullptr, form.constant);
+  return total;
+}
+
+Expr Builder::all_of(std::span<const Expr> masks) {
+  Expr all = boolean(true);
+  for (const Expr mask : masks) all = map(Op::And, all, mask);
+  return all;
+}
+
+Expr Builder::where(Expr condition, Expr a, Expr b) {
+  if (condition->is_constant() || a == b) return condition->is_constant(0) ? b : a;
+  if (a->type == DType::Bool) {
+    return map(Op::Or, map(Op::And, condition, a), map(Op::And, map(Op::Not, condition), b));
+  }
+  return plain_map(Op::Where, a->type, {condition, a, b});
+}
+
+Expr Builder::cast(Expr value, DType type) {
+  const DType from = value->type;
+  if (from == type) return value;
+  if (value->is_constant()) return constant(type, convert_word(value->number, from, type));
+  if (type == DType::Bool) return map(Op::Ne, value, constant(from, 0));
+  if (from == DType::Bool)
+    return where(value, constant(type, convert_word(1, from, type)), constant(type, 0));
+  if ((is_half(from) && type != DType::F32) || (is_half(type) && from != DType::F32)) {
+    return cast(cast(value, DType::F32), type);
+  }
+  if (is_floating(from) && is_integer(type) && size_of(type) < 4) {
+    const auto [low, high] = range_of(type);
+    const Expr whole = cast(cast(value, DType::I32), DType::I64);
+    return cast(map(Op::Minimum, map(Op::Maximum, whole, integer(low)), integer(high)), type);
+  }
+  if (is_integer(from) && is_floating(type) && size_of(from) < 4) return cast(cast(value, DType::I64), type);
+  if (is_integer(from) && is_integer(type)) {
+    const bool was_widened =
+        value->is(Op::Cast) && is_integer(value->operands[0]->type) && size_of(from) == 8;
+    if (was_widened) return cast(value->operands[0], type);
+    if (size_of(type) <= 4 && is_modular(value) && held_type(value) == from)
+      return cast(low_bits(value), type);
+  }
+  return plain_map(Op::Cast, type, {value});
+}
+
+// 64-bit arithmetic of which at most 32 bits are kept, done in u32.
+Expr Builder::low_bits(Expr value) {
+  if (!is_modular(value) || held_type(value) != value->type) return cast(value, DType::U32);
+  if (const auto found = low_bits_.find(value); found != low_bits_.end()) return found->second;
+  const Expr a = low_bits(value->operands[0]);
+  return low_bits_[value] =
+             map(value->op, a, value->operands.size() > 1 ? low_bits(value->operands[1]) : nullptr);
+}
+
+Expr Builder::load(int buffer, Expr offset, Expr mask, Expr other) {
+  if (mask->is_constant(0)) return other;
+  if (mask->is_constant(1)) other = constant(other->type, 0);
+  Node node{.kind = Kind::Load, .type = other->type, .number = buffer, .operands = {offset, mask, other}};
+  infer_facts(node);
+  return intern(std::move(node));
+}
+
+Expr Builder::rebuild(Expr expr, std::span<const Expr> operands) {
+  if (std::ranges::equal(operands, expr->operands)) return expr;
+  if (expr->kind == Kind::Load)
+    return load(static_cast<int>(expr->number), operands[0], operands[1], operands[2]);
+  if (expr->op == Op::Cast) return cast(operands[0], expr->type);
+  if (expr->op == Op::Where) return where(operands[0], operands[1], operands[2]);
+  return map(expr->op, operands[0], operands.size() > 1 ? operands[1] : nullptr);
+}
+
+void Builder::rewrite(std::span<Expr* const> roots, const Rule& rule) {
+  std::vector<Expr> originals;
+  for (const Expr* root : roots) originals.push_back(*root);
+  std::unordered_map<Expr, Expr> rewritten;
+  visit(originals, [&](Expr expr) {
+    std::vector<Expr> operands;
+    for (const Expr operand : expr->operands) operands.push_back(rewritten.at(operand));
+    const Expr replacement = rule(expr, operands);
+    rewritten[expr] = replacement != nullptr ? replacement : rebuild(expr, operands);
+  });
+  for (Expr* root : roots) *root = rewritten.at(*root);
+}
+
+Expr Builder::substitute(Expr root, const std::map<Expr, Expr>& replacements) {
+  rewrite(std::array{&root}, [&](Expr original, std::span<const Expr> /*operands*/) {
+    const auto found = replacements.find(original);
+    return found != replacements.end() ? found->second : nullptr;
+  });
+  return root;
+}
+
+}  // namespace tilewright::detail::nest

@@ -1,0 +1,61 @@
+#include "dsl/nest/program.hpp"
+
+#include "tilewright/format.hpp"
+
+namespace tilewright::detail::nest {
+namespace {
+
+template <class Pointer, class SomeNest>
+std::vector<Pointer> root_addresses(SomeNest& nest) {
+  std::vector<Pointer> roots{&nest.mask, &nest.value};
+  if (nest.target) roots.push_back(&nest.target->offset);
+  if (nest.old_value) roots.push_back(&nest.old_value->offset);
+  for (auto& shown : nest.shown) roots.push_back(&shown);
+  return roots;
+}
+
+}  // namespace
+
+std::vector<Expr*> Nest::roots() { return root_addresses<Expr*>(*this); }
+
+std::vector<Expr> Nest::roots() const {
+  std::vector<Expr> roots;
+  for (const Expr* root : root_addresses<const Expr*>(*this)) roots.push_back(*root);
+  return roots;
+}
+
+std::vector<Expr> Nest::loads() const {
+  std::vector<Expr> loads;
+  visit(roots(), [&](Expr expr) {
+    if (expr->kind == Kind::Load) loads.push_back(expr);
+  });
+  return loads;
+}
+
+std::vector<Block*> Statement::blocks() {
+  if (auto* loop = std::get_if<For>(this)) return {&loop->body};
+  if (auto* loop = std::get_if<Loop>(this)) return {&loop->body};
+  if (auto* branch = std::get_if<If>(this)) return {&branch->then, &branch->otherwise};
+  return {};
+}
+
+void walk(Block& block, const std::function<void(Statement&)>& visitor) {
+  for (Statement& statement : block) {
+    visitor(statement);
+    for (Block* inner : statement.blocks()) walk(*inner, visitor);
+  }
+}
+
+void for_each_nest(Block& block, const std::function<void(Nest&)>& visitor) {
+  walk(block, [&](Statement& statement) {
+    if (auto* nest = std::get_if<Nest>(&statement)) visitor(*nest);
+  });
+}
+
+void expect_tiles_fit(const Program& program, int64_t bytes, int64_t limit, std::string_view memory) {
+  if (bytes <= limit) return;
+  fail(ErrorKind::Kernel, "kernel {}: its tiles need {} bytes of {}, but the limit is {}; use smaller tiles",
+       program.name, bytes, memory, limit);
+}
+
+}  // namespace tilewright::detail::nest

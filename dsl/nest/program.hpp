@@ -1,0 +1,117 @@
+// The nest IR: a kernel as scalar statements and loop nests, which both code generators start from.
+//
+// A tile is not a value here. Each effect is a nest over its tile's shape, and computes what it needs from
+// the position, so element-wise chains fuse by construction. Only what cannot be recomputed gets storage:
+// variables, reductions, the results of atomics, and loads that a write would overtake. That storage is a
+// buffer like any other, so a change of shape or order is only index arithmetic.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "dsl/ir/ir.hpp"
+#include "dsl/nest/builder.hpp"
+
+namespace tilewright::detail::nest {
+
+// Buffer n is parameter n, whether or not that is a pointer. The program's own tiles follow those.
+struct Buffer {
+  DType element;                   // never Bool: bools are stored as u8
+  std::optional<Shape> tile = {};  // the shape of a tile, which is row-major
+  int alignment = 1;               // bytes
+  int base = 0;                    // the buffer through which this one is addressed; usually itself
+  int alias_class = 0;             // buffers of different classes never overlap where one is written
+  bool written = false;            // this, or anything of its class
+  bool merges = false;             // its updates may be merged, reassociated and delayed
+};
+
+// The mask of a Check holds where the check fails.
+enum class Effect : uint8_t { Store, AtomicAdd, Reduce, Check };
+
+// A place in a buffer, for each position of a nest.
+struct Place {
+  int buffer;
+  Expr offset;
+};
+
+// For each position within `extents` at which `mask` holds, in any order or at once: the effect.
+struct Nest {
+  Effect effect;
+  Shape extents;
+  Expr mask;
+  Expr value;                        // what is stored, added or reduced
+  std::optional<Place> target = {};  // for all but a Check
+  Location where = {};
+
+  std::optional<Place> old_value = {};  // AtomicAdd: where its result goes, if that is used
+  Op combine = Op::Add;                 // Reduce
+  Axes reduced = 0;                     // Reduce
+  int check = 0;                        // Check: its number
+  std::vector<Expr> shown = {};         // Check: the values in its message
+
+  std::vector<Expr*> roots();
+  std::vector<Expr> roots() const;
+  // The loads under the roots, each once.
+  std::vector<Expr> loads() const;
+};
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+struct Assign {
+  enum class Mode : uint8_t { Constant, Variable, Update };  // the first two declare the local
+
+  Mode mode;
+  Expr local;
+  Expr value;
+};
+
+struct For {
+  Expr counter;
+  Expr start;
+  Expr condition;
+  Expr step;
+  Block body;
+};
+
+struct Loop {
+  Block body;
+};
+
+struct If {
+  Expr condition;
+  Block then;
+  Block otherwise;
+};
+
+enum class Signal : uint8_t {
+  Break,
+  Return,
+  Fence,  // orders this program's accesses for other programs
+};
+
+struct Statement : std::variant<Nest, Assign, For, Loop, If, Signal> {
+  using variant::variant;
+
+  // The blocks directly inside.
+  std::vector<Block*> blocks();
+};
+
+struct Program {
+  std::string name;
+  std::vector<ir::Parameter> parameters;
+  std::vector<Buffer> buffers;
+  Block body;
+  Builder builder;
+};
+
+// Visits each statement in program order, a statement before its blocks.
+void walk(Block& block, const std::function<void(Statement&)>& visitor);
+void for_each_nest(Block& block, const std::function<void(Nest&)>& visitor);
+
+// Refuses a program whose `bytes` of tiles exceed what `memory` holds.
+void expect_tiles_fit(const Program& program, int64_t bytes, int64_t limit, std::string_view memory);
+
+}  // namespace tilewright::detail::nest

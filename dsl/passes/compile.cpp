@@ -1,0 +1,24 @@
+#include "dsl/passes/compile.hpp"
+
+#include "dsl/passes/hoist_row_loads.hpp"
+#include "dsl/passes/lower.hpp"
+#include "dsl/passes/remove_dead_code.hpp"
+#include "dsl/passes/simplify_variables.hpp"
+#include "dsl/passes/split_flat_indices.hpp"
+
+namespace tilewright::detail {
+
+nest::Program compile_to_nests(const ir::Function& traced, std::span<const ParameterFacts> facts) {
+  ir::Function function = ir::clone(traced);
+  forward_variables(function);
+  factor_uniform_steps(function);
+  remove_dead_code(function);
+  ir::verify(function);
+
+  nest::Program program = lower(function, facts);
+  split_flat_indices(program);
+  hoist_row_loads(program);
+  return program;
+}
+
+}  // namespace tilewright::detail

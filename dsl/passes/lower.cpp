@@ -1,0 +1,343 @@
+#include "dsl/passes/lower.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "dsl/nest/facts.hpp"
+#include "dsl/passes/find_early_reads.hpp"
+#include "dsl/passes/memory_use.hpp"
+#include "tilewright/format.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+using ir::Node;
+using ir::Opcode;
+using nest::Assign;
+using nest::Effect;
+using nest::Expr;
+using nest::Kind;
+
+// An index for each axis of a tile.
+using Point = std::vector<Expr>;
+
+// The divisor assumed for each scalar variable, by node.
+using Divisors = std::map<int, int64_t>;
+
+constexpr int64_t kMaxPrograms = std::numeric_limits<int32_t>::max();
+// No size or loop counter reaches this, so adding an index to one cannot wrap.
+constexpr int64_t kMaxCount = int64_t{1} << 62;
+// The passes and the printers recurse over expressions.
+constexpr int kMaxDepth = 2048;
+
+// A pointer is held as its offset, in elements, within its buffer.
+DType scalar_type(const ir::Type& type) { return type.pointer ? DType::I64 : type.element; }
+DType stored_type(DType type) { return type == DType::Bool ? DType::U8 : type; }
+
+class Lowering {
+ public:
+  Lowering(const ir::Function& function, std::span<const ParameterFacts> facts, Divisors& divisors)
+      : memory_(function), facts_(facts), divisors_(divisors) {
+    program_.name = function.name;
+    program_.parameters = function.parameters;
+    declare_parameters();
+    early_ = find_early_reads(function, memory_, program_.buffers);
+    program_.body = lower(function.body);
+  }
+
+  nest::Program take() { return std::move(program_); }
+
+ private:
+  void declare_parameters() {
+    const int count = static_cast<int>(program_.parameters.size());
+    // Everything that overlaps anything shares the first such buffer's class.
+    std::vector<bool> aliased(count);
+    for (int n = 0; n < count; ++n) {
+      if (facts_[n].aliased) aliased[memory_.buffer_of(n)] = true;
+    }
+    const auto shared_class = static_cast<int>(std::ranges::find(aliased, true) - aliased.begin());
+    for (int n = 0; n < count; ++n) {
+      const DType element = program_.parameters[n].element;
+      const int base = memory_.buffer_of(n);
+      program_.buffers.push_back({.element = stored_type(element),
+                                  .alignment = std::max(facts_[n].divisor, size_of(element)),
+                                  .base = base,
+                                  .alias_class = aliased[base] ? shared_class : base,
+                                  .written = aliased[base] || memory_.is_written(n),
+                                  .merges = !aliased[base] && memory_.allows_merging(n)});
+    }
+  }
+
+  nest::Block lower(const ir::Region& region) {
+    nest::Block block;
+    for (const Node* node : region) lower(*node, block);
+    return block;
+  }
+
+  void lower(const Node& node, nest::Block& block) {
+    switch (node.opcode) {
+      case Opcode::Load:
+      case Opcode::Read:
+        if (early_[node.id]) keep(node, element(node, whole(node)), Assign::Mode::Constant, block);
+        return;
+      case Opcode::Variable: return keep(node, operand(node, 0), Assign::Mode::Variable, block);
+      case Opcode::Write: return lower_write(node, block);
+      case Opcode::Store: block.emplace_back(write_nest(Effect::Store, node)); return;
+      case Opcode::AtomicAdd: return lower_atomic(node, block);
+      case Opcode::Reduce: return lower_reduce(node, block);
+      case Opcode::Check: return lower_check(node, block);
+      case Opcode::For: return lower_for(node, block);
+      case Opcode::Loop: block.emplace_back(nest::Loop{lower(node.regions[0])}); return;
+      case Opcode::If: {
+        nest::If branch{operand(node, 0), lower(node.regions[0]), {}};
+        if (node.regions.size() > 1) branch.otherwise = lower(node.regions[1]);
+        block.emplace_back(std::move(branch));
+        return;
+      }
+      case Opcode::Break: block.emplace_back(nest::Signal::Break); return;
+      case Opcode::Return: block.emplace_back(nest::Signal::Return); return;
+      default: return;  // computed by the nests that use it
+    }
+  }
+
+  // Gives `node` storage that starts with `value`: a local for a scalar, else a tile.
+  void keep(const Node& node, Expr value, Assign::Mode mode, nest::Block& block) {
+    if (!node.type.shape.empty()) {
+      block.emplace_back(fill_nest(new_tile(node), value, node));
+      return;
+    }
+    const bool is_variable = mode == Assign::Mode::Variable;
+    const int64_t divisor = is_variable ? note_divisor(node, value) : value->divisor;
+    locals_[&node] = builder().leaf(Kind::Local, value->type, node.id, nest::range_of(value->type), divisor);
+    block.emplace_back(Assign{mode, locals_[&node], value});
+  }
+
+  int64_t note_divisor(const Node& variable, Expr written) {
+    // Nothing wider than a vector matters, and the cap bounds how often the kernel is lowered again.
+    int64_t& divisor = divisors_.try_emplace(variable.id, 16).first->second;
+    return divisor = std::min(divisor, written->divisor);
+  }
+
+  void lower_write(const Node& node, nest::Block& block) {
+    const Node* variable = node.operands[0];
+    const Expr value = operand(node, 1);
+    if (node.type.shape.empty()) {
+      note_divisor(*variable, value);
+      block.emplace_back(Assign{Assign::Mode::Update, locals_.at(variable), value});
+    } else {
+      block.emplace_back(fill_nest(tiles_.at(variable), value, node));
+    }
+  }
+
+  void lower_atomic(const Node& node, nest::Block& block) {
+    const auto order = static_cast<MemoryOrder>(node.attribute);
+    nest::Nest update = write_nest(Effect::AtomicAdd, node);
+    if (memory_.is_used(node)) {
+      const int tile = new_tile(node);
+      update.old_value = place(tile, whole(node));
+      if (!update.mask->is_constant(1))
+        block.emplace_back(fill_nest(tile, builder().constant(node.type.element, 0), node));
+    }
+    if (order == MemoryOrder::Release || order == MemoryOrder::AcquireRelease)
+      block.emplace_back(nest::Signal::Fence);
+    block.emplace_back(std::move(update));
+    if (order == MemoryOrder::Acquire || order == MemoryOrder::AcquireRelease)
+      block.emplace_back(nest::Signal::Fence);
+    if (memory_.is_used(node)) take_scalar_result(node, block);
+  }
+
+  void lower_reduce(const Node& node, nest::Block& block) {
+    const Node& input = *node.operands[0];
+    const Point point = whole(input);
+    const auto reduced = static_cast<nest::Axes>(node.attribute);
+    Point kept;
+    for (int axis = 0; axis < std::ssize(point); ++axis) {
+      if ((reduced & nest::axis_bit(axis)) == 0) kept.push_back(point[axis]);
+    }
+    block.emplace_back(nest::Nest{.effect = Effect::Reduce,
+                                  .extents = input.type.shape,
+                                  .mask = builder().boolean(true),
+                                  .value = at(input, point),
+                                  .target = place(new_tile(node), kept),
+                                  .where = node.where,
+                                  .combine = node.op,
+                                  .reduced = reduced});
+    take_scalar_result(node, block);
+  }
+
+  // Nests write to tiles, but scalars are used outside nests too.
+  void take_scalar_result(const Node& node, nest::Block& block) {
+    if (node.type.shape.empty()) keep(node, read_tile(node, {}), Assign::Mode::Constant, block);
+  }
+
+  void lower_check(const Node& node, nest::Block& block) {
+    nest::Nest check{.effect = Effect::Check,
+                     .extents = node.type.shape,
+                     .mask = builder().map(Op::Not, operand(node, 0)),
+                     .value = builder().boolean(true),
+                     .where = node.where,
+                     .check = static_cast<int>(node.attribute)};
+    for (int n = 1; n < std::ssize(node.operands); ++n) check.shown.push_back(stored(operand(node, n)));
+    if (!check.mask->is_constant(0)) block.emplace_back(std::move(check));
+  }
+
+  void lower_for(const Node& node, nest::Block& block) {
+    nest::Builder& b = builder();
+    const Expr start = operand(node, 0);
+    const Expr end = operand(node, 1);
+    const Expr step = operand(node, 2);
+    const int64_t divisor = std::min(start->divisor, step->divisor);
+    // The condition also sees the value that ends the loop, so the body's tighter range must not simplify it.
+    const Expr counter = b.leaf(Kind::Local, DType::I64, node.id, {}, divisor);
+    const Expr rising = b.map(Op::And, b.map(Op::Gt, step, b.integer(0)), b.map(Op::Lt, counter, end));
+    const Expr falling = b.map(Op::And, b.map(Op::Lt, step, b.integer(0)), b.map(Op::Gt, counter, end));
+
+    nest::Interval range{std::min(start->range.low, end->range.low),
+                         std::max(start->range.high, end->range.high)};
+    if (step->range.low >= 0)
+      range = {start->range.low, std::max(start->range.high, std::min(end->range.high, kMaxCount))};
+    locals_[&node] = b.leaf(Kind::Local, DType::I64, node.id, range, divisor);
+    block.emplace_back(
+        nest::For{counter, start, b.map(Op::Or, rising, falling), step, lower(node.regions[0])});
+  }
+
+  nest::Nest write_nest(Effect effect, const Node& node) {
+    const nest::Place target{memory_.buffer_of(*node.operands[0]), operand(node, 0)};
+    return {effect, node.type.shape, operand(node, 2), stored(operand(node, 1)), target, node.where};
+  }
+
+  nest::Nest fill_nest(int tile, Expr value, const Node& node) {
+    return {Effect::Store, node.type.shape,          builder().boolean(true),
+            stored(value), place(tile, whole(node)), node.where};
+  }
+
+  // The element of `node` at `point`.
+  Expr at(const Node& node, const Point& point) {
+    if (const auto local = locals_.find(&node); local != locals_.end()) return local->second;
+    if (tiles_.contains(&node)) return read_tile(node, point);
+    Expr& known = elements_[{&node, point}];
+    if (known != nullptr) return known;
+    if (++depth_ > kMaxDepth) {
+      fail(ErrorKind::Kernel,
+           "{}: in kernel {}: an expression is more than {} operations deep; use tl::range and a tl::Var",
+           ir::short_location(node.where), program_.name, kMaxDepth);
+    }
+    known = element(node, point);
+    --depth_;
+    return known;
+  }
+
+  Expr element(const Node& node, Point point) {
+    nest::Builder& b = builder();
+    const auto input = [&](int n) {
+      return n < std::ssize(node.operands) ? at(*node.operands[n], point) : nullptr;
+    };
+    switch (node.opcode) {
+      case Opcode::Parameter: return parameter(static_cast<int>(node.attribute));
+      case Opcode::Constant: return b.constant(node.type.element, node.attribute);
+      case Opcode::ProgramId:
+        return b.leaf(Kind::ProgramId, DType::I64, node.attribute, {0, kMaxPrograms - 1});
+      case Opcode::NumPrograms:
+        return b.leaf(Kind::NumPrograms, DType::I64, node.attribute, {1, kMaxPrograms});
+      case Opcode::Arange: return b.map(Op::Add, point[0], b.integer(node.attribute));
+      case Opcode::ExpandDims: point.erase(point.begin() + node.attribute); return input(0);
+      case Opcode::Broadcast: {
+        const Shape& from = node.operands[0]->type.shape;
+        point.erase(point.begin(), point.end() - from.size());
+        for (int axis = 0; axis < from.size(); ++axis) {
+          if (from[axis] == 1) point[axis] = b.integer(0);
+        }
+        return input(0);
+      }
+      case Opcode::Read: return input(0);
+      default: break;
+    }
+    // In this order, whatever the C++ compiler: ids order the terms of a sum, and so shape the generated
+    // source.
+    const std::array inputs{input(0), input(1), input(2)};
+    if (node.opcode == Opcode::Load) {
+      return b.cast(b.load(memory_.buffer_of(*node.operands[0]), inputs[0], inputs[1], stored(inputs[2])),
+                    node.type.element);
+    }
+    if (node.opcode == Opcode::Offset) return b.map(Op::Add, inputs[0], inputs[1]);
+    if (node.op == Op::Cast) return b.cast(inputs[0], node.type.element);
+    return node.op == Op::Where ? b.where(inputs[0], inputs[1], inputs[2])
+                                : b.map(node.op, inputs[0], inputs[1]);
+  }
+
+  Expr parameter(int number) {
+    const ir::Parameter& parameter = program_.parameters[number];
+    if (parameter.role != ir::Parameter::Role::Pointer) {
+      const bool is_size = parameter.role == ir::Parameter::Role::Size;
+      const nest::Interval range = is_size ? nest::Interval{0, kMaxCount} : nest::range_of(parameter.element);
+      return builder().leaf(Kind::Parameter, parameter.element, number, range, facts_[number].divisor);
+    }
+    const nest::Buffer& buffer = program_.buffers[number];
+    if (buffer.base == number) return builder().integer(0);
+    const int alignment = std::min(buffer.alignment, program_.buffers[buffer.base].alignment);
+    return builder().leaf(Kind::Distance, DType::I64, number, {}, alignment / size_of(buffer.element));
+  }
+
+  // Operand n of `node`, in a nest over the node's own shape.
+  Expr operand(const Node& node, int n) { return at(*node.operands[n], whole(node)); }
+
+  Point whole(const Node& node) {
+    Point point;
+    for (int axis = 0; axis < node.type.shape.size(); ++axis)
+      point.push_back(builder().index(axis, node.type.shape[axis]));
+    return point;
+  }
+
+  int new_tile(const Node& node) {
+    const auto number = static_cast<int>(program_.buffers.size());
+    program_.buffers.push_back({.element = stored_type(scalar_type(node.type)),
+                                .tile = node.type.shape,
+                                .alignment = 16,
+                                .base = number,
+                                .alias_class = number,
+                                .written = true});
+    return tiles_[&node] = number;
+  }
+
+  nest::Place place(int tile, const Point& point) {
+    const Shape strides = row_major_strides(*program_.buffers[tile].tile);
+    nest::Linear offset;
+    for (int axis = 0; axis < strides.size(); ++axis) offset.add(point[axis], strides[axis]);
+    return {tile, builder().sum(offset)};
+  }
+
+  Expr read_tile(const Node& node, const Point& point) {
+    const auto [tile, offset] = place(tiles_.at(&node), point);
+    const Expr zero = builder().constant(program_.buffers[tile].element, 0);
+    return builder().cast(builder().load(tile, offset, builder().boolean(true), zero),
+                          scalar_type(node.type));
+  }
+
+  Expr stored(Expr value) { return builder().cast(value, stored_type(value->type)); }
+  nest::Builder& builder() { return program_.builder; }
+
+  const MemoryUse memory_;
+  std::span<const ParameterFacts> facts_;
+  Divisors& divisors_;
+  nest::Program program_;
+  std::vector<bool> early_;
+  std::map<const Node*, Expr> locals_;
+  std::map<const Node*, int> tiles_;
+  std::map<std::pair<const Node*, Point>, Expr> elements_;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+nest::Program lower(const ir::Function& function, std::span<const ParameterFacts> facts) {
+  // A variable's divisor depends on writes that come after its reads. So start from the best case, and lower
+  // again until no write contradicts what was assumed.
+  Divisors divisors;
+  while (true) {
+    const Divisors assumed = divisors;
+    nest::Program program = Lowering(function, facts, divisors).take();
+    if (divisors == assumed) return program;
+  }
+}
+
+}  // namespace tilewright::detail

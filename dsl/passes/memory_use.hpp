@@ -1,0 +1,40 @@
+// Which parameter each pointer comes from, and what the kernel does with each buffer.
+#pragma once
+
+#include "dsl/ir/ir.hpp"
+
+namespace tilewright::detail {
+
+class MemoryUse {
+ public:
+  explicit MemoryUse(const ir::Function& function);
+
+  // Parameters whose pointers meet, in a tl::where or a tl::Var, count as one buffer. Its number is that of
+  // one of them.
+  int buffer_of(int parameter) const;
+  int buffer_of(const ir::Node& pointer) const { return buffer_of(origins_[pointer.id]); }
+
+  bool is_written(int parameter) const { return uses_[buffer_of(parameter)].written; }
+
+  // Whether updates to the buffer may be merged and delayed, provided that it overlaps no other: only relaxed
+  // adds with unused results touch it, and the kernel has no acquire or release.
+  bool allows_merging(int parameter) const;
+
+  bool is_used(const ir::Node& node) const { return used_[node.id]; }
+
+ private:
+  struct Use {
+    bool written = false;
+    bool observed = false;  // by anything but a relaxed add whose result is unused
+  };
+
+  void trace_origin(const ir::Node& node);
+
+  std::vector<int> origins_;  // a parameter, by node
+  std::vector<int> parents_;  // a union-find forest, by parameter
+  std::vector<Use> uses_;
+  std::vector<bool> used_;
+  bool orders_memory_ = false;
+};
+
+}  // namespace tilewright::detail

@@ -1,0 +1,88 @@
+// The state of one trace: the function so far, its open regions, and value numbering.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <tuple>
+
+#include "dsl/ir/ir.hpp"
+#include "tilewright/format.hpp"
+#include "tilewright/lang/signature.hpp"
+
+namespace tilewright::detail {
+
+// Traces a kernel. `bindings` has a word for each parameter in its signature: a Constexpr's value, a View's
+// view_binding, and 0 for the others.
+ir::Function trace_kernel(const KernelSource& source, std::span<const Word> bindings);
+
+// What a trace knows of a View: its rank, and a bit for each dimension whose stride is 1.
+constexpr Word view_binding(int rank, unsigned unit_strides) { return rank | (Word{unit_strides} << 8); }
+constexpr int view_rank(Word binding) { return static_cast<int>(binding & 0xff); }
+constexpr bool has_unit_stride(Word binding, int dim) { return ((binding >> (8 + dim)) & 1) != 0; }
+
+inline constexpr int64_t kMaxTileElements = int64_t{1} << 24;
+inline constexpr size_t kMaxTracedNodes = size_t{1} << 18;
+
+class Tracer {
+ public:
+  // While it lives, it is this thread's current tracer.
+  Tracer(const KernelSource& source, std::span<const Word> bindings);
+  Tracer(const Tracer&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+  ~Tracer();
+
+  // Also notes `where`, unless it is unknown, as the place of the nodes and errors that follow.
+  static Tracer& current(Location where = {});
+
+  ir::Function finish() &&;
+
+  // Appends a node to the open region, unless it is pure and an equal one is in scope.
+  ir::Node* add(ir::Node node);
+  Value value_of(const ir::Node* node) const { return {serial_, static_cast<uint32_t>(node->id)}; }
+  // Throws if the value is out of scope.
+  ir::Node* node_of(Value value);
+
+  Word binding(int position) const { return bindings_[position]; }
+  ir::Node* parameter(int position, ir::Parameter::Role role, int dim = 0);
+  // The position in the signature of the View or pointer that `data` is.
+  int position_of(Value data);
+  int add_check(ir::Check check);
+
+  // Starts a new region of `owner`.
+  void open(ir::Node* owner);
+  void close();
+  void abandon(Location where) noexcept;
+  bool in_loop() const;
+  // The branch that `value` names, if nothing has been traced since its first region closed.
+  ir::Node* fresh_branch(Value value);
+
+  template <class... Values>
+  [[noreturn]] void reject(std::string_view pattern, const Values&... values) const {
+    fail(ErrorKind::Kernel, "{}:{}: in kernel {}: {}", where_.file_name(), where_.line(), function_.name,
+         format(pattern, values...));
+  }
+
+ private:
+  using Key = std::tuple<ir::Opcode, Op, int64_t, DType, std::vector<int64_t>, std::vector<ir::Node*>>;
+
+  struct Scope {
+    ir::Node* owner = nullptr;
+    ir::Region nodes = {};
+    std::map<Key, ir::Node*> pure = {};
+  };
+
+  void declare_parameters(const KernelSource& source);
+  void reject_abandoned_loop();
+
+  std::span<const Word> bindings_;
+  ir::Function function_;
+  std::vector<Scope> scopes_;
+  std::vector<bool> in_scope_;  // by node
+  std::optional<Location> abandoned_;
+  Location where_;
+  uint32_t serial_;
+  Tracer* outer_;
+};
+
+}  // namespace tilewright::detail
