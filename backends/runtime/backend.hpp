@@ -1,4 +1,5 @@
-// What the runtime asks of a back end. There is one Backend object for each device, and it is never destroyed.
+// What the runtime asks of a back end. There is one Backend object for each device, and it is never
+// destroyed.
 #pragma once
 
 #include <cstddef>
@@ -23,8 +24,8 @@ class Backend {
   int index() const { return index_; }
   virtual std::string description() const = 0;
 
-  // Memory and streams. The defaults suit a device that works in host memory and finishes each launch at once.
-  // `stream` is a Stream's handle, and `bytes` is never 0.
+  // Memory and streams. The defaults suit a device that works in host memory and finishes each launch at
+  // once. `stream` is a Stream's handle, and `bytes` is never 0.
   virtual bool uses_host_memory() const { return true; }
   virtual void* allocate(size_t bytes, void* stream);
   virtual void deallocate(void* data, void* stream) noexcept;
@@ -35,6 +36,8 @@ class Backend {
   virtual void synchronize_stream(void* /*stream*/) {}
   virtual void synchronize() {}
 
+  // Whether compiled code gains from knowing the alignment of its arguments.
+  virtual bool uses_alignment() const { return false; }
   virtual std::unique_ptr<Executable> compile(const Specialization& kernel) = 0;
 
  private:

@@ -35,7 +35,12 @@ std::byte* pack(const Tensor& layout, int dim, const std::byte* from, std::byte*
 
 Tensor::Tensor(void* data, DType dtype, const Shape& shape, const Shape& strides, Device device,
                std::shared_ptr<void> owner)
-    : data_(data), dtype_(dtype), device_(device), shape_(shape), strides_(strides), owner_(std::move(owner)) {}
+    : data_(data),
+      dtype_(dtype),
+      device_(device),
+      shape_(shape),
+      strides_(strides),
+      owner_(std::move(owner)) {}
 
 Tensor Tensor::empty(DType dtype, const Shape& shape, const Stream& stream) {
   const size_t bytes = dense_bytes(dtype, shape);
@@ -127,7 +132,8 @@ Tensor Tensor::slice(int dim, int64_t start, int64_t stop, int64_t step) const {
   Tensor view = *this;
   view.shape_[axis] = cdiv(stop - start, step);
   if (view.shape_[axis] > 1) view.strides_[axis] *= step;
-  if (view.numel() > 0) view.data_ = static_cast<std::byte*>(data_) + start * strides_[axis] * size_of(dtype_);
+  if (view.numel() > 0)
+    view.data_ = static_cast<std::byte*>(data_) + start * strides_[axis] * size_of(dtype_);
   return view;
 }
 

@@ -114,10 +114,12 @@ namespace detail {
 
 // The addresses from a tensor's lowest byte to just past its highest.
 struct ByteRange {
-  uintptr_t begin = 0;
-  uintptr_t end = 0;
+  uintptr_t begin;
+  uintptr_t end;
 
-  bool overlaps(const ByteRange& other) const { return std::max(begin, other.begin) < std::min(end, other.end); }
+  bool overlaps(const ByteRange& other) const {
+    return std::max(begin, other.begin) < std::min(end, other.end);
+  }
 };
 
 ByteRange byte_range(const Tensor& tensor);

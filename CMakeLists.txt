@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.21)
+project(tilewright VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "A tile language in C++20, for CUDA GPUs and CPUs")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_BUILD_BENCHMARK "Build what the benchmark loads" ${PROJECT_IS_TOP_LEVEL})
+
+set(CMAKE_EXPORT_COMPILE_COMMANDS ${PROJECT_IS_TOP_LEVEL})
+set(CMAKE_CXX_EXTENSIONS OFF)
+add_compile_options(-Wall -Wextra)
+include(GNUInstallDirs)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Highway.cmake)
+
+add_library(tilewright)
+add_library(tilewright::tilewright ALIAS tilewright)
+set_target_properties(tilewright PROPERTIES POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION})
+target_compile_features(tilewright PUBLIC cxx_std_20)
+# Position-independent code would otherwise not inline its own functions.
+target_compile_options(tilewright PRIVATE -fno-semantic-interposition)
+target_include_directories(tilewright PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(tilewright PUBLIC Boost::boost
+                      PRIVATE OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+foreach(layer dsl backends kernels)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  target_sources(tilewright PRIVATE ${sources})
+  target_include_directories(tilewright PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
+  install(DIRECTORY ${layer}/include/ TYPE INCLUDE)
+endforeach()
+
+include(cmake/Embed.cmake)
+include(cmake/Install.cmake)
+
+if(TILEWRIGHT_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(TILEWRIGHT_BUILD_BENCHMARK)
+  add_subdirectory(bench)
+endif()
+if(BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,140 @@
+// The scalar operations of generated code, on the CPU and the GPU alike. They mean what dsl/core/evaluate.cpp
+// says.
+//
+// A back end's prelude defines, before it includes this: the fixed-width integer types, TW_INLINE, and in
+// namespace tw the types f16 and bf16, from_bits, to_float, to_f16, to_bf16 and float_remainder.
+#pragma once
+
+namespace tw {
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+
+template <class T>
+constexpr bool kIsHalf = kSame<T, f16> || kSame<T, bf16>;
+template <class T>
+constexpr bool kIsReal = kSame<T, float> || kSame<T, double>;
+template <class T>
+constexpr bool kIsSigned = T(-1) < T(0);
+
+template <bool Condition, class A, class B>
+struct Choice {
+  using Type = A;
+};
+template <class A, class B>
+struct Choice<false, A, B> {
+  using Type = B;
+};
+
+// The type in which merged updates of a T are added up.
+template <class T>
+using Sum = typename Choice<kIsHalf<T>, float, T>::Type;
+
+// -0.0 + x is x for every x, so a sum that starts here is as if it started from its first value.
+template <class T>
+constexpr Sum<T> kEmptySum = kIsReal<Sum<T>> ? Sum<T>(-0.0f) : Sum<T>(0);
+
+// NaN gives 0, and anything out of range the nearest end.
+template <class To, class From>
+TW_INLINE To saturate(From x) {
+  constexpr To kHighest = To(~uint64_t(0) >> (64 - 8 * sizeof(To) + kIsSigned<To>));
+  constexpr To kLowest = To(~kHighest);
+  if (x != x) return 0;
+  return x <= From(kLowest) ? kLowest : x >= From(kHighest) ? kHighest : To(x);
+}
+
+template <class To, class From>
+TW_INLINE To cast(From x) {
+  if constexpr (kSame<To, From>) {
+    return x;
+  } else if constexpr (kIsHalf<From>) {
+    return to_float(x);
+  } else if constexpr (kSame<To, f16>) {
+    return to_f16(x);
+  } else if constexpr (kSame<To, bf16>) {
+    return to_bf16(x);
+  } else if constexpr (kIsReal<From> && !kIsReal<To>) {
+    return saturate<To>(x);
+  } else {
+    return To(x);
+  }
+}
+
+template <class T>
+TW_INLINE T where(bool condition, T a, T b) {
+  return condition ? a : b;
+}
+
+template <class T>
+TW_INLINE T minimum(T a, T b) {
+  return a < b || a != a ? a : b;
+}
+
+template <class T>
+TW_INLINE T maximum(T a, T b) {
+  return a > b || a != a ? a : b;
+}
+
+template <class T>
+TW_INLINE T excess(T a, T b) {
+  return a > b ? T(minimum(uint64_t(a) - uint64_t(b), ~uint64_t(0) >> 1)) : 0;
+}
+
+template <class T>
+TW_INLINE T absolute(T a) {
+  return a <= 0 ? T(0) - a : a;  // also turns -0.0 into 0.0
+}
+
+template <class T>
+TW_INLINE T divide(T a, T b) {
+  if constexpr (!kIsReal<T>) {
+    if (b == 0) return 0;
+    if (kIsSigned<T> && b == T(-1)) return T(0 - uint64_t(a));
+  }
+  return a / b;
+}
+
+template <class T>
+TW_INLINE T modulo(T a, T b) {
+  if constexpr (kIsReal<T>) {
+    return float_remainder(a, b);
+  } else {
+    return b == 0 ? a : kIsSigned<T> && b == T(-1) ? 0 : a % b;
+  }
+}
+
+template <class T>
+TW_INLINE T cdiv(T a, T b) {
+  return divide(a, b) + T(b != 0 && modulo(a, b) != 0 && (a > 0) == (b > 0));
+}
+
+template <class T>
+TW_INLINE T shift_left(T a, T count) {
+  return uint64_t(count) < 8 * sizeof(T) ? T(uint64_t(a) << count) : 0;
+}
+
+template <class T>
+TW_INLINE T shift_right(T a, T count) {
+  if (uint64_t(count) < 8 * sizeof(T)) return a >> count;
+  return kIsSigned<T> ? a >> (8 * sizeof(T) - 1) : 0;
+}
+
+// In elements, between two buffers of one type.
+template <class T>
+TW_INLINE int64_t distance(const T* from, const T* to) {
+  return int64_t(uint64_t(to) - uint64_t(from)) / int64_t(sizeof(T));
+}
+
+// A value that a failed check shows: its bytes, in the low ones of a word.
+template <class T>
+TW_INLINE uint64_t raw(T value) {
+  if constexpr (kIsReal<T>) {
+    return from_bits<typename Choice<sizeof(T) == 4, uint32_t, uint64_t>::Type>(value);
+  } else {
+    return uint64_t(value);
+  }
+}
+
+}  // namespace tw

@@ -1,0 +1,108 @@
+#include "backends/codegen/spelling.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/runtime/cache.hpp"
+#include "dsl/nest/facts.hpp"
+#include "tilewright/format.hpp"
+
+namespace tilewright::detail::codegen {
+namespace {
+
+using Role = ir::Parameter::Role;
+
+Code float_literal(DType type, Word word) {
+  uint64_t bits = 0;
+  write_word(type, &bits, word);
+  if (is_half(type)) return {format("{}({})", type_name(type), bits)};
+  if (!std::isfinite(real_of(word))) {
+    return {format("from_bits<{}>({}{})", type_name(type), bits, type == DType::F32 ? "U" : "UL")};
+  }
+  std::string text = word_text(type, word);
+  if (text.find_first_of(".e") == std::string::npos) text += ".0";
+  return {text + (type == DType::F32 ? "f" : ""), std::signbit(real_of(word)) ? kUnaryPrecedence : 0};
+}
+
+}  // namespace
+
+std::string_view type_name(DType type) {
+  return std::array{
+      "bool",     "int8_t",   "int16_t", "int32_t", "int64_t", "uint8_t", "uint16_t",
+      "uint32_t", "uint64_t", "f16",     "bf16",    "float",   "double"}[static_cast<size_t>(type)];
+}
+
+Code literal(DType type, Word word) {
+  if (is_floating(type)) return float_literal(type, word);
+  if (type == DType::Bool) return {word_text(type, word)};
+  if (size_of(type) < 4) return {format("{}({})", type_name(type), word)};
+  const std::string suffix =
+      format("{}{}", is_unsigned_integer(type) ? "U" : "", size_of(type) == 8 ? "L" : "");
+  if (!is_signed_integer(type) || word >= 0) return {word_text(type, word) + suffix};
+  // The lowest value has no literal of its own type.
+  if (word == nest::range_of(type).low) return {format("{}{} - 1", word + 1, suffix), kSumPrecedence};
+  return {word_text(type, word) + suffix, kUnaryPrecedence};
+}
+
+Code spell(Op op, DType type, std::span<const Code> operands) {
+  const OpInfo& row = info(op);
+  const bool logical = type == DType::Bool && !row.logical_spelling.empty();
+  const int precedence = logical ? row.logical_precedence : row.precedence;
+  // Readers know the precedence of arithmetic, and of comparisons under && and ||, but not of much else.
+  const bool is_bitwise = row.domain == Domain::Bits && row.arity == 2 && precedence < kAndPrecedence;
+  const int tighter = is_bitwise ? kUnaryPrecedence : std::min(precedence, kAndPrecedence) - 1;
+
+  std::vector<std::string> texts;
+  for (const Code& operand : operands) {
+    const bool chains =
+        row.arity == 2 && operand.precedence == precedence && (texts.empty() || precedence >= kAndPrecedence);
+    texts.push_back(precedence == 0 || chains ? operand.text : operand.within(tighter));
+  }
+  return {fill_in(logical ? row.logical_spelling : row.spelling, texts), precedence};
+}
+
+std::string combiner(Op op, DType type) {
+  return format("[]({0} a, {0} b) { return {1}; }", type_name(type),
+                spell(op, type, std::array{Code{"a"}, Code{"b"}}));
+}
+
+std::string function_name(const nest::Program& program) { return "tw_" + safe_name(program.name); }
+
+std::string buffer_name(const nest::Program& program, int buffer) {
+  if (program.buffers[buffer].tile) return format("tile{}", buffer - program.parameters.size());
+  const ir::Parameter& parameter = program.parameters[buffer];
+  switch (parameter.role) {
+    case Role::Pointer:
+      return format("{}{}", program.buffers[buffer].written ? "out" : "in", parameter.position);
+    case Role::Scalar: return format("arg{}", parameter.position);
+    case Role::Size: return format("size{}_{}", parameter.position, parameter.dim);
+    default: return format("stride{}_{}", parameter.position, parameter.dim);
+  }
+}
+
+std::string pointer_type(const nest::Program& program, int buffer) {
+  const nest::Buffer& pointee = program.buffers[buffer];
+  return format("{}{}*", pointee.written ? "" : "const ", type_name(pointee.element));
+}
+
+std::string parameter_declaration(const nest::Program& program, int parameter) {
+  const std::string name = buffer_name(program, parameter);
+  if (program.parameters[parameter].role != Role::Pointer) {
+    return format("{} {}", type_name(program.parameters[parameter].element), name);
+  }
+  const bool alone = std::ranges::count(program.buffers, program.buffers[parameter].alias_class,
+                                        &nest::Buffer::alias_class) == 1;
+  return format("{} {}{}", pointer_type(program, parameter), alone ? "__restrict__ " : "", name);
+}
+
+std::string describe(const nest::Nest& nest) {
+  std::string place = ir::short_location(nest.where);
+  // A file's name is the user's text, and must not end the comment.
+  std::ranges::replace_if(
+      place, [](char c) { return c < ' ' || c > '~' || c == '\\'; }, '_');
+  const char* effect =
+      std::array{"store", "atomic add", "reduction", "check"}[static_cast<size_t>(nest.effect)];
+  return format("{} over {}, from {}", effect, nest.extents, place);
+}
+
+}  // namespace tilewright::detail::codegen

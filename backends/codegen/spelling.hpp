@@ -1,0 +1,50 @@
+// Types, constants and names in generated C++.
+#pragma once
+
+#include <string>
+
+#include "dsl/nest/program.hpp"
+
+namespace tilewright::detail::codegen {
+
+// An expression's text, with the precedence of its outermost operator, as in OpInfo.
+struct Code {
+  std::string text;
+  int precedence = 0;
+
+  // In parentheses, unless it binds at least as tightly as `loosest`.
+  std::string within(int loosest) const { return precedence <= loosest ? text : "(" + text + ")"; }
+};
+
+inline std::string to_string(const Code& code) { return code.text; }
+
+inline constexpr int kUnaryPrecedence = 3;
+inline constexpr int kProductPrecedence = 5;
+inline constexpr int kSumPrecedence = 6;
+inline constexpr int kAndPrecedence = 14;
+inline constexpr int kConditionalPrecedence = 16;
+
+// The index along each axis of a nest.
+inline constexpr std::string_view kAxisNames = "ijlmp";
+
+std::string_view type_name(DType type);
+Code literal(DType type, Word word);
+
+// `op`, other than Cast, on operands of `type`.
+Code spell(Op op, DType type, std::span<const Code> operands);
+
+// A lambda that combines two values of a reduction.
+std::string combiner(Op op, DType type);
+
+std::string function_name(const nest::Program& program);
+// Of a tile, or of any parameter.
+std::string buffer_name(const nest::Program& program, int buffer);
+// "const float*"
+std::string pointer_type(const nest::Program& program, int buffer);
+// "const float* __restrict__ in1"
+std::string parameter_declaration(const nest::Program& program, int parameter);
+
+// "atomic add over [32, 32], from spmm.cpp:14"
+std::string describe(const nest::Nest& nest);
+
+}  // namespace tilewright::detail::codegen

@@ -1,0 +1,336 @@
+#include "backends/cpu/emit.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/codegen/emitter.hpp"
+#include "backends/cpu/plan.hpp"
+#include "dsl/core/evaluate.hpp"
+#include "dsl/nest/facts.hpp"
+
+namespace tilewright::detail::cpu {
+namespace {
+
+using codegen::Code;
+using codegen::kAxisNames;
+using codegen::type_name;
+using nest::Effect;
+using nest::Expr;
+
+// Tiles lie on the stack of whichever thread runs the program.
+constexpr int64_t kMaxTileBytes = int64_t{1} << 20;
+// Further along a row, the hardware's prefetcher has caught up.
+constexpr int64_t kMaxPrefetchBytes = 512;
+
+class CpuEmitter final : public codegen::Emitter {
+ public:
+  CpuEmitter(nest::Program& program, int vector_bytes) : Emitter(program), vector_bytes_(vector_bytes) {}
+
+  std::string source() {
+    emit_program_function();
+    const codegen::Writer function = std::exchange(out(), {});
+    emit_module();
+    return format("#include \"backends/cpu/prelude/prelude.hpp\"\n\nnamespace tw {\nnamespace {\n\n{}{}{}",
+                  records_.text(), function.text(), out().text());
+  }
+
+ private:
+  void emit_program_function() {
+    std::vector<std::string> parameters{"Worker& worker", "ProgramId program"};
+    for (int n = 0; n < std::ssize(program().parameters); ++n)
+      parameters.push_back(codegen::parameter_declaration(program(), n));
+    open("TW_INLINE void {}(\n    {}) {", codegen::function_name(program()), join(parameters, ",\n    "));
+    int64_t bytes = 0;
+    for (int n = 0; n < std::ssize(program().buffers); ++n) {
+      const nest::Buffer& buffer = program().buffers[n];
+      if (!buffer.tile) continue;
+      line("alignas(64) {} {}[{}];", type_name(buffer.element), codegen::buffer_name(program(), n),
+           buffer.tile->product());
+      bytes += buffer.tile->product() * size_of(buffer.element);
+    }
+    nest::expect_tiles_fit(program(), bytes, kMaxTileBytes, "stack");
+    emit(program().body);
+    close("}\n");
+  }
+
+  void emit_module() {
+    std::vector<std::string> arguments{"worker", "program"};
+    open("void run(Worker& worker, int64_t first, int64_t end) {");
+    for (int n = 0; n < std::ssize(program().parameters); ++n) {
+      const ir::Parameter& parameter = program().parameters[n];
+      const bool is_pointer = parameter.role == ir::Parameter::Role::Pointer;
+      arguments.push_back(codegen::buffer_name(program(), n));
+      line("const auto {} = parameter<{}>(worker, {});", arguments.back(),
+           is_pointer ? codegen::pointer_type(program(), n) : text_of(type_name(parameter.element)), n);
+    }
+    open("for_programs(worker, first, end, [&](ProgramId program) {");
+    line("{}({});", codegen::function_name(program()), join(arguments));
+    close("});");
+    close("}\n");
+    if (!sites_.empty()) line("const abi::Site kSites[] = {\n    {}};\n", join(sites_, ",\n    "));
+    line("}  // namespace\n");
+    line("extern \"C\" [[gnu::visibility(\"default\")]] const abi::Module tilewright_module{run, {}, {}};\n",
+         sites_.size(), sites_.empty() ? "nullptr" : "kSites");
+    line("}  // namespace tw");
+  }
+
+  void emit_nest(const nest::Nest& nest) override {
+    for (const NestPlan& plan : plan_nest(program(), nest, vector_bytes_)) {
+      plan_ = &plan;
+      emit_loops();
+    }
+    plan_ = nullptr;
+  }
+
+  void emit_loops() {
+    const nest::Nest& nest = plan_->nest;
+    std::vector<Expr> roots = nest.roots();
+    for (const LoopPlan& loop : plan_->loops) {
+      roots.push_back(loop.end);
+      roots.insert(roots.end(), loop.guards.begin(), loop.guards.end());
+    }
+    if (plan_->vector) {
+      roots.push_back(plan_->vector->loop.end);
+      roots.insert(roots.end(), plan_->vector->scalars.begin(), plan_->vector->scalars.end());
+    }
+    count_uses(roots);
+
+    const size_t outside = depth();
+    if (plan_->files_updates) line("Queue<Update{0}> updates(worker, {0});", sites_.size());
+    for (const Expr guard : plan_->guards) open("if ({}) {", print(guard));
+    const auto is_reduced = [&](const LoopPlan& loop) {
+      return (nest.reduced & nest::axis_bit(loop.axis)) != 0;
+    };
+    const auto first_reduced = std::ranges::find_if(plan_->loops, is_reduced);
+    std::for_each(plan_->loops.begin(), first_reduced, [&](const LoopPlan& loop) { open_loop(loop); });
+
+    const size_t around_total = depth();
+    if (nest.effect == Effect::Reduce) line("auto total = {};", identity());
+    std::for_each(first_reduced, plan_->loops.end(), [&](const LoopPlan& loop) { open_loop(loop); });
+    plan_->vector ? emit_row(*plan_->vector) : emit_element();
+    close_to(around_total);
+
+    if (nest.effect == Effect::Reduce) {
+      const std::string lanes =
+          format("reduce_lanes(total, {})", codegen::combiner(nest.combine, nest.value->type));
+      line("{} = {};", element(nest.target->buffer, nest.target->offset), plan_->vector ? lanes : "total");
+    }
+    close_to(outside);
+    if (plan_->files_updates && !plan_->outlives_nest) line("updates.drain();");
+  }
+
+  void open_loop(const LoopPlan& loop) {
+    const char index = kAxisNames[loop.axis];
+    const Code begin = print(loop.begin);
+    const Code end = name(loop.end);
+    open("for (int32_t {0} = {1}; {0} < {2}; ++{0}) {", index, begin, end);
+    if (&loop == &plan_->loops.back() && !plan_->prefetches.empty()) {
+      open("if ({} + {} < {}) {", index, kPrefetchRows, end);
+      for (const auto [buffer, origin] : plan_->prefetches) {
+        const int64_t most = kMaxPrefetchBytes / size_of(program().buffers[buffer].element);
+        line("prefetch<{}>({});", std::min(most, width()), address(buffer, origin));
+      }
+      close();
+    }
+    for (const Expr guard : loop.guards) open("if ({}) {", print(guard));
+  }
+
+  // The body of a nest that has no vector loop.
+  void emit_element() {
+    const nest::Nest& nest = plan_->nest;
+    if (nest.effect == Effect::Check) return emit_report();
+    const Code value = print_as(nest.value, nest.value->type);
+    if (nest.effect == Effect::Reduce) return emit_combine(value);
+    if (nest.effect == Effect::Store)
+      return line("{} = {};", element(nest.target->buffer, nest.target->offset), value);
+
+    const std::string target = address(nest.target->buffer, nest.target->offset);
+    if (plan_->files_updates) {
+      line("updates.file({{}, {}});", target, value);
+      records_.line("struct Update{0} {\n  {1}* target;\n  {1} value;\n};\n", sites_.size(),
+                    type_name(nest.value->type));
+      add_site(format("replay_elements<Update{}>", sites_.size()));
+    } else {
+      const std::string result =
+          nest.old_value ? element(nest.old_value->buffer, nest.old_value->offset) + " = " : "";
+      line("{}atomic_add({}, {});", result, target, value);
+    }
+  }
+
+  void emit_row(const VectorPlan& vector) {
+    const Code begin = name(vector.loop.begin);
+    const Code end = name(vector.loop.end);
+    // The row's own loads may rely on it having a column.
+    if (!is_whole(vector.loop)) open("if ({} < {}) {", begin, end);
+    if (plan_->files_updates) return file_row(vector, begin, end);
+
+    row_names_.clear();
+    for (const Row& row : vector.rows) {
+      const std::string start = address(row.buffer, row.origin);
+      row_names_.push_back(row.origin->is_constant(0) ? start : fresh_name("row"));
+      if (start != row_names_.back())
+        line("{} {} = {};", codegen::pointer_type(program(), row.buffer), row_names_.back(), start);
+    }
+    for (const Expr scalar : vector.scalars) name(scalar);
+    open("for_vectors<{}>({}, {}, [&](int32_t column, auto lanes) TW_INLINE_LAMBDA {", vector.lanes, begin,
+         end);
+    emit_vector(vector);
+    close("});");
+  }
+
+  void emit_vector(const VectorPlan& vector) {
+    const nest::Nest& nest = plan_->nest;
+    if (nest.effect == Effect::Check) {
+      const Code failed = as_vector(nest.mask, DType::Bool);
+      open("if (const int lane = first_lane(lanes & {}); lane >= 0) {", failed.within(0));
+      emit_report();
+      return close();
+    }
+    const Code value = as_vector(nest.value, nest.value->type);
+    if (nest.effect == Effect::Reduce)
+      return emit_combine({format("where(lanes, {}, {})", value, identity())});
+    const std::string place = spell_place(*vector.target);
+    line("{}({}, {}, {});", vector.target->offsets != nullptr ? "scatter" : "store", place, value,
+         spell_lanes(*vector.target));
+  }
+
+  // Files what the vector loop would take from outside, and writes that loop's body into the record's type.
+  void file_row(const VectorPlan& vector, const Code& begin, const Code& end) {
+    const DType type = plan_->nest.value->type;
+    std::vector<std::string> fields;
+    std::vector<std::string> values;
+    std::vector<std::string> prefetches;
+    const auto add_field = [&](std::string_view field_type, const std::string& field, std::string value) {
+      fields.push_back(format("{} {};", field_type, field));
+      values.push_back(std::move(value));
+      return field;
+    };
+    row_names_.clear();
+    for (const Row& row : vector.rows) {  // the target's comes first
+      const std::string field = row_names_.empty() ? "target" : fresh_name("row");
+      row_names_.push_back(
+          add_field(codegen::pointer_type(program(), row.buffer), field, address(row.buffer, row.origin)));
+      if (field != "target" && !row.origin->is_constant(0))
+        prefetches.push_back(format("prefetch<Count>({} + column);", field));
+    }
+    std::vector<std::pair<Expr, Code>> bindings;
+    for (const Expr scalar : vector.scalars) {
+      const Code value = print(scalar);
+      bindings.emplace_back(
+          scalar, Code{add_field(type_name(nest::held_type(scalar)), fresh_name("scalar"), value.text)});
+    }
+    if (is_whole(vector.loop)) {
+      fields.push_back(format("static constexpr int32_t begin = 0, end = {};", width()));
+    } else {
+      add_field("int32_t", "begin", format("int32_t({})", begin));
+      add_field("int32_t", "end", format("int32_t({})", end));
+    }
+    line("updates.file({{}});", join(values));
+
+    std::swap(out(), records_);
+    open("struct Update{} {", sites_.size());
+    for (const auto& [scalar, field] : bindings) bind(scalar, field);
+    for (const std::string& field : fields) line("{}", field);
+    line("");
+    open("TW_INLINE auto value(int32_t column, auto lanes) const {");
+    line("return {};", as_vector(plan_->nest.value, type));
+    close("}\n");
+    line("template <int Count>");
+    open("TW_INLINE void prefetch_sources(int32_t column) const {");
+    for (const std::string& prefetch : prefetches) line("{}", prefetch);
+    close();
+    close("};\n");
+    std::swap(out(), records_);
+    add_site(format("RowReplay<Update{}, {}, {}, {}>::replay", sites_.size(), type_name(type), vector.lanes,
+                    width()));
+  }
+
+  void add_site(const std::string& replay) {
+    sites_.push_back(format("{{}, sizeof(Update{}), {}, {}, {}}", replay, sites_.size(),
+                            width() * size_of(plan_->nest.value->type), plan_->nest.target->buffer,
+                            plan_->outlives_nest ? "true" : "false"));
+  }
+
+  void emit_combine(const Code& value) {
+    line("total = {};",
+         codegen::spell(plan_->nest.combine, plan_->nest.value->type, std::array{Code{"total"}, value}));
+  }
+
+  void emit_report() {
+    std::vector<std::string> arguments{"worker", text_of(plan_->nest.check)};
+    for (const Expr shown : plan_->nest.shown) {
+      const Code value = print_as(shown, shown->type);
+      arguments.push_back(is_vector(shown) ? format("lane_of({}, lane)", value) : value.text);
+    }
+    line("report({});", join(arguments));
+  }
+
+  std::string spell_place(const AccessPlan& access) {
+    const std::vector<Row>& rows = plan_->vector->rows;
+    const std::string& row = row_names_[std::ranges::find(rows, access.row) - rows.begin()];
+    if (access.offsets == nullptr) return row + " + column";
+    return format("{}, {}", row, as_vector(access.offsets, nest::held_type(access.offsets)));
+  }
+
+  std::string spell_lanes(const AccessPlan& access) {
+    std::string lanes = "lanes";
+    if (access.limit != nullptr) {
+      lanes += format(" & first<{}>({} - column)", plan_->vector->lanes,
+                      print(access.limit).within(codegen::kSumPrecedence));
+    }
+    if (access.mask != nullptr) lanes += " & " + as_vector(access.mask, DType::Bool).within(0);
+    return lanes;
+  }
+
+  Code spell_load(Expr load) override {
+    if (!is_vector(load)) return spell_element_load(load, load->mask());
+    const AccessPlan& access = plan_->vector->loads.at(load);
+    std::vector<std::string> arguments{spell_place(access), spell_lanes(access)};
+    if (access.offsets != nullptr || !load->other()->is_constant(0))
+      arguments.push_back(as_vector(load->other(), load->type).text);
+    return {format("{}({})", access.offsets != nullptr ? "gather" : "load", join(arguments))};
+  }
+
+  Code spell_index(Expr index) override {
+    return {is_vector(index) ? format("iota<{}>(column)", plan_->vector->lanes)
+                             : text_of(kAxisNames[index->number])};
+  }
+
+  Code spell_program_id(int axis) override { return {format("program.{}", "xyz"[axis])}; }
+  Code spell_num_programs(int axis) override { return {format("int32_t(worker.grid[{}])", axis)}; }
+  void emit_fence() override { line("fence();"); }
+
+  bool is_vector(Expr expr) const override {
+    return plan_ != nullptr && plan_->vector && expr->varies_along(plan_->vector->loop.axis);
+  }
+
+  Code splat(Code scalar) const override { return {format("splat<{}>({})", plan_->vector->lanes, scalar)}; }
+  Code as_vector(Expr expr, DType type) {
+    return is_vector(expr) ? print_as(expr, type) : splat(print_as(expr, type));
+  }
+
+  Code identity() const {
+    const DType type = plan_->nest.value->type;
+    const Code value = codegen::literal(type, identity_of(plan_->nest.combine, type));
+    return plan_->vector ? splat(value) : value;
+  }
+
+  int64_t width() const { return plan_->vector ? plan_->nest.extents[plan_->vector->loop.axis] : 1; }
+  bool is_whole(const LoopPlan& loop) const {
+    return loop.begin->is_constant(0) && loop.end->is_constant(width());
+  }
+
+  int vector_bytes_;
+  const NestPlan* plan_ = nullptr;
+  std::vector<std::string> row_names_;  // in the order of the plan's rows
+  codegen::Writer records_;
+  std::vector<std::string> sites_;
+};
+
+}  // namespace
+
+std::string emit(nest::Program& program, int vector_bytes) {
+  return CpuEmitter(program, vector_bytes).source();
+}
+
+}  // namespace tilewright::detail::cpu

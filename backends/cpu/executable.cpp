@@ -1,0 +1,148 @@
+#include "backends/cpu/executable.hpp"
+
+#include "backends/cpu/compiler.hpp"
+#include "backends/cpu/emit.hpp"
+#include "backends/cpu/launch_order.hpp"
+#include "backends/cpu/plan.hpp"
+#include "backends/cpu/threads.hpp"
+#include "backends/cpu/updates.hpp"
+#include "backends/runtime/checks.hpp"
+#include "backends/runtime/dump.hpp"
+
+namespace tilewright::detail::cpu {
+namespace {
+
+// Elements that repay waking one more thread.
+constexpr int64_t kWorkForAThread = 1 << 14;
+
+struct alignas(64) Worker : abi::Worker {
+  struct Failure {
+    int64_t program;
+    int check;
+    std::array<uint64_t, kMaxCheckValues> values;
+  };
+
+  static void drain_site(abi::Worker* self, int site) {
+    PendingUpdates& updates = static_cast<Worker*>(self)->updates[site];
+    updates.drain(self->queues[site].next);
+    self->queues[site] = updates.empty_queue();
+  }
+
+  // The lowest program's failure wins, so the message does not depend on the schedule.
+  static void note_failure(abi::Worker* self, int check, const uint64_t* values, int count) {
+    std::optional<Failure>& failure = static_cast<Worker*>(self)->failure;
+    if (failure && failure->program <= self->program) return;
+    failure = {self->program, check, {}};
+    std::copy_n(values, count, failure->values.begin());
+  }
+
+  std::vector<abi::Queue> queue_storage;
+  std::vector<PendingUpdates> updates;  // by site
+  std::vector<std::byte> records;
+  std::optional<Failure> failure;
+};
+
+// What a host thread's launches need. It only grows, so a warm launch allocates nothing.
+struct Workspace {
+  void reserve(int threads) {
+    if (threads <= std::ssize(workers)) return;
+    workers.resize(threads);
+    shares = std::vector<Schedule::Share>(threads);
+    locks.resize(partition_count(threads));
+  }
+
+  std::vector<Worker> workers;
+  std::vector<Schedule::Share> shares;
+  std::vector<abi::Locks::Lock> locks;  // shared by all buffers: a thread holds locks for one at a time
+};
+
+class CpuKernel final : public Executable {
+ public:
+  CpuKernel(const Specialization& kernel, const Target& target) : parameters_(kernel.function.parameters) {
+    nest::Program program = compile_to_nests(kernel.function, kernel.facts);
+    const std::string source = emit(program, target.vector_bytes);
+    dump(program.name, "cpp", source);
+    module_ = static_cast<const abi::Module*>(
+        load_symbol(compile(program.name, source, target), "tilewright_module"));
+    work_ = static_work(program).value_or(kWorkForAThread);
+    first_check_ = register_checks(kernel.function);
+
+    nest::for_each_nest(program.body, [&](const nest::Nest& nest) {
+      for (size_t n = 0; nest.effect == nest::Effect::AtomicAdd && n < parameters_.size(); ++n) {
+        if (program.buffers[n].base == nest.target->buffer) updated_.push_back(parameters_[n].position);
+      }
+    });
+  }
+
+  void launch(const Launch& launch) const override {
+    const int64_t programs = launch.grid.x * launch.grid.y * launch.grid.z;
+    const int threads =
+        static_cast<int>(std::clamp<int64_t>(programs / cdiv(kWorkForAThread, work_), 1, num_threads()));
+    thread_local Workspace workspace;
+    workspace.reserve(threads);
+    const std::span workers(workspace.workers.data(), threads);
+    const std::span locks(workspace.locks.data(), partition_count(threads));
+    for (Worker& worker : workers) prepare(worker, launch, threads, locks);
+
+    const Schedule schedule(programs, {workspace.shares.data(), workers.size()});
+    const LaunchTurn turn(launch.ranges, updated_, module_->site_count > 0);
+    run_team(threads, [&](int thread) {
+      Worker& worker = workers[thread];
+      schedule.work(thread, [&](int64_t begin, int64_t end) { module_->run(worker, begin, end); });
+      for (int site = 0; site < module_->site_count; ++site) {
+        Worker::drain_site(&worker, site);
+        worker.updates[site].finish(thread);
+      }
+    });
+    throw_first_failure(workers);
+  }
+
+ private:
+  void prepare(Worker& worker, const Launch& launch, int threads, std::span<abi::Locks::Lock> locks) const {
+    const std::span sites(module_->sites, module_->site_count);
+    size_t bytes = 0;
+    for (const abi::Site& site : sites) bytes += PendingUpdates::bytes_needed(site, threads);
+    if (worker.records.size() < bytes) worker.records.resize(bytes);
+    // Spare capacity keeps the queues of two threads out of one cache line.
+    worker.queue_storage.reserve(sites.size() + 8);
+    worker.queue_storage.clear();
+    worker.updates.clear();
+
+    std::byte* memory = worker.records.data();
+    for (const abi::Site& site : sites) {
+      const ByteRange buffer = launch.ranges[parameters_[site.parameter].position];
+      worker.queue_storage.push_back(
+          worker.updates.emplace_back(site, threads, partition_buffer(buffer, locks), memory).empty_queue());
+      memory += PendingUpdates::bytes_needed(site, threads);
+    }
+    static_cast<abi::Worker&>(worker) = {launch.parameters.data(),
+                                         {launch.grid.x, launch.grid.y, launch.grid.z},
+                                         0,
+                                         worker.queue_storage.data(),
+                                         Worker::drain_site,
+                                         Worker::note_failure};
+    worker.failure.reset();
+  }
+
+  void throw_first_failure(std::span<const Worker> workers) const {
+    std::optional<Worker::Failure> first;
+    for (const Worker& worker : workers) {
+      if (worker.failure && (!first || worker.failure->program < first->program)) first = worker.failure;
+    }
+    if (first) throw_failed_check(first_check_ + first->check, first->values);
+  }
+
+  std::span<const ir::Parameter> parameters_;
+  const abi::Module* module_;
+  int64_t work_;
+  int first_check_;
+  std::vector<int> updated_;  // positions in the signature
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> make_executable(const Specialization& kernel, const Target& target) {
+  return std::make_unique<CpuKernel>(kernel, target);
+}
+
+}  // namespace tilewright::detail::cpu

@@ -1,0 +1,55 @@
+#include "backends/cpu/launch_order.hpp"
+
+#include <pthread.h>
+
+#include <condition_variable>
+#include <mutex>
+
+namespace tilewright::detail::cpu {
+namespace {
+
+struct Running {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::vector<const LaunchTurn*> launches;
+};
+
+Running*& running() {
+  static Running* instance = [] {
+    // The launches of other threads do not go on in a forked child.
+    pthread_atfork(nullptr, nullptr, [] { running() = new Running; });
+    return new Running;
+  }();
+  return instance;
+}
+
+}  // namespace
+
+LaunchTurn::LaunchTurn(std::span<const ByteRange> ranges, std::span<const int> updated, bool merges)
+    : ranges_(ranges), updated_(updated), merges_(merges) {
+  if (updated_.empty()) return;
+  Running& state = *running();
+  std::unique_lock lock(state.mutex);
+  state.changed.wait(lock, [&] {
+    return std::ranges::none_of(state.launches,
+                                [&](const LaunchTurn* other) { return conflicts_with(*other); });
+  });
+  state.launches.push_back(this);
+}
+
+LaunchTurn::~LaunchTurn() {
+  if (updated_.empty()) return;
+  Running& state = *running();
+  const std::lock_guard lock(state.mutex);
+  std::erase(state.launches, this);
+  state.changed.notify_all();
+}
+
+bool LaunchTurn::conflicts_with(const LaunchTurn& other) const {
+  return (merges_ || other.merges_) && std::ranges::any_of(updated_, [&](int mine) {
+           return std::ranges::any_of(
+               other.updated_, [&](int theirs) { return ranges_[mine].overlaps(other.ranges_[theirs]); });
+         });
+}
+
+}  // namespace tilewright::detail::cpu

@@ -1,0 +1,214 @@
+#include "backends/cpu/plan.hpp"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "dsl/core/evaluate.hpp"
+#include "dsl/nest/access.hpp"
+#include "dsl/nest/facts.hpp"
+
+namespace tilewright::detail::cpu {
+namespace {
+
+using nest::Effect;
+using nest::Expr;
+using nest::Kind;
+
+std::optional<int> choose_vector_axis(nest::Program& program, const nest::Nest& nest) {
+  const std::optional<int> axis = nest::main_axis(program.builder, nest);
+  if (!axis || nest.effect != Effect::AtomicAdd) return axis;
+  // Only a merged update of one span of a row can be a vector: a masked lane must cause no write.
+  const bool is_span =
+      nest::split_mask(program.builder, nest::conjuncts(nest.mask), *axis, nest.extents[*axis])
+          .general.empty();
+  return program.buffers[nest.target->buffer].merges && is_span ? axis : std::nullopt;
+}
+
+class Planner {
+ public:
+  Planner(nest::Program& program, const nest::Nest& nest, std::optional<int> vector_axis, int vector_bytes)
+      : b_(program.builder), original_(nest), plan_{nest}, pending_(nest::conjuncts(nest.mask)) {
+    plan_.files_updates = nest.effect == Effect::AtomicAdd && program.buffers[nest.target->buffer].merges;
+    plan_.guards = as_guards(take_ready());
+
+    // A reduction keeps one total at a time, so the axes that it reduces go inside.
+    for (const bool reduced : {false, true}) {
+      for (int axis = 0; axis < nest.extents.size(); ++axis) {
+        const bool is_reduced = (nest.reduced & nest::axis_bit(axis)) != 0;
+        if (nest.extents[axis] > 1 && axis != vector_axis && is_reduced == reduced)
+          plan_scalar_loop(axis, vector_axis);
+      }
+    }
+    if (vector_axis) plan_.vector = {bounded_loop(*vector_axis).first};
+    for (Expr* root : plan_.nest.roots()) *root = simplified(*root);
+    if (!plan_.vector) return;
+    plan_vector_loop(*plan_.vector, vector_bytes);
+    for (const auto& [load, access] : plan_.vector->loads)
+      plan_.outlives_nest &= !program.buffers[access.row.buffer].written;
+  }
+
+  NestPlan take() { return std::move(plan_); }
+
+ private:
+  // The conjuncts of the mask that the loops so far can evaluate.
+  std::vector<Expr> take_ready() {
+    const auto ready = std::ranges::stable_partition(
+        pending_, [&](Expr conjunct) { return (conjunct->axes & ~open_) != 0; });
+    std::vector<Expr> taken(ready.begin(), ready.end());
+    pending_.erase(ready.begin(), ready.end());
+    return taken;
+  }
+
+  Expr simplified(Expr expr) { return b_.substitute(expr, established_); }
+  void establish(Expr conjunct) {
+    if (!conjunct->is_constant()) established_[conjunct] = b_.boolean(true);
+  }
+
+  std::vector<Expr> as_guards(std::vector<Expr> conjuncts) {
+    for (Expr& conjunct : conjuncts) establish(std::exchange(conjunct, simplified(conjunct)));
+    return conjuncts;
+  }
+
+  // The loop, and the conjuncts that are no bounds of it.
+  std::pair<LoopPlan, std::vector<Expr>> bounded_loop(int axis) {
+    open_ |= nest::axis_bit(axis);
+    const nest::MaskParts parts = nest::split_mask(b_, take_ready(), axis, original_.extents[axis]);
+    const LoopPlan loop{axis, simplified(parts.begin), simplified(parts.end)};
+    for (const Expr bound : parts.bounds) establish(bound);
+    return {loop, parts.general};
+  }
+
+  void plan_scalar_loop(int axis, std::optional<int> vector_axis) {
+    auto [loop, rest] = bounded_loop(axis);
+    // Before the guards are established: they hold for this row, not for one ahead.
+    if (vector_axis && !plan_.files_updates) plan_prefetches(axis, *vector_axis);
+    loop.guards = as_guards(std::move(rest));
+    plan_.loops.push_back(std::move(loop));
+  }
+
+  void plan_prefetches(int axis, int vector_axis) {
+    plan_.prefetches.clear();
+    if (original_.extents[axis] <= kPrefetchRows) return;
+    const Expr index = b_.index(axis, original_.extents[axis]);
+    for (const Expr load : original_.loads()) {
+      const Expr origin = nest::contiguous_origin(b_, load->offset(), vector_axis);
+      if (origin == nullptr || !origin->reads_memory || !origin->varies_along(axis) ||
+          (origin->axes & ~open_) != 0)
+        continue;
+      const Expr ahead =
+          b_.substitute(simplified(origin), {{index, b_.map(Op::Add, index, b_.integer(kPrefetchRows))}});
+      plan_.prefetches.push_back({static_cast<int>(load->number), ahead});
+    }
+  }
+
+  void plan_vector_loop(VectorPlan& vector, int vector_bytes) {
+    const nest::Nest& nest = plan_.nest;
+    if (nest.effect == Effect::Store || nest.effect == Effect::AtomicAdd) {
+      vector.target = plan_access(vector, nest.target->buffer, nest.target->offset, nest.mask);
+    } else {
+      take_in(vector, nest.mask);
+    }
+    take_in(vector, nest.value);
+    for (const Expr shown : nest.shown) take_in(vector, shown);
+
+    widest_ = std::max(widest_, size_of(nest.value->type));
+    if (plan_.files_updates) widest_ = std::max(widest_, 4);  // 16-bit floats are added up as floats
+    const auto extent = static_cast<unsigned>(nest.extents[vector.loop.axis]);
+    vector.lanes = std::min(vector_bytes / widest_, static_cast<int>(std::bit_ceil(extent)));
+  }
+
+  AccessPlan plan_access(VectorPlan& vector, int buffer, Expr offset, Expr mask) {
+    const int axis = vector.loop.axis;
+    const Expr origin = nest::contiguous_origin(b_, offset, axis);
+    AccessPlan access{{buffer, origin != nullptr ? origin : b_.integer(0)},
+                      origin != nullptr ? nullptr : offset,
+                      nullptr,
+                      nullptr};
+    if (std::ranges::count(vector.rows, access.row) == 0) vector.rows.push_back(access.row);
+
+    nest::MaskParts parts = nest::split_mask(b_, nest::conjuncts(mask), axis, original_.extents[axis]);
+    if (!parts.begin->is_constant(0)) {
+      access.mask = mask;
+    } else {
+      if (!parts.constant.empty() || !parts.bounds.empty())
+        access.limit = b_.where(b_.all_of(parts.constant), parts.end, b_.integer(0));
+      if (!parts.general.empty()) access.mask = b_.all_of(parts.general);
+    }
+    // A mask may be applied lane by lane, through 32-bit lane numbers.
+    if (access.mask != nullptr) widest_ = std::max(widest_, 4);
+    if (access.offsets != nullptr) widest_ = std::max(widest_, size_of(nest::held_type(offset)));
+    for (const Expr part : {access.offsets, access.limit, access.mask}) {
+      if (part != nullptr) take_in(vector, part);
+    }
+    return access;
+  }
+
+  // Notes what the vector loop needs to compute `expr`.
+  void take_in(VectorPlan& vector, Expr expr) {
+    if (expr->is_constant() || !taken_in_.insert(expr).second) return;
+    if (!expr->varies_along(vector.loop.axis)) return vector.scalars.push_back(expr);
+    widest_ = std::max(widest_, size_of(nest::held_type(expr)));
+    if (expr->kind == Kind::Load) {
+      vector.loads.emplace(expr,
+                           plan_access(vector, static_cast<int>(expr->number), expr->offset(), expr->mask()));
+      take_in(vector, expr->other());
+    } else if (expr->kind == Kind::Map) {
+      if (expr->op != Op::Cast) widest_ = std::max(widest_, size_of(nest::working_type(expr)));
+      for (const Expr operand : expr->operands) take_in(vector, operand);
+    }
+  }
+
+  nest::Builder& b_;
+  const nest::Nest& original_;
+  NestPlan plan_;
+  std::vector<Expr> pending_;
+  std::map<Expr, Expr> established_;
+  std::set<Expr> taken_in_;
+  nest::Axes open_ = 0;
+  int widest_ = 1;  // bytes in a lane
+};
+
+// A reduction that keeps the vector axis has many totals at once, so they stay in its tile: start each at the
+// identity, then combine into it.
+std::vector<nest::Nest> accumulate_in_tile(nest::Builder& b, const nest::Nest& reduction) {
+  const DType type = reduction.value->type;
+  nest::Nest combine{Effect::Store, reduction.extents, reduction.mask,
+                     nullptr,       reduction.target,  reduction.where};
+  const Expr total =
+      b.load(reduction.target->buffer, reduction.target->offset, b.boolean(true), b.constant(type, 0));
+  combine.value = b.cast(b.map(reduction.combine, total, reduction.value), type);
+
+  nest::Nest start = combine;
+  start.value = b.constant(type, identity_of(reduction.combine, type));
+  for (int axis = 0; axis < start.extents.size(); ++axis) {
+    if ((reduction.reduced & nest::axis_bit(axis)) != 0) start.extents[axis] = 1;
+  }
+  return {start, combine};
+}
+
+}  // namespace
+
+std::vector<NestPlan> plan_nest(nest::Program& program, const nest::Nest& nest, int vector_bytes) {
+  const std::optional<int> axis = choose_vector_axis(program, nest);
+  const bool keeps_axis =
+      nest.effect == Effect::Reduce && axis && (nest.reduced & nest::axis_bit(*axis)) == 0;
+  const std::vector<nest::Nest> parts =
+      keeps_axis ? accumulate_in_tile(program.builder, nest) : std::vector{nest};
+  std::vector<NestPlan> plans;
+  plans.reserve(parts.size());
+  for (const nest::Nest& part : parts) plans.push_back(Planner(program, part, axis, vector_bytes).take());
+  return plans;
+}
+
+std::optional<int64_t> static_work(nest::Program& program) {
+  int64_t work = 1;
+  bool loops = false;
+  nest::walk(program.body, [&](const nest::Statement& statement) {
+    if (const auto* nest = std::get_if<nest::Nest>(&statement)) work += nest->extents.product();
+    loops |= std::holds_alternative<nest::For>(statement) || std::holds_alternative<nest::Loop>(statement);
+  });
+  return loops ? std::nullopt : std::optional(work);
+}
+
+}  // namespace tilewright::detail::cpu

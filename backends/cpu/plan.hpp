@@ -1,0 +1,64 @@
+// How a nest runs on the CPU: the order of its loops, which one is vectorised, what each mask turns into, and
+// whether its updates are filed for later.
+#pragma once
+
+#include <map>
+
+#include "dsl/nest/program.hpp"
+
+namespace tilewright::detail::cpu {
+
+// The conjuncts of a nest's mask become loop bounds and guards, at the outermost loop that can evaluate them.
+struct LoopPlan {
+  int axis;
+  nest::Expr begin;
+  nest::Expr end;
+  std::vector<nest::Expr> guards = {};  // in order: each may rely on those before it
+};
+
+// Where column 0 of a contiguous access lies, or the start of the buffer that a scattered one indexes.
+struct Row {
+  int buffer;
+  nest::Expr origin;
+
+  friend bool operator==(const Row&, const Row&) = default;
+};
+
+// A load or a store in the vector loop. Its active lanes are those below `limit` in which `mask` holds.
+struct AccessPlan {
+  Row row;
+  nest::Expr offsets;  // null if contiguous
+  nest::Expr limit;    // null if there is none
+  nest::Expr mask;     // null if there is none
+};
+
+struct VectorPlan {
+  LoopPlan loop;
+  int lanes = 0;
+  std::map<nest::Expr, AccessPlan> loads = {};
+  std::optional<AccessPlan> target = {};
+  // All that the vector loop takes from outside. A filed update is a record of these.
+  std::vector<Row> rows = {};
+  std::vector<nest::Expr> scalars = {};
+};
+
+struct NestPlan {
+  nest::Nest nest;  // simplified by what the bounds and guards establish
+  std::vector<nest::Expr> guards = {};
+  std::vector<LoopPlan> loops = {};  // scalar, outermost first
+  std::optional<VectorPlan> vector = {};
+  bool files_updates = false;
+  bool outlives_nest = true;  // whether a filed update can wait: it reads nothing that the program may change
+  // Rows reached through an index, as they will be kPrefetchRows steps of the last scalar loop from now.
+  std::vector<Row> prefetches = {};
+};
+
+inline constexpr int kPrefetchRows = 8;
+
+// A nest may become several.
+std::vector<NestPlan> plan_nest(nest::Program& program, const nest::Nest& nest, int vector_bytes);
+
+// The elements that one program touches, or nothing if that depends on a loop.
+std::optional<int64_t> static_work(nest::Program& program);
+
+}  // namespace tilewright::detail::cpu

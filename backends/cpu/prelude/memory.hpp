@@ -1,0 +1,174 @@
+// Vector loops and memory access for generated code.
+//
+// Each access says which lanes are active, as one of three types: All, First or Mask. Inactive lanes touch no
+// memory, so a tail uses LoadN and StoreN: MaskedLoad may fault, and BlendedStore may race.
+#pragma once
+
+namespace tw {
+
+template <int N>
+struct All {
+  TW_INLINE Mask<N> mask() const { return splat<N>(true); }
+};
+
+template <int N>
+struct First {
+  TW_INLINE Mask<N> mask() const { return {hn::FirstN(MaskTag<N>(), count)}; }
+
+  size_t count;  // at most N
+};
+
+template <int N>
+TW_INLINE First<N> first(int64_t count) {
+  return {static_cast<size_t>(count >= N ? N : count < 0 ? 0 : count)};
+}
+
+template <int N, class Lanes>
+TW_INLINE Lanes operator&(All<N> /*all*/, Lanes lanes) {
+  return lanes;
+}
+
+template <int N>
+TW_INLINE First<N> operator&(First<N> a, First<N> b) {
+  return {minimum(a.count, b.count)};
+}
+
+template <int N>
+TW_INLINE Mask<N> operator&(First<N> a, Mask<N> b) {
+  return a.mask() && b;
+}
+
+template <class T, int N>
+TW_INLINE Vec<T, N> where(All<N> /*all*/, Vec<T, N> a, Vec<T, N> /*b*/) {
+  return a;
+}
+
+template <class T, int N>
+TW_INLINE Vec<T, N> where(First<N> lanes, Vec<T, N> a, Vec<T, N> b) {
+  return where(lanes.mask(), a, b);
+}
+
+// A bit for each active lane.
+template <int N>
+TW_INLINE uint64_t bits_of(Mask<N> lanes) {
+  return hn::BitsFromMask(MaskTag<N>(), lanes.raw);
+}
+
+template <int N>
+TW_INLINE uint64_t bits_of(First<N> lanes) {
+  return bits_of(lanes.mask());
+}
+
+template <int N>
+TW_INLINE uint64_t bits_of(All<N> /*all*/) {
+  return ~uint64_t{0} >> (64 - N);
+}
+
+// The first active lane, or -1.
+template <int N>
+TW_INLINE int first_lane(Mask<N> lanes) {
+  return static_cast<int>(hn::FindFirstTrue(MaskTag<N>(), lanes.raw));
+}
+
+template <class T, int N>
+TW_INLINE T lane_of(Vec<T, N> vector, int lane) {
+  return Elements<T, N>(vector)[lane];
+}
+
+// Calls `body(column, lanes)` for whole vectors, then for one masked tail.
+template <int N, class Body>
+TW_INLINE void for_vectors(int32_t begin, int32_t end, Body body) {
+  int32_t column = begin;
+  for (; column + N <= end; column += N) body(column, All<N>());
+  if (column < end) body(column, First<N>{static_cast<size_t>(end - column)});
+}
+
+template <class T>
+TW_INLINE auto lanes_at(const T* address) {
+  return reinterpret_cast<hn::TFromD<Tag<T, 1>>*>(const_cast<T*>(address));
+}
+
+template <class T, class Offset, int N, class Lanes>
+TW_INLINE Vec<T, N> gather(const T* base, Vec<Offset, N> offsets, Lanes lanes, Vec<T, N> other) {
+  if constexpr (sizeof(T) == sizeof(Offset) && kSame<Lanes, All<N>>) {
+    return {hn::GatherIndex(Tag<T, N>(), base, offsets.raw)};
+  } else {
+    const Elements<Offset, N> places(offsets);
+    const Elements<T, N> others(other);
+    const uint64_t active = bits_of(lanes);
+    return generate<T, N>(
+        [&](int lane) { return (active >> lane & 1) != 0 ? base[places[lane]] : others[lane]; });
+  }
+}
+
+template <class T, class Offset, int N, class Lanes>
+TW_INLINE void scatter(T* base, Vec<Offset, N> offsets, Vec<T, N> value, Lanes lanes) {
+  const Elements<Offset, N> places(offsets);
+  const Elements<T, N> values(value);
+  const uint64_t active = bits_of(lanes);
+  for (int lane = 0; lane < N; ++lane) {
+    if ((active >> lane & 1) != 0) base[places[lane]] = values[lane];
+  }
+}
+
+template <class T, int N>
+TW_INLINE Vec<T, N> load(const T* address, All<N> /*all*/, Vec<T, N> /*other*/ = splat<N>(T())) {
+  return {hn::LoadU(Tag<T, N>(), lanes_at(address))};
+}
+
+template <class T, int N>
+TW_INLINE Vec<T, N> load(const T* address, First<N> lanes, Vec<T, N> other = splat<N>(T())) {
+  if (HWY_LIKELY(lanes.count == N)) return load(address, All<N>());
+  return where(lanes, Vec<T, N>{hn::LoadN(Tag<T, N>(), lanes_at(address), lanes.count)}, other);
+}
+
+template <class T, int N>
+TW_INLINE Vec<T, N> load(const T* address, Mask<N> lanes, Vec<T, N> other = splat<N>(T())) {
+  return hn::AllTrue(MaskTag<N>(), lanes.raw) ? load(address, All<N>())
+                                              : gather(address, iota<N>(0), lanes, other);
+}
+
+template <class T, int N>
+TW_INLINE void store(T* address, Vec<T, N> value, All<N> /*all*/) {
+  hn::StoreU(value.raw, Tag<T, N>(), lanes_at(address));
+}
+
+template <class T, int N>
+TW_INLINE void store(T* address, Vec<T, N> value, First<N> lanes) {
+  hn::StoreN(value.raw, Tag<T, N>(), lanes_at(address), lanes.count);
+}
+
+template <class T, int N>
+TW_INLINE void store(T* address, Vec<T, N> value, Mask<N> lanes) {
+  hn::AllTrue(MaskTag<N>(), lanes.raw) ? store(address, value, All<N>())
+                                       : scatter(address, iota<N>(0), value, lanes);
+}
+
+// The cache lines of `Count` elements. The address need not be valid.
+template <int64_t Count, bool ForWriting = false, class T>
+TW_INLINE void prefetch(const T* address) {
+  constexpr int64_t kBytes = Count * sizeof(T);
+  const char* bytes = reinterpret_cast<const char*>(address);
+#pragma GCC unroll 16
+  for (int64_t offset = 0; offset < kBytes; offset += 64) __builtin_prefetch(bytes + offset, ForWriting);
+  // Rows whose size is no power of two start anywhere in a line.
+  if constexpr ((kBytes & (kBytes - 1)) != 0) __builtin_prefetch(bytes + kBytes - 1, ForWriting);
+}
+
+// A relaxed atomic add, for updates that may not be merged. It returns the old value.
+template <class T>
+TW_INLINE T atomic_add(T* address, T value) {
+  if constexpr (kIsReal<Sum<T>>) {
+    T old;
+    T sum;
+    __atomic_load(address, &old, __ATOMIC_RELAXED);
+    do {  // this compares bits, so it does not spin on NaN
+      sum = cast<T>(cast<Sum<T>>(old) + cast<Sum<T>>(value));
+    } while (!__atomic_compare_exchange(address, &old, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+    return old;
+  } else {
+    return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
+  }
+}
+
+}  // namespace tw

@@ -1,0 +1,94 @@
+// All that generated CPU code includes. It is precompiled once for each compiler and target.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include "backends/cpu/prelude/abi.hpp"
+
+// Without the right flags Highway quietly picks an older target.
+#ifdef TW_HIGHWAY_TARGET
+static_assert(HWY_STATIC_TARGET == TW_HIGHWAY_TARGET, "the compiler's flags select another Highway target");
+#endif
+static_assert(HWY_MAX_BYTES == TW_VECTOR_BYTES && !HWY_HAVE_SCALABLE,
+              "the target's vectors have another size");
+
+#define TW_INLINE_LAMBDA __attribute__((always_inline))
+#define TW_INLINE inline __attribute__((always_inline))
+
+namespace tw {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using abi::Worker;
+
+enum class f16 : uint16_t {};
+enum class bf16 : uint16_t {};
+
+template <class To, class From>
+TW_INLINE To from_bits(From bits) {
+  return __builtin_bit_cast(To, bits);
+}
+
+TW_INLINE float to_float(bf16 x) { return from_bits<float>(static_cast<uint32_t>(x) << 16); }
+
+TW_INLINE bf16 to_bf16(float x) {
+  const auto bits = from_bits<uint32_t>(x);
+  return static_cast<bf16>(x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+TW_INLINE float to_float(f16 x) {
+  return hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(static_cast<uint16_t>(x)));
+}
+TW_INLINE f16 to_f16(float x) { return static_cast<f16>(hwy::BitCastScalar<uint16_t>(hwy::F16FromF32(x))); }
+
+TW_INLINE float float_remainder(float a, float b) { return __builtin_fmodf(a, b); }
+TW_INLINE double float_remainder(double a, double b) { return __builtin_fmod(a, b); }
+
+TW_INLINE void fence() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
+
+}  // namespace tw
+
+// Each builds on those before it.
+#include "backends/codegen/scalar_prelude.hpp"
+//
+#include "backends/cpu/prelude/vector.hpp"
+//
+#include "backends/cpu/prelude/memory.hpp"
+//
+#include "backends/cpu/prelude/updates.hpp"
+
+namespace tw {
+
+struct ProgramId {
+  int32_t x;
+  int32_t y;
+  int32_t z;
+};
+
+template <class T>
+TW_INLINE T parameter(const Worker& worker, int number) {
+  T value;
+  __builtin_memcpy(&value, &worker.parameters[number], sizeof value);
+  return value;
+}
+
+template <class Body>
+TW_INLINE void for_programs(Worker& worker, int64_t first, int64_t end, Body body) {
+  const int64_t size_x = worker.grid[0];
+  const int64_t size_y = worker.grid[1];
+  ProgramId id{static_cast<int32_t>(first % size_x), static_cast<int32_t>(first / size_x % size_y),
+               static_cast<int32_t>(first / size_x / size_y)};
+  for (int64_t program = first; program < end; ++program) {
+    worker.program = program;
+    body(id);
+    if (++id.x < size_x) continue;
+    id = id.y + 1 < size_y ? ProgramId{0, id.y + 1, id.z} : ProgramId{0, 0, id.z + 1};
+  }
+}
+
+template <class... Values>
+[[gnu::cold, gnu::noinline]] void report(Worker& worker, int check, Values... values) {
+  const uint64_t words[] = {raw(values)..., 0};
+  worker.report(&worker, check, words, sizeof...(Values));
+}
+
+}  // namespace tw

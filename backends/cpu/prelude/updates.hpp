@@ -1,0 +1,137 @@
+// The generated side of merged atomics: filing a record for each row of updates, and replaying a batch of
+// them. backends/cpu/updates.hpp has the runtime's side, and the reasons.
+#pragma once
+
+namespace tw {
+
+template <class Update>
+class Queue {
+ public:
+  TW_INLINE Queue(Worker& worker, int site) : worker_(worker), site_(site), free_(worker.queues[site]) {}
+  TW_INLINE ~Queue() { worker_.queues[site_].next = free_.next; }
+
+  TW_INLINE void file(const Update& update) {
+    *reinterpret_cast<Update*>(free_.next) = update;
+    free_.next += sizeof(Update);
+    if (HWY_UNLIKELY(free_.next == free_.end)) drain();
+  }
+
+  TW_INLINE void drain() {
+    worker_.queues[site_].next = free_.next;
+    worker_.drain(&worker_, site_);
+    free_ = worker_.queues[site_];
+  }
+
+ private:
+  Worker& worker_;
+  int site_;
+  abi::Queue free_;  // a copy, which stays in registers
+};
+
+template <int64_t Count, class T>
+TW_INLINE abi::Locks::Guard lock(const abi::Locks* locks, const T* address, int64_t count = Count) {
+  return {locks, reinterpret_cast<uintptr_t>(address), reinterpret_cast<uintptr_t>(address + count)};
+}
+
+// Replays updates of single elements: an Update has a `target` and a `value`.
+template <class Update>
+void replay_elements(const void* records, int64_t count, const abi::Locks* locks) {
+  using T = decltype(Update::value);
+  const Update* update = static_cast<const Update*>(records);
+  for (const Update* const last = update + count; update != last;) {
+    T* const target = update->target;
+    prefetch<1, true>(update[abi::kLookAhead].target);
+    Sum<T> sum = cast<Sum<T>>(update->value);
+    while (++update != last && update->target == target) sum += cast<Sum<T>>(update->value);
+    const auto guard = lock<1>(locks, target);
+    *target = cast<T>(cast<Sum<T>>(*target) + sum);
+  }
+}
+
+// Replays updates of rows. An Update has a `target`, the columns `begin` up to `end`, `value(column, lanes)`,
+// and `prefetch_sources<Count>(column)`.
+//
+// A run is the consecutive updates of one row. It is added up in registers, a band of columns at a time, and
+// reaches memory once.
+template <class Update, class T, int N, int Width>
+class RowReplay {
+ public:
+  static void replay(const void* records, int64_t count, const abi::Locks* locks) {
+    const Update* update = static_cast<const Update*>(records);
+    const RowReplay batch{update + count, locks};
+    for (int ahead = 0; ahead < kAhead; ++ahead) prefetch_band<kFirstBand>(update[ahead], 0, true);
+    while (update != batch.last_) {
+      update = HWY_LIKELY(update->begin == 0 && update->end == Width) ? batch.add_whole_rows(update)
+                                                                      : batch.add_partial_rows(update);
+    }
+  }
+
+ private:
+  static constexpr int kBand = 8 * N;  // half of AVX2's registers
+  static constexpr int kFirstBand = HWY_MIN(kBand, Width);
+  // About 3 KiB of rows are on their way from memory at any time.
+  static constexpr int kAhead = HWY_MAX(4, HWY_MIN(abi::kLookAhead, 3072 / (Width * sizeof(T))));
+
+  RowReplay(const Update* last, const abi::Locks* locks) : last_(last), locks_(locks) {}
+
+  // Each of these returns the update after the run that starts at `first`.
+  TW_INLINE const Update* add_whole_rows(const Update* first) const {
+    constexpr int kRest = Width % kBand;
+    const Update* next = first;
+    for (int column = 0; column < Width - kRest; column += kBand)
+      next = add_band<kBand>(first, column, All<N>());
+    if constexpr (kRest % N != 0) return add_band<kRest>(first, Width - kRest, First<N>{kRest % N});
+    if constexpr (kRest != 0) return add_band<kRest>(first, Width - kRest, All<N>());
+    return next;
+  }
+
+  const Update* add_partial_rows(const Update* first) const {
+    const Update* next = first;
+    int column = first->begin;
+    if constexpr (Width > 4 * N) {
+      for (; column + 4 * N <= first->end; column += 4 * N) next = add_band<4 * N>(first, column, All<N>());
+    }
+    for (; column < first->end; column += N)
+      next = add_band<N>(first, column, tw::first<N>(first->end - column));
+    return next;
+  }
+
+  // `tail` has the active lanes of the band's last vector.
+  template <int Columns, class Tail>
+  TW_INLINE const Update* add_band(const Update* first, int column, Tail tail) const {
+    constexpr int kWhole = (Columns + N - 1) / N - (kSame<Tail, All<N>> ? 0 : 1);
+    Vec<Sum<T>, N> sums[kWhole + 1];
+    const auto for_each_vector = [&](auto body) TW_INLINE_LAMBDA {
+#pragma GCC unroll 8
+      for (int n = 0; n < kWhole; ++n) body(sums[n], column + n * N, All<N>());
+      if constexpr (!kSame<Tail, All<N>>) body(sums[kWhole], column + kWhole * N, tail);
+    };
+
+    for_each_vector([](auto& sum, int, auto) TW_INLINE_LAMBDA { sum = splat<N>(kEmptySum<T>); });
+    const Update* update = first;
+    do {
+      prefetch_band<Columns>(update[kAhead], column, update == first);
+      for_each_vector([&](auto& sum, int at, auto lanes)
+                          TW_INLINE_LAMBDA { sum = sum + cast<Sum<T>>(update->value(at, lanes)); });
+    } while (++update != last_ && update->target == first->target && update->begin == first->begin &&
+             update->end == first->end);
+
+    T* const row = first->target;
+    const auto guard = lock<Columns>(locks_, row + column);
+    for_each_vector([&](auto& sum, int at, auto lanes) TW_INLINE_LAMBDA {
+      store(row + at, cast<T>(cast<Sum<T>>(load(row + at, lanes)) + sum), lanes);
+    });
+    return update;
+  }
+
+  template <int Columns>
+  static TW_INLINE void prefetch_band(const Update& update, int column, bool target_too) {
+    update.template prefetch_sources<Columns>(column);
+    if (target_too) prefetch<Columns, true>(update.target + column);
+  }
+
+  const Update* last_;
+  const abi::Locks* locks_;
+};
+
+}  // namespace tw

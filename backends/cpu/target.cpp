@@ -1,0 +1,56 @@
+#include "backends/cpu/target.hpp"
+
+#include <algorithm>
+
+#include "backends/runtime/system.hpp"
+#include "tilewright/format.hpp"
+
+namespace tilewright::detail::cpu {
+namespace {
+
+std::vector<Target> detect_targets() {
+  std::vector<Target> found;
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  // Without AES and CLMUL, Highway falls back to SSSE3 at every level.
+  const bool sse4 =
+      __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("aes") && __builtin_cpu_supports("pclmul");
+  const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi2");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq");
+  const auto add = [&](const char* name, int bytes, const char* level, const char* highway, bool supported) {
+    found.push_back(
+        {name,
+         bytes,
+         {format("-march=x86-64-{}", level), "-maes", "-mpclmul", format("-DTW_HIGHWAY_TARGET={}", highway)},
+         supported});
+  };
+  add("avx512", 64, "v4", "HWY_AVX3", avx512);
+  add("avx2", 32, "v3", "HWY_AVX2", avx2);
+  add("sse4", 16, "v2", "HWY_SSE4", sse4);
+#endif
+  found.push_back({"baseline", 16, {}, true});
+  return found;
+}
+
+}  // namespace
+
+std::span<const Target> targets() {
+  static const auto* const all = new std::vector<Target>(detect_targets());
+  return *all;
+}
+
+const Target& default_target() {
+  const std::optional<std::string> name = environment("TILEWRIGHT_CPU_TARGET");
+  std::vector<std::string> choices;
+  for (const Target& target : targets()) {
+    if (!target.supported) continue;
+    if (!name || target.name == *name) return target;
+    choices.push_back(target.name);
+  }
+  fail(ErrorKind::Value, "TILEWRIGHT_CPU_TARGET is '{}', but this CPU runs {}", name.value_or(""),
+       join(choices));
+}
+
+}  // namespace tilewright::detail::cpu

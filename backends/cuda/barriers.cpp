@@ -1,0 +1,87 @@
+#include "backends/cuda/barriers.hpp"
+
+#include <algorithm>
+
+namespace tilewright::detail::cuda {
+namespace {
+
+// Reads commute with each other, and so do adds whose results are unused.
+enum class Touch { Read, Add, Write };
+
+// With the buffer's alias class.
+using Touches = std::set<std::pair<int, Touch>>;
+
+bool conflict(const Touches& earlier, const Touches& later) {
+  return std::ranges::any_of(later, [&](const auto& b) {
+    return std::ranges::any_of(earlier, [&](const auto& a) {
+      return a.first == b.first && (a.second != b.second || a.second == Touch::Write);
+    });
+  });
+}
+
+class BarrierFinder {
+ public:
+  BarrierFinder(const nest::Program& program, const Plan& plan) : program_(program), plan_(plan) {}
+
+  // `pending` is what has been touched since the last barrier. Returns the same for the end of the block.
+  Touches visit(nest::Block& block, Touches pending) {
+    for (nest::Statement& statement : block) {
+      if (auto* branch = std::get_if<nest::If>(&statement)) {
+        Touches taken = visit(branch->then, pending);
+        pending = visit(branch->otherwise, pending);
+        pending.merge(taken);
+      } else if (!statement.blocks().empty()) {
+        // A loop may start again, or end, after any of its statements.
+        nest::Block& body = *statement.blocks().front();
+        nest::walk(body, [&](const nest::Statement& inner) { pending.merge(touches_of(inner)); });
+        visit(body, pending);
+      } else {
+        Touches own = touches_of(statement);
+        const auto* signal = std::get_if<nest::Signal>(&statement);
+        if (conflict(pending, own)) barriers.insert(&statement);
+        // A fence brings its own barrier.
+        if (barriers.contains(&statement) || (signal != nullptr && *signal == nest::Signal::Fence))
+          pending.clear();
+        pending.merge(own);
+      }
+    }
+    return pending;
+  }
+
+  std::set<const nest::Statement*> barriers;
+
+ private:
+  Touches touches_of(const nest::Statement& statement) const {
+    Touches touches;
+    const auto note = [&](int64_t number, Touch touch) {
+      const nest::Buffer& buffer = program_.buffers[number];
+      if (buffer.written && !plan_.in_registers(static_cast<int>(number)))
+        touches.emplace(buffer.alias_class, touch);
+    };
+    std::vector<nest::Expr> roots;
+    if (const auto* assign = std::get_if<nest::Assign>(&statement)) roots = {assign->value};
+    if (const auto* nest = std::get_if<nest::Nest>(&statement)) {
+      roots = nest->roots();
+      const bool only_adds = nest->effect == nest::Effect::AtomicAdd && !nest->old_value;
+      if (nest->target) note(nest->target->buffer, only_adds ? Touch::Add : Touch::Write);
+      if (nest->old_value) note(nest->old_value->buffer, Touch::Write);
+    }
+    nest::visit(roots, [&](nest::Expr expr) {
+      if (expr->kind == nest::Kind::Load) note(expr->number, Touch::Read);
+    });
+    return touches;
+  }
+
+  const nest::Program& program_;
+  const Plan& plan_;
+};
+
+}  // namespace
+
+std::set<const nest::Statement*> find_barriers(nest::Program& program, const Plan& plan) {
+  BarrierFinder finder(program, plan);
+  finder.visit(program.body, {});
+  return std::move(finder.barriers);
+}
+
+}  // namespace tilewright::detail::cuda

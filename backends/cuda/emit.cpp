@@ -1,0 +1,331 @@
+#include "backends/cuda/emit.hpp"
+
+#include <algorithm>
+
+#include "backends/codegen/emitter.hpp"
+#include "backends/cuda/barriers.hpp"
+#include "dsl/core/evaluate.hpp"
+#include "dsl/nest/facts.hpp"
+
+namespace tilewright::detail::cuda {
+namespace {
+
+using codegen::Code;
+using codegen::kAxisNames;
+using codegen::type_name;
+using nest::Axes;
+using nest::axis_bit;
+using nest::Effect;
+using nest::Expr;
+
+constexpr Axes kAllAxes = ~Axes{0};
+
+std::string times(const std::string& text, int64_t factor) {
+  return factor == 1 ? text : format("{} * {}", text, factor);
+}
+
+// Within a nest, a value is an array with a dimension for each axis along which it varies and the thread has
+// several registers. Each statement loops over those, so all of a load's accesses are issued before one is
+// used.
+class CudaEmitter final : public codegen::Emitter {
+ public:
+  CudaEmitter(nest::Program& program, const Plan& plan)
+      : Emitter(program), block_(plan), barriers_(find_barriers(program, plan)) {}
+
+  std::string source() {
+    std::vector<std::string> parameters;
+    for (int n = 0; n < std::ssize(program().parameters); ++n)
+      parameters.push_back(codegen::parameter_declaration(program(), n));
+    parameters.emplace_back("const Launch launch");
+    line("#include \"backends/cuda/prelude/prelude.hpp\"\n\nnamespace tw {\n");
+    open("TW_KERNEL({}) void {}(\n    {}) {", block_.threads, codegen::function_name(program()),
+         join(parameters, ",\n    "));
+    line("const uint32_t thread = thread_index();");
+    for (const auto& [number, home] : block_.tiles) declare_tile(number, home);
+    emit(program().body);
+    close("}\n\n}  // namespace tw");
+    return out().text();
+  }
+
+ private:
+  void declare_tile(int number, const TileHome& home) {
+    const std::string_view type = type_name(program().buffers[number].element);
+    const std::string name = codegen::buffer_name(program(), number);
+    if (!home.registers)
+      return line("{0}* const {1} = shared_memory<{0}>({2});", type, name, home.shared_offset);
+    std::string sizes;
+    for (const AxisLayout& axis : *home.registers) sizes += format("[{}]", axis.per_thread());
+    line("{} {}{};", type, name, sizes);
+  }
+
+  void before(const nest::Statement& statement) override {
+    if (barriers_.contains(&statement)) line("barrier();");
+  }
+
+  void emit_fence() override {
+    line("fence();");
+    line("barrier();");
+  }
+
+  void emit_nest(const nest::Nest& nest) override {
+    nest_ = &nest;
+    plan_ = &block_.nests.at(&nest);
+    std::vector<Expr> roots = nest.roots();
+    for (const auto& [load, access] : plan_->loads) {
+      if (access.mask != load->mask()) roots.push_back(access.mask);
+    }
+    count_uses(roots);
+    if (has_duplicates() && !plan_->needs_all_threads)
+      open("if (thread < {}) {", layout().distinct_threads());
+    hoist(nest.roots(), 0);
+
+    switch (nest.effect) {
+      case Effect::Store: emit_store(); break;
+      case Effect::AtomicAdd: emit_atomic_add(); break;
+      case Effect::Reduce: emit_reduce(); break;
+      case Effect::Check: emit_check(); break;
+    }
+    plan_ = nullptr;
+  }
+
+  void emit_store() {
+    enter(kAllAxes);
+    if (plan_->target.width > 1) return emit_wide_write(format("store<{}>", plan_->target.width));
+    const Code value = print_as(nest_->value, nest_->value->type);
+    emit_guarded(kAllAxes, plan_->target.mask, format("{} = {};", place(*nest_->target), value));
+  }
+
+  void emit_atomic_add() {
+    const int width = plan_->target.width;
+    const std::optional<int> run_axis = layout().wish.run_axis;
+    if (run_axis && program().buffers[nest_->target->buffer].merges) return emit_runs(*run_axis);
+    enter(kAllAxes);
+    if (width > 1) return emit_wide_write(format("add<{}>", width));
+    const std::string result = nest_->old_value ? place(*nest_->old_value) + " = " : "";
+    const Code value = print_as(nest_->value, nest_->value->type);
+    emit_guarded(kAllAxes, plan_->target.mask,
+                 format("{}atomic_add({}, {});", result,
+                        address(nest_->target->buffer, nest_->target->offset), value));
+  }
+
+  // A thread has a run for each of its accesses across the run axis.
+  void emit_runs(int run_axis) {
+    const int width = plan_->target.width;
+    const Axes across = ~axis_bit(run_axis);
+    enter(across);
+    line("Run<{}, {}> run{};", type_name(nest_->value->type), width, sizes(across));
+    const size_t around_runs = depth();
+    enter(axis_bit(run_axis));
+    emit_wide_write(format("run{}.add", subscripts(across)));
+    close_to(around_runs);
+    line("{}run{}.flush();", each(across, width), subscripts(across));
+  }
+
+  void emit_wide_write(const std::string& function) {
+    const AccessPlan& access = plan_->target;
+    std::vector<std::string> arguments{address(nest_->target->buffer, nest_->target->offset),
+                                       consecutive(nest_->value, access.width)};
+    if (!access.mask->is_constant(1)) arguments.push_back(spell_mask(access));
+    line("{}{}({});", each(kAllAxes, access.width), function, join(arguments));
+  }
+
+  void emit_reduce() {
+    const DType type = nest_->value->type;
+    const Axes kept = ~nest_->reduced;
+    const Code identity = codegen::literal(type, identity_of(nest_->combine, type));
+    const std::string total = "total" + subscripts(kept);
+    enter(kept);
+    line("{} total{};", type_name(type), sizes(kept));
+    line("{}{} = {};", each(kept), total, identity);
+
+    const size_t around_total = depth();
+    enter(nest_->reduced);
+    const Code combined =
+        codegen::spell(nest_->combine, type, std::array{Code{total}, print_as(nest_->value, type)});
+    emit_guarded(kAllAxes, plan_->target.mask, format("{} = {};", total, combined));
+    close_to(around_total);
+
+    int count = 1;
+    std::string first = "&total";
+    for (const int axis : register_axes(kept)) {
+      count *= layout().axes[axis].registers();
+      first += "[0]";
+    }
+    if (plan_->reduced_thread_bits != 0) {
+      line("reduce_across_threads<{}, {}, {}>({}, shared_memory<{}>({}), {});", count,
+           plan_->reduced_thread_bits, block_.threads, first, type_name(type), block_.exchange_offset,
+           codegen::combiner(nest_->combine, type));
+    }
+    std::vector<Expr> bounds = nest::conjuncts(plan_->in_bounds);
+    std::erase_if(bounds, [&](Expr bound) { return (bound->axes & kept) == 0; });
+    if (!block_.in_registers(nest_->target->buffer)) {
+      open("if (thread < {} && (thread & {}) == 0) {", layout().distinct_threads(),
+           plan_->reduced_thread_bits);
+    }
+    emit_guarded(kept, program().builder.all_of(bounds), format("{} = {};", place(*nest_->target), total));
+  }
+
+  void emit_check() {
+    enter(kAllAxes);
+    std::vector<std::string> arguments{"launch.failure", format("launch.first_check + {}", nest_->check)};
+    for (const Expr shown : nest_->shown) arguments.push_back(print_as(shown, shown->type).text);
+    emit_guarded(kAllAxes, plan_->target.mask, format("report({});", join(arguments)));
+  }
+
+  void emit_guarded(Axes axes, Expr mask, const std::string& statement) {
+    const std::string guard = mask->is_constant(1) ? "" : format("if ({}) ", print(mask));
+    line("{}{}{}", each(axes), guard, statement);
+  }
+
+  // Opens the loops of these axes, and declares their indices.
+  void enter(Axes axes) {
+    for (int axis = 0; axis < std::ssize(layout().axes); ++axis) {
+      const AxisLayout& own = layout().axes[axis];
+      if ((axes & axis_bit(axis)) == 0 || own.extent == 1) continue;
+      if (own.steps > 1) {
+        line(plan_->touches_registers ? "TW_UNROLL" : "TW_NO_UNROLL");
+        open("for (int {0} = 0; {0} < {1}; ++{0}) {", step_name(axis), own.steps);
+      }
+      declare_array(DType::I32, text_of(kAxisNames[axis]), axis_bit(axis), spell_digits(axis));
+    }
+  }
+
+  std::string spell_digits(int axis) const {
+    const AxisLayout& own = layout().axes[axis];
+    const std::string slot = register_name(axis);
+    const int64_t round = own.blocked ? own.vector : int64_t{own.vector} * own.threads;
+    std::string digit = own.thread_stride > 1 ? format("thread / {}", own.thread_stride) : "thread";
+    if (own.threads * own.thread_stride < block_.threads) digit += format(" % {}", own.threads);
+
+    std::vector<std::string> terms;
+    if (own.steps > 1) terms.push_back(times(step_name(axis), round * own.repeats));
+    if (own.repeats > 1)
+      terms.push_back(times(own.vector > 1 ? format("{} / {}", slot, own.vector) : slot, round));
+    if (own.threads > 1) terms.push_back(times(digit, own.blocked ? own.per_thread() : own.vector));
+    if (own.vector > 1) terms.push_back(own.repeats > 1 ? format("{} % {}", slot, own.vector) : slot);
+    return join(terms, " + ");
+  }
+
+  Code spell_load(Expr load) override {
+    const auto buffer = static_cast<int>(load->number);
+    if (block_.in_registers(buffer)) {
+      // Its mask is only ever one that keeps a read within the tile.
+      const Code value{place({buffer, load->offset()})};
+      if (plan_ != nullptr) bind(load, value);
+      return value;
+    }
+    if (plan_ == nullptr) return spell_element_load(load, load->mask());
+    const AccessPlan& access = plan_->loads.at(load);
+    if (access.width == 1) return spell_element_load(load, access.mask);
+
+    std::vector<std::string> arguments{address(buffer, load->offset())};
+    if (!access.mask->is_constant(1)) arguments.push_back(spell_mask(access));
+    if (!load->other()->is_constant(0)) arguments.push_back(print_as(load->other(), load->type).text);
+    const std::string name = fresh_name("loaded");
+    const Code value{name + subscripts(load->axes)};
+    line("{} {}{};", type_name(load->type), name, sizes(load->axes));
+    line("{}load<{}>(&{}, {});", each(load->axes, access.width), access.width, value, join(arguments));
+    bind(load, value);
+    return value;
+  }
+
+  std::string spell_mask(const AccessPlan& access) {
+    return access.mask_for_each ? consecutive(access.mask, access.width) : print(access.mask).text;
+  }
+
+  // A pointer to `width` values along the main axis.
+  std::string consecutive(Expr expr, int width) {
+    const Axes axes = expr->axes | (width > 1 ? axis_bit(*layout().wish.main_axis) : 0);
+    return "&" + declare_array(expr->type, fresh_name(expr->type == DType::Bool ? "active" : "result"), axes,
+                               print_as(expr, expr->type).text)
+                     .text;
+  }
+
+  std::string place(const nest::Place& place) {
+    if (!block_.in_registers(place.buffer)) return element(place.buffer, place.offset);
+    std::string text = codegen::buffer_name(program(), place.buffer);
+    for (const std::vector<int> axes = *tile_axes(*program().buffers[place.buffer].tile, place.offset);
+         const int axis : axes) {
+      const AxisLayout& own = layout().axes[axis];
+      std::vector<std::string> terms;
+      if (own.steps > 1) terms.push_back(times(step_name(axis), own.registers()));
+      if (own.registers() > 1) terms.push_back(register_name(axis));
+      text += format("[{}]", terms.empty() ? "0" : join(terms, " + "));
+    }
+    return text;
+  }
+
+  Code declare(Expr expr, const std::string& name, const Code& code) override {
+    return declare_array(nest::held_type(expr), name, expr->axes, code.text);
+  }
+
+  Code declare_array(DType type, const std::string& name, Axes axes, const std::string& value) {
+    if (register_axes(axes).empty()) {
+      line("const {} {} = {};", type_name(type), name, value);
+    } else {
+      line("{} {}{};", type_name(type), name, sizes(axes));
+      line("{}{}{} = {};", each(axes), name, subscripts(axes), value);
+    }
+    return {name + subscripts(axes)};
+  }
+
+  Code spell_index(Expr index) override { return {kAxisNames[index->number] + subscripts(index->axes)}; }
+  Code spell_program_id(int axis) override { return {format("program_id(launch, {})", axis)}; }
+  Code spell_num_programs(int axis) override { return {format("launch.grid[{}]", axis)}; }
+
+  // Those of `axes` that are dimensions of an array. The main axis is last, so that a wide access is
+  // contiguous.
+  std::vector<int> register_axes(Axes axes) const {
+    std::vector<int> found;
+    for (int axis = 0; plan_ != nullptr && axis < std::ssize(layout().axes); ++axis) {
+      if ((axes & axis_bit(axis)) != 0 && layout().axes[axis].registers() > 1) found.push_back(axis);
+    }
+    std::ranges::stable_partition(found, [&](int axis) { return axis != layout().wish.main_axis; });
+    return found;
+  }
+
+  std::string sizes(Axes axes) const {
+    std::string text;
+    for (const int axis : register_axes(axes)) text += format("[{}]", layout().axes[axis].registers());
+    return text;
+  }
+
+  std::string subscripts(Axes axes) const {
+    std::string text;
+    for (const int axis : register_axes(axes)) text += format("[{}]", register_name(axis));
+    return text;
+  }
+
+  // The loops over registers, with `width` of them at a time along the main axis.
+  std::string each(Axes axes, int width = 1) const {
+    std::string text;
+    for (const int axis : register_axes(axes)) {
+      const bool strides = width > 1 && axis == layout().wish.main_axis;
+      text += format(strides ? "TW_EACH_BY({}, {}, {}) " : "TW_EACH({}, {}) ", register_name(axis),
+                     layout().axes[axis].registers(), width);
+    }
+    return text;
+  }
+
+  static std::string register_name(int axis) { return format("r{}", kAxisNames[axis]); }
+  static std::string step_name(int axis) { return format("step_{}", kAxisNames[axis]); }
+  const Layout& layout() const { return plan_->layout; }
+  bool has_duplicates() const { return layout().distinct_threads() < block_.threads; }
+
+  const Plan& block_;
+  std::set<const nest::Statement*> barriers_;
+  const nest::Nest* nest_ = nullptr;
+  const NestPlan* plan_ = nullptr;
+};
+
+}  // namespace
+
+Source generate(const Specialization& kernel, int64_t shared_limit) {
+  nest::Program program = compile_to_nests(kernel.function, kernel.facts);
+  const Plan plan = make_plan(program, 32 * kernel.options.warps);
+  nest::expect_tiles_fit(program, plan.shared_bytes, shared_limit, "shared memory");
+  return {CudaEmitter(program, plan).source(), codegen::function_name(program), plan.threads,
+          static_cast<int>(plan.shared_bytes)};
+}
+
+}  // namespace tilewright::detail::cuda

@@ -1,0 +1,80 @@
+#include "backends/cuda/layout.hpp"
+
+#include <algorithm>
+
+namespace tilewright::detail::cuda {
+namespace {
+
+// A thread issues this many accesses for a load before it uses one, which hides their latency.
+constexpr int kAccessesInFlight = 8;
+// Fewer threads along the main axis would split memory sectors.
+constexpr int kLeastMainThreads = 8;
+
+int64_t power_of_two_at_least(int64_t value) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value)));
+}
+
+// The main axis, the others from the innermost out, and the run axis last.
+std::vector<int> thread_order(int rank, const LayoutWish& wish) {
+  std::vector<int> order;
+  if (wish.main_axis) order.push_back(*wish.main_axis);
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    if (axis != wish.main_axis && axis != wish.run_axis) order.push_back(axis);
+  }
+  if (wish.run_axis && wish.run_axis != wish.main_axis) order.push_back(*wish.run_axis);
+  return order;
+}
+
+void spread_threads(Layout& layout, const std::vector<int>& order, int64_t elements, int threads) {
+  int used = 1;
+  for (const int axis : order) {
+    AxisLayout& own = layout.axes[axis];
+    const int64_t vectors = cdiv(own.extent, own.vector);
+    elements /= own.extent;
+    own.threads = static_cast<int>(std::min<int64_t>(threads / used, power_of_two_at_least(vectors)));
+    // Where over a quarter would be padding, other axes make better use of half of the threads.
+    const auto is_wasteful = [&] { return 3 * cdiv(vectors, own.threads) * own.threads > 4 * vectors; };
+    while (own.threads > kLeastMainThreads && is_wasteful() && elements * used * (own.threads / 2) >= threads)
+      own.threads /= 2;
+    own.thread_stride = own.threads > 1 ? used : 1;
+    used *= own.threads;
+  }
+}
+
+}  // namespace
+
+int Layout::distinct_threads() const {
+  int count = 1;
+  for (const AxisLayout& axis : axes) count *= axis.threads;
+  return count;
+}
+
+Layout choose_layout(const Shape& extents, const LayoutWish& wish, int threads) {
+  Layout layout{{}, wish};
+  for (const int64_t extent : extents) layout.axes.push_back({extent});
+  if (wish.main_axis) {
+    // Busy threads come before wide accesses.
+    const int64_t share = power_of_two_at_least(cdiv(extents.product(), threads));
+    const int64_t widest = std::min(share, power_of_two_at_least(extents[*wish.main_axis]));
+    layout.axes[*wish.main_axis].vector = static_cast<int>(std::min<int64_t>(wish.vector, widest));
+  }
+  std::vector<int> order = thread_order(extents.size(), wish);
+  spread_threads(layout, order, extents.product(), threads);
+
+  // What is left of each axis goes to registers while they last, and then to a loop.
+  if (wish.run_axis) std::rotate(order.begin(), std::ranges::find(order, *wish.run_axis), order.end());
+  int budget = kAccessesInFlight;
+  for (const int axis : order) {
+    AxisLayout& own = layout.axes[axis];
+    own.blocked = axis == wish.run_axis;
+    if (own.blocked) own.vector = 1;
+    const int64_t left = cdiv(own.extent, own.vector * own.threads);
+    own.steps = cdiv(left, budget);
+    const auto registers = static_cast<int>(cdiv(left, own.steps));
+    (own.blocked ? own.vector : own.repeats) = registers;
+    budget /= registers;
+  }
+  return layout;
+}
+
+}  // namespace tilewright::detail::cuda

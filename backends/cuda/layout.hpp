@@ -1,0 +1,49 @@
+// How a nest's positions are spread over a block's threads, registers and loops.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "dsl/nest/program.hpp"
+
+namespace tilewright::detail::cuda {
+
+// An axis is padded, and its index split into four digits. From the least significant:
+//   cyclic:  vector, thread, repeat, step
+//   blocked: vector, step, thread; so a thread has consecutive indices, and there are no repeats
+// `vector` and `repeats` count registers, and `steps` turns of a loop. Only `threads` need be a power of two.
+struct AxisLayout {
+  int64_t extent = 1;
+  int vector = 1;
+  int threads = 1;
+  int repeats = 1;
+  int64_t steps = 1;
+  bool blocked = false;
+  int thread_stride = 1;  // the thread digit is thread_index / thread_stride % threads
+
+  int registers() const { return vector * repeats; }
+  int64_t per_thread() const { return registers() * steps; }
+  int64_t padded() const { return per_thread() * threads; }
+  int thread_bits() const { return (threads - 1) * thread_stride; }
+
+  friend bool operator==(const AxisLayout&, const AxisLayout&) = default;
+};
+
+// What a nest's accesses would like.
+struct LayoutWish {
+  std::optional<int> main_axis = {};  // neighbouring threads take neighbouring indices along it
+  int vector = 1;                     // the widest access along it
+  std::optional<int> run_axis = {};   // along which equal targets of an atomic are merged
+};
+
+struct Layout {
+  std::vector<AxisLayout> axes;
+  LayoutWish wish;
+
+  // Threads from here on hold duplicates.
+  int distinct_threads() const;
+};
+
+Layout choose_layout(const Shape& extents, const LayoutWish& wish, int threads);
+
+}  // namespace tilewright::detail::cuda

@@ -1,0 +1,125 @@
+#include "backends/cuda/nvrtc.hpp"
+
+#include <algorithm>
+#include <memory>
+
+#include "backends/cuda/shared_library.hpp"
+#include "backends/runtime/cache.hpp"
+#include "backends/runtime/embedded.hpp"
+#include "backends/runtime/system.hpp"
+
+namespace tilewright::detail::cuda {
+namespace {
+
+using Program = void*;
+
+std::vector<std::string> library_names() {
+  if (const std::optional<std::string> chosen = environment("TILEWRIGHT_NVRTC")) return {*chosen};
+  std::vector<std::string> names;
+  for (const std::string& folder :
+       {std::string(), environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/"}) {
+    for (const char* file : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"})
+      names.push_back(folder + file);
+  }
+  return names;
+}
+
+struct Nvrtc {
+  using SizeOf = int (*)(Program, size_t*);
+  using CopyOf = int (*)(Program, char*);
+
+  SharedLibrary library{
+      library_names(),
+      "GPU kernels need NVRTC: install the CUDA Toolkit, or set TILEWRIGHT_NVRTC to libnvrtc.so"};
+
+  int (*version)(int*, int*) = library["nvrtcVersion"];
+  int (*architecture_count)(int*) = library["nvrtcGetNumSupportedArchs"];
+  int (*architectures)(int*) = library["nvrtcGetSupportedArchs"];
+  const char* (*error_string)(int) = library["nvrtcGetErrorString"];
+  int (*create)(Program*, const char*, const char*, int, const char* const*,
+                const char* const*) = library["nvrtcCreateProgram"];
+  int (*destroy)(Program*) = library["nvrtcDestroyProgram"];
+  int (*compile)(Program, int, const char* const*) = library["nvrtcCompileProgram"];
+  SizeOf log_size = library["nvrtcGetProgramLogSize"];
+  CopyOf log = library["nvrtcGetProgramLog"];
+  SizeOf cubin_size = library["nvrtcGetCUBINSize"];
+  CopyOf cubin = library["nvrtcGetCUBIN"];
+  SizeOf ptx_size = library["nvrtcGetPTXSize"];
+  CopyOf ptx = library["nvrtcGetPTX"];
+
+  static void check(int status) {
+    if (status != 0) fail(ErrorKind::System, "NVRTC failed with error {}", status);
+  }
+
+  static std::string fetch(Program program, SizeOf size_of, CopyOf copy_of) {
+    size_t size = 0;
+    check(size_of(program, &size));
+    std::string content(size, '\0');
+    check(copy_of(program, content.data()));
+    return content;
+  }
+};
+
+const Nvrtc& nvrtc() {
+  static const Nvrtc instance;
+  return instance;
+}
+
+// The newest that NVRTC knows and that the GPU can run.
+int closest_architecture(int architecture) {
+  int count = 0;
+  Nvrtc::check(nvrtc().architecture_count(&count));
+  std::vector<int> known(count);
+  Nvrtc::check(nvrtc().architectures(known.data()));
+  std::erase_if(known, [&](int other) { return other > architecture; });
+  if (known.empty()) fail(ErrorKind::System, "this NVRTC cannot compile for sm_{}", architecture);
+  return std::ranges::max(known);
+}
+
+std::string run_nvrtc(std::string_view name, const std::string& source,
+                      const std::vector<std::string>& options, bool as_cubin) {
+  std::vector<const char*> header_names;
+  std::vector<const char*> headers;
+  for (const auto [file, content] : embedded_files()) {
+    if (!std::string_view(file).starts_with("backends/")) continue;
+    header_names.push_back(file);
+    headers.push_back(content.data());
+  }
+  std::vector<const char*> arguments(options.size());
+  std::ranges::transform(options, arguments.begin(), &std::string::c_str);
+
+  const Nvrtc& api = nvrtc();
+  Program program = nullptr;
+  Nvrtc::check(api.create(&program, source.c_str(), "kernel.cu", static_cast<int>(headers.size()),
+                          headers.data(), header_names.data()));
+  const std::unique_ptr<Program, int (*)(Program*)> owner(&program, api.destroy);
+  if (const int status = api.compile(program, static_cast<int>(arguments.size()), arguments.data());
+      status != 0) {
+    fail(ErrorKind::System, "kernel {}: {}:\n{}", name, api.error_string(status),
+         Nvrtc::fetch(program, api.log_size, api.log).substr(0, 4000));
+  }
+  return as_cubin ? Nvrtc::fetch(program, api.cubin_size, api.cubin)
+                  : Nvrtc::fetch(program, api.ptx_size, api.ptx);
+}
+
+}  // namespace
+
+void require_nvrtc() { nvrtc(); }
+
+std::string compile(std::string_view name, const std::string& source, int architecture) {
+  int major = 0;
+  int minor = 0;
+  Nvrtc::check(nvrtc().version(&major, &minor));
+  const int closest = closest_architecture(architecture);
+  const bool as_cubin = closest == architecture;
+  std::vector<std::string> options{"--std=c++17", "--device-as-default-execution-space",
+                                   format("--gpu-architecture={}_{}", as_cubin ? "sm" : "compute", closest)};
+  // NVRTC would otherwise raise the whole process's stack limit.
+  if (std::pair(major, minor) >= std::pair(12, 4)) options.emplace_back("--modify-stack-limit=false");
+
+  const std::string key =
+      format("NVRTC {}.{} {}\n{}\n{}", major, minor, join(options, " "), embedded_digest(), source);
+  return find_or_compile(name, key, [&] { return run_nvrtc(name, source, options, as_cubin); }).code;
+}
+
+}  // namespace tilewright::detail::cuda

@@ -1,0 +1,207 @@
+#include "backends/cuda/plan.hpp"
+
+#include <algorithm>
+
+#include "dsl/nest/access.hpp"
+#include "dsl/passes/alignment_groups.hpp"
+
+namespace tilewright::detail::cuda {
+namespace {
+
+using nest::Effect;
+using nest::Expr;
+using nest::Nest;
+using nest::Place;
+
+// Beyond this a tile would spill from a thread's registers, and its loops be too long to unroll.
+constexpr int64_t kMaxRegistersForATile = 256;
+
+std::vector<Place> places_of(const Nest& nest) {
+  std::vector<Place> places;
+  if (nest.target) places.push_back(*nest.target);
+  if (nest.old_value) places.push_back(*nest.old_value);
+  for (const Expr load : nest.loads()) places.push_back({static_cast<int>(load->number), load->offset()});
+  return places;
+}
+
+class Planner {
+ public:
+  Planner(nest::Program& program, int threads) : program_(program), b_(program.builder), plan_{threads} {
+    nest::for_each_nest(program.body, [&](const Nest& nest) { nests_.push_back(&nest); });
+    choose_layouts();
+    place_tiles();
+    for (const Nest* nest : nests_) plan_accesses(*nest, plan_.nests.at(nest));
+  }
+
+  Plan take() { return std::move(plan_); }
+
+ private:
+  bool is_tile(const Place& place) const { return program_.buffers[place.buffer].tile.has_value(); }
+
+  // The most elements that one aligned instruction can access along `axis`.
+  int widest_access(const Place& place, int axis) {
+    const nest::Buffer& buffer = program_.buffers[place.buffer];
+    const Expr origin = nest::contiguous_origin(b_, place.offset, axis);
+    if (origin == nullptr) return 1;
+    return static_cast<int>(std::min<int64_t>(
+        origin->divisor, std::min(buffer.alignment, kMaxAccessBytes) / size_of(buffer.element)));
+  }
+
+  // An axis along which the target may repeat: it is loaded or divided, or does not change at all.
+  std::optional<int> find_run_axis(const Nest& nest) const {
+    if (nest.effect != Effect::AtomicAdd || !program_.buffers[nest.target->buffer].merges)
+      return std::nullopt;
+    nest::Axes stepping = 0;
+    for (const auto [atom, coefficient] : nest::Linear::of(nest.target->offset).terms) {
+      if (atom->kind == nest::Kind::Index || (atom->is(Op::Mul) && !atom->reads_memory))
+        stepping |= atom->axes;
+    }
+    for (int axis = nest.extents.size() - 1; axis >= 0; --axis) {
+      if (nest.extents[axis] > 1 && (stepping & nest::axis_bit(axis)) == 0) return axis;
+    }
+    return std::nullopt;
+  }
+
+  LayoutWish wish_of(const Nest& nest) {
+    LayoutWish wish{nest::main_axis(b_, nest), 1, find_run_axis(nest)};
+    if (!wish.main_axis) return wish;
+    for (const Place& place : places_of(nest)) {
+      if (!is_tile(place)) wish.vector = std::max(wish.vector, widest_access(place, *wish.main_axis));
+    }
+    // Narrow atomics that a wider layout sets apart would each cost a transaction.
+    if (nest.effect == Effect::AtomicAdd) wish.vector = widest_access(*nest.target, *wish.main_axis);
+    return wish;
+  }
+
+  // Nests of one shape that touch tiles share a layout, so that the tiles can stay in registers.
+  void choose_layouts() {
+    const auto touches_tiles = [&](const Nest* nest) {
+      return std::ranges::any_of(places_of(*nest), [&](const Place& place) { return is_tile(place); });
+    };
+    const auto shape_of = [](const Nest* nest) {
+      return std::vector(nest->extents.begin(), nest->extents.end());
+    };
+    std::map<std::vector<int64_t>, LayoutWish> shared;
+    for (const Nest* nest : nests_) {
+      if (!touches_tiles(nest)) continue;
+      const LayoutWish own = wish_of(*nest);
+      LayoutWish& common = shared.try_emplace(shape_of(nest), own).first->second;
+      if (own.vector > common.vector) common = {own.main_axis, own.vector, common.run_axis};
+      if (own.run_axis) common.run_axis = own.run_axis;
+    }
+    for (const Nest* nest : nests_) {
+      const LayoutWish wish = touches_tiles(nest) ? shared.at(shape_of(nest)) : wish_of(*nest);
+      plan_.nests.emplace(nest,
+                          NestPlan{choose_layout(nest->extents, wish, plan_.threads), b_.boolean(true)});
+    }
+  }
+
+  // The layout that `nest` gives the tile at `place`, if that could be kept in registers.
+  std::optional<std::vector<AxisLayout>> layout_seen(const Nest& nest, const Place& place) const {
+    const Layout& layout = plan_.nests.at(&nest).layout;
+    const auto axes = tile_axes(*program_.buffers[place.buffer].tile, place.offset);
+    // Only one of the threads that hold an element makes its atomic update, and so learns the old value.
+    const bool misses_duplicates =
+        nest.old_value && nest.old_value->buffer == place.buffer && layout.distinct_threads() < plan_.threads;
+    if (!axes || misses_duplicates) return std::nullopt;
+    std::vector<AxisLayout> seen;
+    int64_t registers = 1;
+    for (const int axis : *axes) registers *= seen.emplace_back(layout.axes[axis]).per_thread();
+    return registers <= kMaxRegistersForATile ? std::optional(seen) : std::nullopt;
+  }
+
+  void place_tiles() {
+    for (const Nest* nest : nests_) {
+      for (const Place& place : places_of(*nest)) {
+        if (!is_tile(place)) continue;
+        const auto seen = layout_seen(*nest, place);
+        TileHome& home = plan_.tiles.try_emplace(place.buffer, TileHome{seen}).first->second;
+        if (home.registers != seen) home.registers.reset();
+      }
+    }
+    for (auto& [number, home] : plan_.tiles) {
+      if (home.registers) continue;
+      const nest::Buffer& tile = program_.buffers[number];
+      home.shared_offset = plan_.shared_bytes;
+      plan_.shared_bytes +=
+          cdiv(tile.tile->product() * size_of(tile.element), kMaxAccessBytes) * kMaxAccessBytes;
+    }
+    plan_.exchange_offset = plan_.shared_bytes;
+  }
+
+  void plan_accesses(const Nest& nest, NestPlan& plan) {
+    int64_t totals = 1;
+    for (int axis = 0; axis < nest.extents.size(); ++axis) {
+      const AxisLayout& own = plan.layout.axes[axis];
+      // An index of the padded extent, or the comparison would fold to true.
+      plan.in_bounds = b_.map(Op::And, plan.in_bounds,
+                              b_.map(Op::Lt, b_.index(axis, own.padded()), b_.integer(own.extent)));
+      const bool is_reduced = (nest.reduced & nest::axis_bit(axis)) != 0;
+      plan.reduced_thread_bits |= is_reduced ? own.thread_bits() : 0;
+      totals *= is_reduced ? 1 : own.registers();
+    }
+    if (plan.reduced_thread_bits >= 32) {
+      const int64_t exchange_bytes = totals * plan_.threads * size_of(nest.value->type);
+      plan_.shared_bytes = std::max(plan_.shared_bytes, plan_.exchange_offset + exchange_bytes);
+    }
+
+    plan.touches_registers = std::ranges::any_of(
+        places_of(nest), [&](const Place& place) { return plan_.in_registers(place.buffer); });
+    plan.needs_all_threads =
+        nest.effect == Effect::Reduce || (nest.target && plan_.in_registers(nest.target->buffer));
+    for (const Expr load : nest.loads()) {
+      const Place place{static_cast<int>(load->number), load->offset()};
+      if (plan_.in_registers(place.buffer)) continue;
+      const std::optional<int> axis = plan.layout.wish.main_axis;
+      plan.loads[load] =
+          plan_access(plan, place, load->mask(), load->axes, axis && !load->other()->varies_along(*axis));
+    }
+    const bool may_be_wide = nest.target && nest.effect != Effect::Reduce && !nest.old_value &&
+                             !plan_.in_registers(nest.target->buffer);
+    plan.target = plan_access(plan, nest.target.value_or(Place{}), nest.mask, ~nest::Axes{0}, may_be_wide);
+  }
+
+  AccessPlan plan_access(const NestPlan& plan, const Place& place, Expr mask, nest::Axes axes,
+                         bool may_be_wide) {
+    AccessPlan access{1, mask};
+    for (const Expr bound : nest::conjuncts(plan.in_bounds)) {
+      if ((bound->axes & axes) != 0) access.mask = b_.map(Op::And, access.mask, bound);
+    }
+    const std::optional<int> axis = plan.layout.wish.main_axis;
+    if (!axis || !may_be_wide || plan.layout.axes[*axis].blocked) return access;
+    access.width = std::min(plan.layout.axes[*axis].vector, widest_access(place, *axis));
+    access.mask_for_each =
+        access.width > 1 && std::ranges::any_of(nest::conjuncts(access.mask), [&](Expr conjunct) {
+          if (!conjunct->varies_along(*axis)) return false;
+          const std::optional<nest::Bound> bound = nest::as_bound(b_, conjunct, *axis);
+          return !bound || std::min(bound->origin->divisor, bound->limit->divisor) < access.width;
+        });
+    return access;
+  }
+
+  nest::Program& program_;
+  nest::Builder& b_;
+  Plan plan_;
+  std::vector<const Nest*> nests_;
+};
+
+}  // namespace
+
+Plan make_plan(nest::Program& program, int threads) { return Planner(program, threads).take(); }
+
+std::optional<std::vector<int>> tile_axes(const Shape& tile, Expr offset) {
+  const nest::Linear form = nest::Linear::of(offset);
+  const Shape strides = row_major_strides(tile);
+  std::vector<int> axes;
+  for (int axis = 0; axis < tile.size(); ++axis) {
+    if (tile[axis] == 1) continue;
+    const auto term = std::ranges::find(form.terms, strides[axis], &nest::Linear::Term::coefficient);
+    if (term == form.terms.end() || term->atom->kind != nest::Kind::Index ||
+        term->atom->range.high != tile[axis] - 1)
+      return std::nullopt;
+    axes.push_back(static_cast<int>(term->atom->number));
+  }
+  return axes.size() == form.terms.size() && form.constant == 0 ? std::optional(axes) : std::nullopt;
+}
+
+}  // namespace tilewright::detail::cuda

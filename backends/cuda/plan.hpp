@@ -1,0 +1,52 @@
+// How a program runs on a block of threads: the layout of each nest, the width of each access, and whether
+// each tile lives in registers or in shared memory.
+#pragma once
+
+#include <map>
+
+#include "backends/cuda/layout.hpp"
+
+namespace tilewright::detail::cuda {
+
+// `width` consecutive elements along the main axis, as one instruction.
+struct AccessPlan {
+  int width = 1;
+  nest::Expr mask = nullptr;   // with the layout's padding masked off too
+  bool mask_for_each = false;  // whether the mask may differ within the access
+};
+
+struct NestPlan {
+  Layout layout;
+  nest::Expr in_bounds;                         // false in padding
+  std::map<nest::Expr, AccessPlan> loads = {};  // but those from registers
+  AccessPlan target = {};
+  bool touches_registers = false;  // so its loops must unroll
+  // Whether threads that hold duplicates take part: they must where they keep results.
+  bool needs_all_threads = false;
+  int reduced_thread_bits = 0;
+};
+
+// A tile stays in registers if every nest gives each element to the same threads. Otherwise it is in shared
+// memory, which is how any layout is converted into any other.
+struct TileHome {
+  std::optional<std::vector<AxisLayout>> registers = {};  // for each axis whose extent is not 1
+  int64_t shared_offset = 0;
+};
+
+struct Plan {
+  int threads;
+  std::map<const nest::Nest*, NestPlan> nests = {};
+  std::map<int, TileHome> tiles = {};  // by buffer
+  int64_t exchange_offset = 0;         // in shared memory, for reductions across warps
+  int64_t shared_bytes = 0;
+
+  bool in_registers(int buffer) const { return tiles.contains(buffer) && tiles.at(buffer).registers; }
+};
+
+// The plan points at the program's nests.
+Plan make_plan(nest::Program& program, int threads);
+
+// The nest's axes that index the tile's, if `offset` is nothing but whole axes of the nest.
+std::optional<std::vector<int>> tile_axes(const Shape& tile, nest::Expr offset);
+
+}  // namespace tilewright::detail::cuda

@@ -1,0 +1,163 @@
+// Everything in generated CUDA code that only a GPU can do, as named functions. The tests have a host version
+// of this file, under which the same generated source runs without a GPU. No toolkit header is needed.
+#pragma once
+
+#define TW_INLINE __device__ __forceinline__
+#define TW_COLD __device__ __noinline__
+#define TW_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads)
+#define TW_UNROLL _Pragma("unroll")
+#define TW_NO_UNROLL _Pragma("unroll 1")
+
+using int8_t = signed char;
+using int16_t = short;
+using int32_t = int;
+using int64_t = long;
+using uint8_t = unsigned char;
+using uint16_t = unsigned short;
+using uint32_t = unsigned;
+using uint64_t = unsigned long;
+
+namespace tw {
+
+enum class f16 : uint16_t {};
+enum class bf16 : uint16_t {};
+
+TW_INLINE int thread_index() { return threadIdx.x; }
+TW_INLINE int block_index(int axis) { return axis == 0 ? blockIdx.x : axis == 1 ? blockIdx.y : blockIdx.z; }
+TW_INLINE void barrier() { __syncthreads(); }
+TW_INLINE void fence() { __threadfence(); }
+TW_INLINE void fence_for_host() { __threadfence_system(); }
+
+template <class T>
+TW_INLINE T* shared_memory(int offset) {
+  extern __shared__ __align__(16) char shared_bytes[];
+  return reinterpret_cast<T*>(shared_bytes + offset);
+}
+
+// The value of the lane whose number differs from this one's in `bits`.
+template <class T>
+TW_INLINE T shuffle_xor(T value, int bits) {
+  return __shfl_xor_sync(0xffffffff, value, bits);
+}
+
+template <class To, class From>
+TW_INLINE To from_bits(From bits) {
+  To value;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+TW_INLINE float to_float(bf16 x) { return from_bits<float>(uint32_t(x) << 16); }
+
+TW_INLINE float to_float(f16 x) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(uint16_t(x)));
+  return value;
+}
+
+TW_INLINE f16 to_f16(float x) {
+  uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return f16(bits);
+}
+
+TW_INLINE bf16 to_bf16(float x) {
+  uint16_t bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bf16(bits);
+}
+
+TW_INLINE float float_remainder(float a, float b) { return fmodf(a, b); }
+TW_INLINE double float_remainder(double a, double b) { return fmod(a, b); }
+
+// One access of N elements, at an address aligned to all of them.
+template <class T, int N>
+struct alignas(N * sizeof(T)) Packet {
+  T elements[N];
+};
+
+template <int N, class T>
+TW_INLINE Packet<T, N> load_packet(const T* address) {
+  return *reinterpret_cast<const Packet<T, N>*>(address);
+}
+
+template <int N, class T>
+TW_INLINE void store_packet(T* address, Packet<T, N> packet) {
+  *reinterpret_cast<Packet<T, N>*>(address) = packet;
+}
+
+// Relaxed atomics. Each returns the old value; where that is unused, the assembler makes it a `red`.
+TW_INLINE uint16_t compare_and_swap(uint16_t* address, uint16_t expected, uint16_t desired) {
+  uint16_t old;
+  asm volatile("atom.cas.b16 %0, [%1], %2, %3;"
+               : "=h"(old)
+               : "l"(address), "h"(expected), "h"(desired)
+               : "memory");
+  return old;
+}
+
+TW_INLINE uint32_t compare_and_swap(uint32_t* address, uint32_t expected, uint32_t desired) {
+  return atomicCAS(address, expected, desired);
+}
+
+TW_INLINE float atomic_add(float* address, float value) { return atomicAdd(address, value); }
+TW_INLINE double atomic_add(double* address, double value) { return atomicAdd(address, value); }
+TW_INLINE int32_t atomic_add(int32_t* address, int32_t value) { return atomicAdd(address, value); }
+TW_INLINE uint32_t atomic_add(uint32_t* address, uint32_t value) { return atomicAdd(address, value); }
+
+TW_INLINE uint64_t atomic_add(uint64_t* address, uint64_t value) {
+  return atomicAdd(reinterpret_cast<unsigned long long*>(address), static_cast<unsigned long long>(value));
+}
+
+TW_INLINE int64_t atomic_add(int64_t* address, int64_t value) {
+  return atomic_add(reinterpret_cast<uint64_t*>(address), uint64_t(value));
+}
+
+TW_INLINE f16 atomic_add(f16* address, f16 value) {
+  uint16_t old;
+  asm volatile("atom.add.noftz.f16 %0, [%1], %2;" : "=h"(old) : "l"(address), "h"(uint16_t(value)));
+  return f16(old);
+}
+
+#if __CUDA_ARCH__ >= 900
+
+TW_INLINE bf16 atomic_add(bf16* address, bf16 value) {
+  uint16_t old;
+  asm volatile("atom.add.noftz.bf16 %0, [%1], %2;" : "=h"(old) : "l"(address), "h"(uint16_t(value)));
+  return bf16(old);
+}
+
+TW_INLINE void add_packet(float* address, Packet<float, 2> p) {
+  asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(__cvta_generic_to_global(address)),
+               "f"(p.elements[0]), "f"(p.elements[1]));
+}
+
+TW_INLINE void add_packet(float* address, Packet<float, 4> p) {
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(address)),
+               "f"(p.elements[0]), "f"(p.elements[1]), "f"(p.elements[2]), "f"(p.elements[3]));
+}
+
+#define TW_ADD_HALF_PACKETS(T)                                                                               \
+  TW_INLINE void add_packet(T* address, Packet<T, 2> p) {                                                    \
+    asm volatile("red.global.add.noftz." #T "x2 [%0], %1;" ::"l"(__cvta_generic_to_global(address)),         \
+                 "r"(from_bits<uint32_t>(p)));                                                               \
+  }                                                                                                          \
+  TW_INLINE void add_packet(T* address, Packet<T, 4> p) {                                                    \
+    const auto pairs = from_bits<Packet<uint32_t, 2>>(p);                                                    \
+    asm volatile("red.global.add.noftz.v2." #T                                                               \
+                 "x2 [%0], {%1, %2};" ::"l"(__cvta_generic_to_global(address)),                              \
+                 "r"(pairs.elements[0]), "r"(pairs.elements[1]));                                            \
+  }                                                                                                          \
+  TW_INLINE void add_packet(T* address, Packet<T, 8> p) {                                                    \
+    const auto pairs = from_bits<Packet<uint32_t, 4>>(p);                                                    \
+    asm volatile(                                                                                            \
+        "red.global.add.noftz.v4." #T "x2 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(address)), \
+        "r"(pairs.elements[0]), "r"(pairs.elements[1]), "r"(pairs.elements[2]), "r"(pairs.elements[3]));     \
+  }
+TW_ADD_HALF_PACKETS(f16)
+TW_ADD_HALF_PACKETS(bf16)
+#undef TW_ADD_HALF_PACKETS
+
+#endif
+
+}  // namespace tw

@@ -1,0 +1,92 @@
+// A kernel, and how to launch it.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "tilewright/lang/signature.hpp"
+#include "tilewright/tensor.hpp"
+
+namespace tilewright {
+
+// How many programs run along each axis, from 0 to 2^31 - 1.
+struct Grid {
+  template <std::integral X, std::integral Y = int, std::integral Z = int>
+  Grid(X size_x, Y size_y = 1, Z size_z = 1)
+      : x(static_cast<int64_t>(size_x)), y(static_cast<int64_t>(size_y)), z(static_cast<int64_t>(size_z)) {}
+
+  int64_t x;
+  int64_t y;
+  int64_t z;
+};
+
+struct LaunchOptions {
+  int warps = 4;  // that share a program on a GPU: 1, 2, 4, 8, 16 or 32
+};
+
+namespace detail {
+
+class KernelState;
+
+// A tensor, or else a number.
+struct Argument {
+  const Tensor* tensor = nullptr;
+  DType type = DType::Bool;
+  Word word = 0;
+};
+
+template <class T>
+Argument to_argument(const T& value) {
+  if constexpr (std::same_as<T, Tensor>) {
+    return {&value, value.dtype()};
+  } else if constexpr (Element<Underlying<T>>) {
+    return {nullptr, dtype_of<Underlying<T>>, to_word(static_cast<Underlying<T>>(value))};
+  } else {
+    static_assert(kNever<T>,
+                  "tilewright: a launch takes tensors and numbers; see Tensor::wrap for your own memory");
+    return {};
+  }
+}
+
+}  // namespace detail
+
+// A lambda in the tile language. It is traced and compiled on first use, for each device and specialisation.
+// Copies share those results, and any thread may launch it.
+class Kernel {
+ public:
+  template <class Body>
+  Kernel(std::string name, Body body) : Kernel(detail::erase_kernel(std::move(name), std::move(body))) {}
+
+  const std::string& name() const;
+
+  // The same kernel, to be launched with other options.
+  Kernel with(const LaunchOptions& options) const;
+
+  // Takes a Tensor for each Ptr and View, and a number for each Scalar and Constexpr.
+  template <class... Arguments>
+  void launch(const Stream& stream, const Grid& grid, const Arguments&... arguments) const {
+    launch_erased(stream, grid,
+                  std::array<detail::Argument, sizeof...(Arguments)>{detail::to_argument(arguments)...});
+  }
+
+ private:
+  explicit Kernel(detail::KernelSource source);
+
+  void launch_erased(const Stream& stream, const Grid& grid,
+                     std::span<const detail::Argument> arguments) const;
+
+  std::shared_ptr<detail::KernelState> state_;
+  LaunchOptions options_;
+};
+
+// What this process has spent on kernels so far.
+struct CompileStats {
+  int64_t compiled = 0;  // built by a compiler
+  int64_t loaded = 0;    // read from the disk cache
+};
+
+CompileStats compile_stats();
+
+}  // namespace tilewright

@@ -1,0 +1,12 @@
+// Runs the tile IR as traced, one program at a time, and checks every access against its buffer. It shares no
+// pass with the compiled back ends, which makes it their oracle.
+#pragma once
+
+#include "backends/runtime/executable.hpp"
+
+namespace tilewright::detail::interp {
+
+// `first_check` is what register_checks gave for the function.
+void run(const ir::Function& function, int first_check, const Launch& launch);
+
+}  // namespace tilewright::detail::interp

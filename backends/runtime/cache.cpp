@@ -1,0 +1,140 @@
+#include "backends/runtime/cache.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <atomic>
+#include <cstring>
+
+#include "backends/runtime/system.hpp"
+#include "tilewright/format.hpp"
+#include "tilewright/kernel.hpp"
+
+namespace tilewright::detail {
+namespace fs = std::filesystem;
+namespace {
+
+std::atomic<int64_t> compiled_count{0};
+std::atomic<int64_t> loaded_count{0};
+
+struct Trailer {
+  uint64_t code_size;
+  uint64_t key_size;
+  uint64_t checksum;  // of the code
+};
+
+std::string suffix_for(std::string_view code, const std::string& key) {
+  const Trailer trailer{code.size(), key.size(),
+                        crc32_z(0, reinterpret_cast<const Bytef*>(code.data()), code.size())};
+  return key + std::string(reinterpret_cast<const char*>(&trailer), sizeof trailer);
+}
+
+std::optional<std::string> read_entry(const fs::path& file, const std::string& key) {
+  const std::string content = read_file(file).value_or("");
+  if (content.size() <= key.size() + sizeof(Trailer)) return std::nullopt;
+  std::string code = content.substr(0, content.size() - key.size() - sizeof(Trailer));
+  return content.ends_with(suffix_for(code, key)) ? std::optional(std::move(code)) : std::nullopt;
+}
+
+// Creates the folder if need be, and returns what is wrong with it.
+std::optional<std::string> prepare(const fs::path& folder) {
+  std::error_code error;
+  if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
+  if (error) return error.message();
+  struct stat status {};
+  if (stat(folder.c_str(), &status) != 0 || access(folder.c_str(), R_OK | W_OK | X_OK) != 0)
+    return std::strerror(errno);
+  // The cache holds code that gets loaded.
+  if (status.st_uid != geteuid() || (status.st_mode & S_IWOTH) != 0) return "other users can write to it";
+  // Only a write finds out about a full disk, or a file system that refuses even root.
+  try {
+    replace_file(RemoveOnExit(temporary_beside(folder / "probe")).path(), "probe");
+  } catch (const Error&) {
+    return "files cannot be written there";
+  }
+  return std::nullopt;
+}
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder() : path_(environment("TMPDIR").value_or("/tmp") + "/tilewright-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr) {
+      fail(ErrorKind::System,
+           "no folder for compiled kernels: cannot create {}: {}; set TILEWRIGHT_CACHE_DIR", path_,
+           std::strerror(errno));
+    }
+  }
+
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    if (getpid() == owner_) fs::remove_all(path_, ignored);  // not when a forked child exits
+  }
+
+  fs::path path() const { return fs::absolute(path_); }
+
+ private:
+  std::string path_;
+  pid_t owner_ = getpid();
+};
+
+std::optional<fs::path> configured_folder() {
+  if (const auto folder = environment("TILEWRIGHT_CACHE_DIR")) return *folder;
+  if (const auto folder = environment("XDG_CACHE_HOME")) return fs::path(*folder) / "tilewright";
+  if (const auto folder = environment("HOME")) return fs::path(*folder) / ".cache" / "tilewright";
+  return std::nullopt;
+}
+
+}  // namespace
+
+fs::path cache_folder() {
+  const std::optional<fs::path> folder = configured_folder();
+  const std::optional<std::string> fault = folder ? prepare(*folder) : "HOME is not set";
+  if (folder && !fault) return fs::absolute(*folder);
+  warn(
+      format("cannot use the kernel cache {}: {}. Kernels are compiled anew in a temporary folder; set "
+             "TILEWRIGHT_CACHE_DIR to keep them.",
+             folder.value_or("~/.cache/tilewright").string(), fault.value_or("")));
+  static const TemporaryFolder temporary;
+  return temporary.path();
+}
+
+std::string short_hash(std::string_view text) {
+  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+  for (const char c : text) hash = (hash ^ static_cast<uint8_t>(c)) * 0x100000001b3;
+  std::string digits;
+  for (int shift = 60; shift >= 0; shift -= 4) digits += "0123456789abcdef"[(hash >> shift) & 15];
+  return digits;
+}
+
+std::string safe_name(std::string_view text) {
+  std::string name(text.substr(0, 64));
+  for (char& c : name) {
+    if (!(c >= 'a' && c <= 'z') && !(c >= 'A' && c <= 'Z') && !(c >= '0' && c <= '9')) c = '_';
+  }
+  return name;
+}
+
+CacheEntry find_or_compile(std::string_view name, const std::string& key,
+                           const std::function<std::string()>& compile) {
+  fs::path file = cache_folder() / format("{}-{}.kernel", safe_name(name), short_hash(key));
+  if (std::optional<std::string> code = read_entry(file, key)) {
+    ++loaded_count;
+    return {std::move(*code), std::move(file)};
+  }
+  std::string code = compile();
+  ++compiled_count;
+  try {
+    replace_file(file, code + suffix_for(code, key));
+  } catch (const Error& error) {
+    warn(format("{}. The kernel runs, but is not cached.", error.what()));
+    file.clear();
+  }
+  return {std::move(code), std::move(file)};
+}
+
+}  // namespace tilewright::detail
+
+tilewright::CompileStats tilewright::compile_stats() {
+  return {detail::compiled_count, detail::loaded_count};
+}

@@ -1,0 +1,51 @@
+// What the runtime needs from the operating system: variables, warnings, whole files and child processes.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilewright::detail {
+
+// An empty variable counts as unset.
+std::optional<std::string> environment(const char* name);
+
+// Prints each distinct message once, to standard error.
+void warn(const std::string& message);
+
+std::optional<std::string> read_file(const std::filesystem::path& path);
+
+// A name beside `path` that no other thread or process uses.
+std::filesystem::path temporary_beside(const std::filesystem::path& path);
+
+// Readers see the old file or the whole new one. Throws if it cannot be written.
+void replace_file(const std::filesystem::path& path, std::string_view content);
+
+// Removes a file or a folder at the end of a scope.
+class RemoveOnExit {
+ public:
+  explicit RemoveOnExit(std::filesystem::path path) : path_(std::move(path)) {}
+  RemoveOnExit(const RemoveOnExit&) = delete;
+  RemoveOnExit& operator=(const RemoveOnExit&) = delete;
+  ~RemoveOnExit();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+// `name` itself if it has a slash, else the first match on the PATH; only if that can be executed.
+std::optional<std::filesystem::path> find_program(const std::string& name);
+
+struct ProcessResult {
+  bool failed;         // false also when the host program's handling of SIGCHLD hides the status
+  std::string output;  // standard output and standard error
+};
+
+// No shell is involved.
+ProcessResult run_process(const std::vector<std::string>& arguments);
+
+}  // namespace tilewright::detail

@@ -1,0 +1,92 @@
+#include "backends/runtime/traced_kernel.hpp"
+
+#include "backends/runtime/dump.hpp"
+#include "dsl/passes/memory_use.hpp"
+#include "dsl/trace/tracer.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+// Accesses beyond these keep their natural alignment.
+constexpr size_t kMaxGroups = 64;
+
+}  // namespace
+
+TracedKernel::TracedKernel(const KernelSource& source, std::span<const Word> bindings)
+    : function_(trace_kernel(source, bindings)) {
+  const auto count = static_cast<int>(function_.parameters.size());
+  if (count > kMaxParameters) {
+    fail(ErrorKind::Kernel,
+         "{}: its arguments hold {} pointers, sizes, strides and scalars, but the limit is {}",
+         function_.name, count, kMaxParameters);
+  }
+  if (dump_is_on()) dump(function_.name, "ir", ir::print(function_));
+
+  const MemoryUse memory(function_);
+  for (int n = 0; n < count; ++n) {
+    const ir::Parameter& parameter = function_.parameters[n];
+    if (parameter.role != ir::Parameter::Role::Pointer) continue;
+    pointers_.push_back(parameter.position);
+    if (memory.is_written(n)) written_.push_back(parameter.position);
+  }
+  nest::Program generic = compile_to_nests(function_, std::vector<ParameterFacts>(count));
+  groups_ = find_alignment_groups(generic);
+  groups_.resize(std::min(groups_.size(), kMaxGroups));
+}
+
+const Executable& TracedKernel::executable_for(Backend& backend, const LaunchOptions& options,
+                                               const Launch& launch) {
+  constexpr size_t kFixed = 3;
+  const uint64_t aliases = find_aliases(launch.ranges);
+  const size_t groups = backend.uses_alignment() ? groups_.size() : 0;
+
+  std::array<Word, kFixed + kMaxGroups> key;
+  key[0] = reinterpret_cast<Word>(&backend);
+  key[1] = backend.kind() == DeviceKind::Cuda ? options.warps : 0;
+  key[2] = static_cast<Word>(aliases);
+  for (size_t n = 0; n < groups; ++n) key[kFixed + n] = usable_elements(groups_[n], launch.parameters);
+
+  return executables_.find_or_make({key.data(), kFixed + groups}, [&] {
+    return backend.compile({function_, facts_for(aliases, {key.data() + kFixed, groups}), options});
+  });
+}
+
+uint64_t TracedKernel::find_aliases(std::span<const ByteRange> ranges) const {
+  uint64_t aliases = 0;
+  for (const int output : written_) {
+    for (const int other : pointers_) {
+      if (other != output && ranges[output].overlaps(ranges[other])) {
+        aliases |= (uint64_t{1} << output) | (uint64_t{1} << other);
+      }
+    }
+  }
+  return aliases;
+}
+
+int TracedKernel::usable_elements(const AlignmentGroup& group, std::span<const uint64_t> values) const {
+  const int element_bits =
+      std::countr_zero(static_cast<unsigned>(size_of(function_.parameters[group.pointer].element)));
+  uint64_t bits = group.max_elements | (values[group.pointer] >> element_bits);
+  for (const int stride : group.strides) bits |= values[stride];
+  return 1 << std::countr_zero(bits);
+}
+
+std::vector<ParameterFacts> TracedKernel::facts_for(uint64_t aliases,
+                                                    std::span<const Word> group_elements) const {
+  std::vector<ParameterFacts> facts;
+  for (const ir::Parameter& parameter : function_.parameters) {
+    facts.push_back({.aliased = parameter.role == ir::Parameter::Role::Pointer &&
+                                ((aliases >> parameter.position) & 1) != 0});
+  }
+  const auto raise = [&](int parameter, Word divisor) {
+    facts[parameter].divisor = std::max(facts[parameter].divisor, static_cast<int>(divisor));
+  };
+  for (size_t n = 0; n < group_elements.size(); ++n) {
+    const AlignmentGroup& group = groups_[n];
+    raise(group.pointer, group_elements[n] * size_of(function_.parameters[group.pointer].element));
+    for (const int stride : group.strides) raise(stride, group_elements[n]);
+  }
+  return facts;
+}
+
+}  // namespace tilewright::detail

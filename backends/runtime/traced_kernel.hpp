@@ -1,0 +1,34 @@
+// One trace of a kernel, and the code compiled from it: one executable for each device, set of options and
+// set of facts about the arguments.
+#pragma once
+
+#include "backends/runtime/backend.hpp"
+#include "backends/runtime/executable.hpp"
+#include "backends/runtime/lookup_table.hpp"
+#include "dsl/passes/alignment_groups.hpp"
+
+namespace tilewright::detail {
+
+class TracedKernel {
+ public:
+  TracedKernel(const KernelSource& source, std::span<const Word> bindings);
+
+  std::span<const ir::Parameter> parameters() const { return function_.parameters; }
+
+  // Compiles it, if these arguments are the first of their kind.
+  const Executable& executable_for(Backend& backend, const LaunchOptions& options, const Launch& launch);
+
+ private:
+  // A bit for each position whose bytes overlap another's, where either is written.
+  uint64_t find_aliases(std::span<const ByteRange> ranges) const;
+  int usable_elements(const AlignmentGroup& group, std::span<const uint64_t> values) const;
+  std::vector<ParameterFacts> facts_for(uint64_t aliases, std::span<const Word> group_elements) const;
+
+  ir::Function function_;
+  std::vector<int> pointers_;  // positions in the signature
+  std::vector<int> written_;
+  std::vector<AlignmentGroup> groups_;
+  LookupTable<Executable> executables_;
+};
+
+}  // namespace tilewright::detail
