@@ -25,13 +25,14 @@ class Number {
 };
 
 struct SpmmOptions {
-  std::optional<Tensor> edge_weight = {};    // [edges], of x's type
+  std::optional<Tensor> edge_weight = {};   // [edges], of x's type
   std::optional<int64_t> num_targets = {};  // defaults to the rows of `out`, else of x
   std::optional<Tensor> out = {};           // overwritten, and returned
   std::optional<Stream> stream = {};        // defaults to the default stream of x's device
 };
 
-// out[t] = the sum of w * x[s] over the edges (s, t). Row 0 of edge_index holds the sources, row 1 the targets.
+// out[t] = the sum of w * x[s] over the edges (s, t). Row 0 of edge_index holds the sources, row 1 the
+// targets.
 Tensor spmm_atomic(const Tensor& edge_index, const Tensor& x, const SpmmOptions& options = {});
 
 struct IndexAddOptions {

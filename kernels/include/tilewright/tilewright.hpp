@@ -1,0 +1,10 @@
+// All of Tilewright: the language, devices and tensors, the bundled operators, and files.
+#pragma once
+
+#include "tilewright/device.hpp"
+#include "tilewright/error.hpp"
+#include "tilewright/io.hpp"
+#include "tilewright/kernel.hpp"
+#include "tilewright/lang.hpp"
+#include "tilewright/ops.hpp"
+#include "tilewright/tensor.hpp"

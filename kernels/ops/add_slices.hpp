@@ -1,0 +1,24 @@
+// The kernel under index_add: to[..., index[i], ...] += alpha * from[..., i, ...].
+#pragma once
+
+#include "kernels/ops/call.hpp"
+#include "tilewright/ops.hpp"
+
+namespace tilewright::detail {
+
+struct SliceUpdate {
+  const Tensor& to;
+  int dim;
+  const Tensor& index;
+  const Tensor& from;
+  ops::Number alpha;
+};
+
+// Both tensors hold the same type, which is no 16-bit float. Or `index` holds i64, one of them holds f32 and
+// the other a 16-bit float; if that is `to`, no index may repeat.
+void add_slices(const Call& call, const SliceUpdate& update, Stage stage);
+
+// Only checks that each index lies within dimension `dim` of `to`.
+void check_slices(const Call& call, const Tensor& to, int dim, const Tensor& index);
+
+}  // namespace tilewright::detail

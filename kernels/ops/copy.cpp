@@ -1,0 +1,90 @@
+#include "kernels/ops/copy.hpp"
+
+#include "kernels/ops/strided.hpp"
+#include "tilewright/kernel.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+namespace tl = lang;
+
+// This program's tile of a view that `align` gave.
+struct Cells {
+  Cells(int rows, int columns)
+      : row(tl::expand_dims(tl::program_id(1) * rows + tl::arange(0, rows), 1)),
+        column(tl::program_id(0) * columns + tl::arange(0, columns)) {}
+
+  template <class T>
+  tl::Tile<T*, 2> of(const tl::View<T>& view) const {
+    return block_start(view, 2, tl::program_id(2)) + row * view.stride(-2) + column * view.stride(-1);
+  }
+
+  template <class T>
+  tl::Tile<bool, 2> within(const tl::View<T>& view) const {
+    return row < view.size(-2) && column < view.size(-1);
+  }
+
+  tl::Tile<int64_t, 2> row;
+  tl::Tile<int64_t, 1> column;
+};
+
+template <class T>
+const Kernel& fill_kernel() {
+  static const Kernel kernel{
+      "fill", [](tl::View<T> to, tl::Scalar<T> value, tl::Constexpr<int> ROWS, tl::Constexpr<int> COLUMNS) {
+        const Cells cells(ROWS, COLUMNS);
+        tl::store(cells.of(to), value, cells.within(to));
+      }};
+  return kernel;
+}
+
+template <class To, class From>
+const Kernel& copy_kernel() {
+  static const Kernel kernel{
+      "copy",
+      [](tl::View<To> to, tl::View<const From> from, tl::Constexpr<int> ROWS, tl::Constexpr<int> COLUMNS) {
+        const Cells cells(ROWS, COLUMNS);
+        tl::store(cells.of(to), tl::load(cells.of(from), cells.within(to)), cells.within(to));
+      }};
+  return kernel;
+}
+
+template <class Second>
+void launch_over(const Stream& stream, const Kernel& kernel, const Tensor& to, const Second& second,
+                 bool transposes) {
+  const int64_t elements =
+      (stream.device().kind() == DeviceKind::Cuda ? 1 << 13 : 1 << 14) / size_of(to.dtype());
+  // One long row is the common case, and gets one tile size whatever its length.
+  int64_t columns = elements;
+  if (to.size(-2) > 1)
+    columns = std::min<int64_t>(transposes ? 32 : elements, std::bit_ceil<uint64_t>(to.size(-1)));
+  const int64_t rows = elements / columns;
+  kernel.launch(stream, {cdiv(to.size(-1), columns), cdiv(to.size(-2), rows), count_blocks(to, 2)}, to,
+                second, rows, columns);
+}
+
+}  // namespace
+
+void fill(const Stream& stream, const Tensor& to, uint64_t bits) {
+  if (to.numel() == 0) return;
+  const Tensor cells = as_unsigned(align(to, to).to);
+  visit_dtype(unsigned_types, cells.dtype(),
+              [&]<class T> { launch_over(stream, fill_kernel<T>(), cells, static_cast<T>(bits), false); });
+}
+
+void copy(const Stream& stream, const Tensor& to, const Tensor& from) {
+  if (to.numel() == 0) return;
+  const Aligned views = align(to, from);
+  const bool transposes = std::abs(views.from.stride(-1)) > 1;
+  if (to.dtype() == from.dtype()) {
+    const Tensor cells = as_unsigned(views.to);
+    visit_dtype(unsigned_types, cells.dtype(), [&]<class T> {
+      launch_over(stream, copy_kernel<T, T>(), cells, as_unsigned(views.from), transposes);
+    });
+  } else {
+    launch_over(stream, to.dtype() == DType::F16 ? copy_kernel<f16, float>() : copy_kernel<bf16, float>(),
+                views.to, views.from, transposes);
+  }
+}
+
+}  // namespace tilewright::detail

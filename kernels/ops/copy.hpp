@@ -1,0 +1,14 @@
+// Filling and copying tensors of any rank and strides, in stream order.
+#pragma once
+
+#include "tilewright/tensor.hpp"
+
+namespace tilewright::detail {
+
+// Sets each element to the low bytes of `bits`.
+void fill(const Stream& stream, const Tensor& to, uint64_t bits = 0);
+
+// Between tensors of one shape and type, or from f32 to a 16-bit float.
+void copy(const Stream& stream, const Tensor& to, const Tensor& from);
+
+}  // namespace tilewright::detail

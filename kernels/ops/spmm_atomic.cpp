@@ -1,0 +1,122 @@
+#include "kernels/ops/call.hpp"
+#include "kernels/ops/copy.hpp"
+#include "tilewright/kernel.hpp"
+#include "tilewright/lang.hpp"
+#include "tilewright/ops.hpp"
+
+namespace tilewright {
+namespace {
+
+namespace tl = lang;
+using detail::Accumulator;
+using detail::Stage;
+
+// A program takes EDGES edges and a slice of SLICE features. Merging the updates of one target is left to the
+// compiler.
+template <class Index, class T>
+const Kernel& spmm_kernel() {
+  static const Kernel kernel{
+      "spmm_atomic",
+      [](tl::View<const Index> edge_index, tl::View<const T> x, tl::View<const T> weights,
+         tl::View<Accumulator<T>> out, tl::Constexpr<Stage> stage, tl::Constexpr<bool> weighted,
+         tl::Constexpr<int64_t> features, tl::Constexpr<int> EDGES, tl::Constexpr<int> SLICE) {
+        auto edge = tl::program_id(0) * EDGES + tl::arange(0, EDGES);
+        auto present = edge < edge_index.size(1);
+        auto source = tl::load(edge_index.at(0, edge), present);
+        auto target = tl::load(edge_index.at(1, edge), present);
+        auto source_ok = source >= 0 && source < x.size(0);
+        auto target_ok = target >= 0 && target < out.size(0);
+
+        if (stage != Stage::Update) {
+          tl::if_(tl::program_id(1) == 0, [&] {
+            tl::check(source_ok || !present, "edge_index[0][{}] is {}, but x has {} rows", edge, source,
+                      x.size(0));
+            tl::check(target_ok || !present, "edge_index[1][{}] is {}, but there are {} targets", edge,
+                      target, out.size(0));
+          });
+        }
+        if (stage == Stage::Check || features == 0) return;
+
+        auto f = tl::program_id(1) * SLICE + tl::arange(0, SLICE);
+        auto valid = present && source_ok && target_ok;
+        auto mask = tl::expand_dims(valid, 1) && (f < features || features % SLICE == 0);
+        tl::Var value = tl::cast<Accumulator<T>>(tl::load(x.at(tl::expand_dims(source, 1), f), mask));
+        if (weighted) value *= tl::expand_dims(tl::load(weights.at(edge), valid), 1);
+        tl::atomic_add(out.at(tl::expand_dims(target, 1), f), value, mask, tl::relaxed);
+      }};
+  return kernel;
+}
+
+struct Tiling {
+  int64_t edges;
+  int64_t slice;
+};
+
+// It does not depend on the number of edges, so a new batch compiles nothing.
+Tiling choose_tiling(bool on_gpu, int64_t features) {
+  // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
+  // cache.
+  const int64_t widest = on_gpu ? 32 : 1024;
+  const int64_t width = std::max<int64_t>(features, 1);
+  const int64_t slices = cdiv(width, widest);
+  const int64_t slice = slices == 1 ? width : cdiv(cdiv(width, slices), 8) * 8;
+  return {on_gpu ? 256 : 512, slice};
+}
+
+Shape output_shape(const detail::Call& call, const Tensor& edge_index, const Tensor& x,
+                   const ops::SpmmOptions& options) {
+  call.expect_index({"edge_index", edge_index});
+  if (edge_index.rank() != 2 || edge_index.size(0) != 2) {
+    call.reject(ErrorKind::Value, "edge_index has shape {}, but must have shape [2, edges]",
+                edge_index.shape());
+  }
+  if (!is_floating(x.dtype()))
+    call.reject(ErrorKind::Type, "x holds {}, but must hold f32, f64, f16 or bf16", x.dtype());
+  if (x.rank() != 2)
+    call.reject(ErrorKind::Value, "x has shape {}, but must have shape [sources, features]", x.shape());
+  if (options.edge_weight)
+    call.expect_like({"edge_weight", *options.edge_weight}, x.dtype(), {edge_index.size(1)});
+
+  const int64_t targets = options.num_targets.value_or(
+      options.out && options.out->rank() == 2 ? options.out->size(0) : x.size(0));
+  if (targets < 0) call.reject(ErrorKind::Value, "num_targets is {}, but cannot be negative", targets);
+  const Shape shape{targets, x.size(1)};
+  if (options.out) {
+    call.expect_like({"out", *options.out}, x.dtype(), shape);
+    call.expect_apart(
+        {"out", *options.out},
+        {{"edge_index", edge_index}, {"x", x}, {"edge_weight", options.edge_weight.value_or(x)}});
+  }
+  return shape;
+}
+
+}  // namespace
+
+Tensor ops::spmm_atomic(const Tensor& edge_index, const Tensor& x, const SpmmOptions& options) {
+  const detail::Call call("spmm_atomic", {"x", x}, options.stream);
+  const Shape shape = output_shape(call, edge_index, x, options);
+  const Stream& stream = call.stream();
+  Tensor out = options.out ? *options.out : Tensor::empty(x.dtype(), shape, stream);
+  // Sums of 16-bit floats are rounded once, at the end.
+  const bool rounds = detail::is_half(x.dtype());
+  const Tensor sums = rounds ? Tensor::empty<float>(shape, stream) : out;
+
+  const Kernel* kernel = nullptr;
+  detail::visit_dtype(detail::index_types, edge_index.dtype(), [&]<class Index> {
+    detail::visit_dtype(detail::float_types, x.dtype(), [&]<class T> { kernel = &spmm_kernel<Index, T>(); });
+  });
+  const int64_t features = shape[1];
+  const Tiling tile = choose_tiling(call.on_gpu(), features);
+  const auto launch = [&](Stage stage) {
+    const int64_t slices = stage == Stage::Check || features == 0 ? 1 : cdiv(features, tile.slice);
+    kernel->launch(stream, {cdiv(edge_index.size(1), tile.edges), slices}, edge_index, x,
+                   options.edge_weight.value_or(x), sums, stage, options.edge_weight.has_value(), features,
+                   tile.edges, tile.slice);
+  };
+  call.run_checked(
+      options.out && !rounds, [&] { detail::fill(stream, sums); }, launch);
+  if (rounds) detail::copy(stream, out, sums);
+  return out;
+}
+
+}  // namespace tilewright
