@@ -1,0 +1,17 @@
+find_package(GTest CONFIG)
+if(NOT TARGET GTest::gmock)
+  message(FATAL_ERROR "GoogleTest and GoogleMock were not found. Install them (libgtest-dev and libgmock-dev on "
+                      "Debian and Ubuntu), or configure with -DBUILD_TESTING=OFF.")
+endif()
+include(GoogleTest)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
+add_executable(tilewright_tests ${sources})
+target_include_directories(tilewright_tests PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(tilewright_tests PRIVATE "TILEWRIGHT_SOURCE_DIR=R\"(${PROJECT_SOURCE_DIR})\"")
+# The time goes to compiling the tests, not to running their own code.
+target_compile_options(tilewright_tests PRIVATE -O0)
+target_link_libraries(tilewright_tests PRIVATE tilewright::tilewright GTest::gmock GTest::gtest_main ZLIB::ZLIB)
+
+set(cache "TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
+gtest_discover_tests(tilewright_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES ENVIRONMENT "${cache}" TIMEOUT 900)

@@ -1,0 +1,128 @@
+#include "tests/support/host_cuda.hpp"
+
+#include <mutex>
+
+#include "backends/cpu/compiler.hpp"
+#include "backends/cuda/emit.hpp"
+#include "backends/cuda/launch.hpp"
+#include "backends/cuda/nvrtc.hpp"
+#include "backends/runtime/backend.hpp"
+#include "backends/runtime/dump.hpp"
+#include "backends/runtime/embedded.hpp"
+#include "backends/runtime/system.hpp"
+#include "tests/support/fibres.hpp"
+#include "tilewright/format.hpp"
+
+namespace tilewright::testing {
+namespace {
+
+using namespace detail;
+
+using ThreadEntry = void (*)(tw::HostBlock*, void**);
+
+constexpr int64_t kSharedLimit = int64_t{227} << 10;  // an H100's
+
+ThreadEntry compile_for_host(const std::string& name, const cuda::Source& source) {
+  const std::filesystem::path root = TILEWRIGHT_SOURCE_DIR;
+  const std::filesystem::path stand_ins = root / "tests/support/host_cuda";
+  const std::string text = source.text + format(
+                                             "extern \"C\" [[gnu::visibility(\"default\")]] void "
+                                             "entry(tw::HostBlock* block, void** parameters) {\n"
+                                             "  tw::run_thread(tw::{}, block, parameters);\n}\n",
+                                             source.function);
+  const std::string key = format("host CUDA {}\n{}{}{}", embedded_digest(),
+                                 read_file(stand_ins / "thread_state.hpp").value_or(""),
+                                 read_file(stand_ins / "backends/cuda/prelude/ptx.hpp").value_or(""), text);
+  const CacheEntry library = find_or_compile(name, key, [&] {
+    const RemoveOnExit input(temporary_beside(cache_folder() / "host.cpp"));
+    const RemoveOnExit output(temporary_beside(cache_folder() / "host.so"));
+    replace_file(input.path(), text);
+    const ProcessResult result = run_process(
+        {cpu::find_compiler(), "-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-fwrapv",
+         "-fno-strict-aliasing", "-w", "-I", stand_ins, "-I", root, input.path(), "-o", output.path()});
+    if (result.failed)
+      fail(ErrorKind::Internal, "the CUDA source does not compile for the host:\n{}\n{}", result.output,
+           text);
+    return read_file(output.path()).value_or("");
+  });
+  return reinterpret_cast<ThreadEntry>(const_cast<void*>(cpu::load_symbol(library, "entry")));
+}
+
+class HostCudaBackend final : public Backend {
+ public:
+  HostCudaBackend() : Backend(DeviceKind::Cuda, 99) {}
+
+  std::string description() const override { return "CUDA source on the host"; }
+  bool uses_alignment() const override { return true; }
+  void* allocate(size_t bytes, void* stream) override { return Backend::allocate(bytes + bytes % 2, stream); }
+  void synchronize() override { cuda::throw_if_failed(failure_); }
+  void synchronize_stream(void* /*stream*/) override { synchronize(); }
+
+  std::unique_ptr<Executable> compile(const Specialization& kernel) override {
+    cuda::Source source = cuda::generate(kernel, kSharedLimit);
+    dump(kernel.function.name, "cu", source.text);
+    for (const int architecture : {80, 90}) {
+      if (has_nvrtc()) cuda::compile(kernel.function.name, source.text, architecture);
+    }
+    return std::make_unique<HostKernel>(*this, kernel.function, std::move(source));
+  }
+
+ private:
+  class HostKernel final : public Executable {
+   public:
+    HostKernel(HostCudaBackend& device, const ir::Function& function, cuda::Source source)
+        : device_(device),
+          source_(std::move(source)),
+          entry_(compile_for_host(function.name, source_)),
+          first_check_(register_checks(function)) {}
+
+    void launch(const Launch& launch) const override {
+      const std::lock_guard lock(device_.mutex_);  // as on one stream
+      device_.synchronize();
+      const bool waits = source_.text.find("barrier") != std::string::npos ||
+                         source_.text.find("reduce_across") != std::string::npos;
+      FibreBlock block(source_.threads, source_.shared_bytes, waits);
+      cuda::launch_in_pieces(launch, &device_.failure_, first_check_,
+                             [&](int64_t x, int64_t y, int64_t z, void** parameters) {
+                               if (y > 65535 || z > 65535)
+                                 fail(ErrorKind::Internal, "a GPU refuses this grid");
+                               for (int64_t n = 0; n < x * y * z; ++n) {
+                                 block.block[0] = static_cast<int>(n % x);
+                                 block.block[1] = static_cast<int>(n / x % y);
+                                 block.block[2] = static_cast<int>(n / x / y);
+                                 block.run([&] { entry_(&block, parameters); });
+                               }
+                             });
+    }
+
+   private:
+    HostCudaBackend& device_;
+    cuda::Source source_;
+    ThreadEntry entry_;
+    int first_check_;
+  };
+
+  std::mutex mutex_;
+  cuda::Failure failure_{};
+};
+
+}  // namespace
+
+Device host_cuda_device() {
+  static auto* const backend = new HostCudaBackend;
+  return Device(*backend);
+}
+
+bool has_nvrtc() {
+  static const bool found = [] {
+    try {
+      cuda::require_nvrtc();
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }();
+  return found;
+}
+
+}  // namespace tilewright::testing

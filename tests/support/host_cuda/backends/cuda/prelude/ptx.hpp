@@ -1,0 +1,123 @@
+// Stands in for the library's file of this name, so that generated CUDA source compiles and runs on the host.
+// Threads are fibres, so nothing here needs to be atomic. A misaligned wide access traps, as on a GPU.
+#pragma once
+
+#include "thread_state.hpp"
+
+#define TW_INLINE inline
+#define TW_COLD static
+#define TW_KERNEL(threads) static
+#define TW_UNROLL
+#define TW_NO_UNROLL
+
+namespace tw {
+
+enum class f16 : uint16_t {};
+enum class bf16 : uint16_t {};
+
+static thread_local HostBlock* host;
+
+inline int thread_index() { return host->thread; }
+inline int block_index(int axis) { return host->block[axis]; }
+inline void barrier() { host->wait_for_block(host); }
+inline void fence() {}
+inline void fence_for_host() {}
+
+template <class T>
+T* shared_memory(int offset) {
+  return reinterpret_cast<T*>(host->shared + offset);
+}
+
+template <class T>
+T shuffle_xor(T value, int bits) {
+  __builtin_memcpy(&host->exchanged[host->thread], &value, sizeof value);
+  host->wait_for_warp(host);
+  __builtin_memcpy(&value, &host->exchanged[host->thread ^ bits], sizeof value);
+  host->wait_for_warp(host);
+  return value;
+}
+
+template <class To, class From>
+To from_bits(From bits) {
+  return __builtin_bit_cast(To, bits);
+}
+
+inline float to_float(f16 x) { return from_bits<_Float16>(x); }
+inline f16 to_f16(float x) { return from_bits<f16>(static_cast<_Float16>(x)); }
+inline float to_float(bf16 x) { return from_bits<float>(static_cast<uint32_t>(x) << 16); }
+
+inline bf16 to_bf16(float x) {
+  if (x != x) return bf16{0x7fff};
+  const uint32_t high = from_bits<uint32_t>(x) >> 16;
+  const uint32_t low = from_bits<uint32_t>(x) & 0xffff;
+  return static_cast<bf16>(high + (low > 0x8000 || (low == 0x8000 && high % 2 == 1) ? 1 : 0));
+}
+
+inline float float_remainder(float a, float b) { return __builtin_fmodf(a, b); }
+inline double float_remainder(double a, double b) { return __builtin_fmod(a, b); }
+
+template <class T, int N>
+struct Packet {
+  T elements[N];
+};
+
+template <int N, class T>
+Packet<T, N>* aligned(const T* address) {
+  if (N * sizeof(T) > 16 || reinterpret_cast<uintptr_t>(address) % (N * sizeof(T)) != 0) __builtin_trap();
+  return reinterpret_cast<Packet<T, N>*>(const_cast<T*>(address));
+}
+
+template <int N, class T>
+Packet<T, N> load_packet(const T* address) {
+  return *aligned<N>(address);
+}
+
+template <int N, class T>
+void store_packet(T* address, Packet<T, N> packet) {
+  *aligned<N>(address) = packet;
+}
+
+template <class T, class Desired>
+T compare_and_swap(T* address, T expected, Desired desired) {
+  const T old = *address;
+  if (old == expected) *address = static_cast<T>(desired);
+  return old;
+}
+
+// The types for which sm_80 has an instruction; the others go through the prelude's compare-and-swap.
+#define TW_HOST_ATOMIC(T) \
+  inline T atomic_add(T* address, T value) { return compare_and_swap(address, *address, *address + value); }
+TW_HOST_ATOMIC(int32_t)
+TW_HOST_ATOMIC(uint32_t)
+TW_HOST_ATOMIC(int64_t)
+TW_HOST_ATOMIC(uint64_t)
+#undef TW_HOST_ATOMIC
+
+inline double atomic_add(double* address, double value) {
+  const double old = *address;
+  *address += value;
+  return old;
+}
+
+inline float atomic_add(float* address, float value) {
+  const float old = *address;
+  *address += value;
+  return old;
+}
+
+template <int N>
+void add_packet(float* address, Packet<float, N> packet) {
+  for (int n = 0; n < N; ++n) aligned<N>(address)->elements[n] += packet.elements[n];
+}
+
+template <class... Parameters>
+void run_thread(void (*kernel)(Parameters...), HostBlock* block, void** parameters) {
+  host = block;
+  // Braces evaluate in order.
+  struct Call {
+    Call(void (*function)(Parameters...), Parameters... values) { function(values...); }
+  };
+  Call{kernel, *static_cast<Parameters*>(*parameters++)...};
+}
+
+}  // namespace tw
