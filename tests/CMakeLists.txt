@@ -8,7 +8,8 @@ include(GoogleTest)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
 add_executable(tilewright_tests ${sources})
 target_include_directories(tilewright_tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_definitions(tilewright_tests PRIVATE "TILEWRIGHT_SOURCE_DIR=R\"(${PROJECT_SOURCE_DIR})\"")
+target_compile_definitions(tilewright_tests PRIVATE "TILEWRIGHT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
+                           "TILEWRIGHT_BOOST_DIR=\"${Boost_INCLUDE_DIRS}\"")
 # The time goes to compiling the tests, not to running their own code.
 target_compile_options(tilewright_tests PRIVATE -O0)
 target_link_libraries(tilewright_tests PRIVATE tilewright::tilewright GTest::gmock GTest::gtest_main ZLIB::ZLIB)

@@ -236,9 +236,10 @@ class CudaEmitter final : public codegen::Emitter {
   // A pointer to `width` values along the main axis.
   std::string consecutive(Expr expr, int width) {
     const Axes axes = expr->axes | (width > 1 ? axis_bit(*layout().wish.main_axis) : 0);
-    return "&" + declare_array(expr->type, fresh_name(expr->type == DType::Bool ? "active" : "result"), axes,
-                               print_as(expr, expr->type).text)
-                     .text;
+    const bool is_own_array = expr->kind == nest::Kind::Map || plan_->loads.contains(expr);
+    if (is_own_array && axes == expr->axes && nest::held_type(expr) == expr->type)
+      return "&" + name(expr).text;
+    return "&" + declare_array(expr->type, fresh_name("values"), axes, print_as(expr, expr->type).text).text;
   }
 
   std::string place(const nest::Place& place) {

@@ -21,7 +21,8 @@ std::vector<detail::Word> words_of(const Tensor& tensor) {
   return words;
 }
 
-TEST_ON_COMPILED_DEVICES(RandomKernels);
+using RandomKernels = DeviceTest;
+RUN_ON_COMPILED_DEVICES(RandomKernels);
 
 TEST_P(RandomKernels, AgreeWithTheInterpreter) {
   unsigned first = 0;

@@ -88,12 +88,9 @@ std::vector<T> random_integers(std::mt19937& random, int64_t count, int low, int
 }  // namespace testing
 }  // namespace tilewright
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define TEST_ON_DEVICES(Suite, ...)                                 \
-  class Suite : public tw::testing::DeviceTest {};                  \
+// Runs the tests of a DeviceTest suite on the devices named.
+#define RUN_ON(Suite, ...)                                          \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Values(__VA_ARGS__), \
                            [](const auto& info) { return info.param; })
-// NOLINTEND(bugprone-macro-parentheses)
-
-#define TEST_ON_COMPILED_DEVICES(Suite) TEST_ON_DEVICES(Suite, "cpu", "cpu_narrow", "host_cuda", "gpu")
-#define TEST_ON_ALL_DEVICES(Suite) TEST_ON_DEVICES(Suite, "interp", "cpu", "cpu_narrow", "host_cuda", "gpu")
+#define RUN_ON_COMPILED_DEVICES(Suite) RUN_ON(Suite, "cpu", "cpu_narrow", "host_cuda", "gpu")
+#define RUN_ON_ALL_DEVICES(Suite) RUN_ON(Suite, "interp", "cpu", "cpu_narrow", "host_cuda", "gpu")

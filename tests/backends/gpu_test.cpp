@@ -1,0 +1,51 @@
+// What only a real GPU can show.
+#include "backends/cuda/driver.hpp"
+#include "tests/support/devices.hpp"
+
+namespace tilewright::testing {
+namespace {
+
+using detail::cuda::Handle;
+
+using RealGpu = DeviceTest;
+RUN_ON(RealGpu, "gpu");
+
+TEST_P(RealGpu, OperatorsCanBeCapturedEvenOnTheirFirstCall) {
+  const auto& library = detail::cuda::driver().library;
+  int (*const begin_capture)(Handle, int) = library["cuStreamBeginCapture_v2"];
+  int (*const end_capture)(Handle, Handle*) = library["cuStreamEndCapture"];
+  int (*const instantiate)(Handle*, Handle, uint64_t) = library["cuGraphInstantiateWithFlags"];
+  int (*const replay)(Handle, Handle) = library["cuGraphLaunch"];
+
+  const Stream stream = Stream::create(device());
+  const Tensor edges = tensor<int64_t>({0, 1, 1, 1}, {2, 2});
+  const Tensor x = filled({2, 11}, bf16(1));
+  const Tensor sums = filled({2, 11}, bf16(0));
+  const Tensor totals = filled({2, 11}, bf16(0));
+  Handle graph = nullptr;
+  Handle executable = nullptr;
+  ASSERT_EQ(begin_capture(stream.handle(), 0), 0);
+  ops::spmm_atomic(edges, x, {.out = sums, .stream = stream});
+  ops::index_add_(totals, 0, edges.select(0, 0), sums, {.stream = stream});
+  ASSERT_EQ(end_capture(stream.handle(), &graph), 0);
+  ASSERT_EQ(instantiate(&executable, graph, 0), 0);
+  for (int n = 0; n < 3; ++n) ASSERT_EQ(replay(executable, stream.handle()), 0);
+  EXPECT_THAT(doubles_of(totals.select(0, 0)), Each(0));
+  EXPECT_THAT(doubles_of(totals.select(0, 1)), Each(6));
+}
+
+TEST_P(RealGpu, ManyBadIndicesAreOneError) {
+  const Tensor x = filled({4, 64}, f16(1));
+  const Tensor edges = filled<int64_t>({2, 1 << 20}, 9);
+  EXPECT_THAT(error_of([&] { ops::spmm_atomic(edges, x); }), HasSubstr("is 9"));
+  EXPECT_EQ(error_of([&] { ops::spmm_atomic(filled<int64_t>({2, 5}, 1), x); }), "no error");
+}
+
+TEST_P(RealGpu, RunningOutOfMemoryIsAnError) {
+  EXPECT_THAT(error_of([&] { Tensor::empty<float>({int64_t{1} << 42}, device()); }),
+              HasSubstr("cannot allocate 17592186044416 bytes on cuda:0"));
+  EXPECT_THAT(filled({3}, 2).to_vector<int32_t>(), Each(2));
+}
+
+}  // namespace
+}  // namespace tilewright::testing

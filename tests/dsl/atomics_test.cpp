@@ -1,0 +1,214 @@
+// tl::atomic_add, merged and not.
+#include <cmath>
+#include <thread>
+
+#include "tests/support/guarded_memory.hpp"
+#include "tests/support/sample_kernels.hpp"
+
+namespace tilewright::testing {
+namespace {
+
+class Atomics : public DeviceTest {
+ protected:
+  // More threads than cores, so that they interrupt each other.
+  Atomics() { set_num_threads(4); }
+  ~Atomics() override { set_num_threads(0); }
+};
+
+RUN_ON_ALL_DEVICES(Atomics);
+
+// Rows of `WIDTH` ones, at any element of `out`.
+const Kernel add_ones{"add_ones", [](tl::Ptr<const int32_t> starts, tl::Ptr<float> out, tl::Scalar<int> count,
+                                     tl::Scalar<int> width, tl::Constexpr<int> WIDTH) {
+                        auto n = tl::expand_dims(tl::program_id(0) * 128 + tl::arange(0, 128), 1);
+                        auto f = tl::arange(0, WIDTH);
+                        auto mask = n < count && f < width;
+                        tl::atomic_add(out + tl::load(starts + n, mask) + f, 1, mask, tl::relaxed);
+                      }};
+
+TEST_P(Atomics, TheFlatKernelServesAnyWidthAndBlock) {
+  std::mt19937 random(3);
+  constexpr int kNodes = 300;
+  const int64_t edges = is_native() ? 20011 : 503;
+  for (const auto& [features, block] : {std::pair(1, 256), std::pair(7, 1024), std::pair(32, 4096),
+                                        std::pair(100, 1024), std::pair(130, 64)}) {
+    for (const bool sorted : {false, true}) {
+      auto ends = random_integers<int64_t>(random, 2 * edges, 0, kNodes - 1);
+      if (sorted) std::sort(ends.begin() + edges, ends.end());
+      const auto x = random_integers<float>(random, int64_t{kNodes} * features, -9, 9);
+      std::vector<float> expected(x.size());
+      for (int64_t n = 0; n < edges * features; ++n) {
+        expected[ends[edges + n / features] * features + n % features] +=
+            x[ends[n / features] * features + n % features];
+      }
+      const Tensor out = guarded(std::vector<float>(x.size()), Guard::After, device());
+      spmm_atomic.launch(device(), cdiv(edges * features, block), guarded(ends, Guard::After, device()),
+                         guarded(x, Guard::After, device()), out, edges, features, block);
+      EXPECT_EQ(out.to_vector<float>(), expected) << features << " features, sorted " << sorted;
+    }
+  }
+}
+
+TEST_P(Atomics, RowsMayOverlapWithoutSharingAStart) {
+  std::mt19937 random(4);
+  const int count = is_native() ? 200000 : 700;
+  for (const int width : {40, 64}) {
+    for (const int run : {1, 3, 50}) {
+      auto starts = random_integers<int32_t>(random, count, 0, 3000);
+      std::vector<float> expected(3000 + width);
+      for (int n = 0; n < count; ++n) {
+        starts[n] = starts[n - n % run];
+        for (int f = 0; f < width; ++f) ++expected[starts[n] + f];
+      }
+      const Tensor out = Tensor::zeros<float>({expected.size()}, device());
+      add_ones.launch(device(), cdiv(count, 128), tensor(starts), out, count, width, 64);
+      EXPECT_EQ(out.to_vector<float>(), expected) << width << " wide, runs of " << run;
+    }
+  }
+}
+
+TEST_P(Atomics, LaunchesFromSeveralThreadsLoseNothing) {
+  const int count = is_native() ? 50000 : 300;
+  const Tensor starts = Tensor::zeros<int32_t>({count}, device());
+  const Tensor out = Tensor::zeros<float>({8}, device());
+  std::vector<std::jthread> threads(3);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int n = 0; n < 10; ++n) add_ones.launch(device(), cdiv(count, 128), starts, out, count, 8, 8);
+    });
+  }
+  threads.clear();
+  EXPECT_THAT(out.to_vector<float>(), Each(30 * count));
+}
+
+TEST_P(Atomics, MergingKeepsNegativeZeroAndSkipsMaskedLanes) {
+  const Kernel kernel{"zeros", [](tl::Ptr<float> out) {
+                        auto f = tl::arange(0, 8);
+                        auto row = tl::expand_dims(tl::arange(0, 64), 1);
+                        tl::atomic_add(out + f, tl::where(f < 4, -0.0F, 0.0F), row < 50 && f < 4,
+                                       tl::relaxed);
+                      }};
+  const Tensor out = filled({8}, -0.0F);
+  kernel.launch(device(), 1, out);
+  for (const float value : out.to_vector<float>()) EXPECT_TRUE(value == 0 && std::signbit(value));
+}
+
+TEST_P(Atomics, NeighbouringHalvesKeepTheirBits) {
+  const Kernel kernel{"middle", [](tl::Ptr<f16> halves, tl::Ptr<bf16> brains, tl::Ptr<int8_t> bytes) {
+                        auto i = tl::arange(0, 1024);
+                        tl::atomic_add(halves + i, 1, i >= 1 && i <= 3, tl::relaxed);
+                        tl::atomic_add(brains + i, 1, i >= 1 && i <= 3, tl::relaxed);
+                        tl::atomic_add(bytes + i, 1, i >= 1 && i <= 3, tl::relaxed);
+                      }};
+  const Tensor halves = filled({5}, f16(-0.0F));
+  const Tensor brains = filled({5}, bf16(-0.0F));
+  const Tensor bytes = filled<int8_t>({5}, -1);
+  kernel.launch(device(), 1, halves, brains, bytes);
+  const auto bits = [](const Tensor& t) {
+    return Tensor::wrap(t.data(), DType::U16, {5}, {1}, t.device()).to_vector<uint16_t>();
+  };
+  EXPECT_THAT(bits(halves), ElementsAre(0x8000, 0x3c00, 0x3c00, 0x3c00, 0x8000));
+  EXPECT_THAT(bits(brains), ElementsAre(0x8000, 0x3f80, 0x3f80, 0x3f80, 0x8000));
+  EXPECT_THAT(bytes.to_vector<int8_t>(), ElementsAre(-1, 0, 0, 0, -1));
+}
+
+template <class T>
+const Kernel add_rows{"add_rows", [](tl::Ptr<T> out, tl::Constexpr<int> WIDTH) {
+                        tl::atomic_add(
+                            out + tl::expand_dims(tl::arange(0, 512) % 16, 1) * WIDTH + tl::arange(0, WIDTH),
+                            tl::arange(0, WIDTH) % 3, tl::relaxed);
+                      }};
+
+TEST_P(Atomics, HalvesAddInVectorsOfEachWidth) {
+  for (const int width : {2, 4, 8}) {
+    for (const DType type : {DType::F16, DType::BF16}) {
+      const Tensor out = Tensor::zeros(type, {16, width}, device());
+      (type == DType::F16 ? add_rows<f16> : add_rows<bf16>).launch(device(), 2, out, width);
+      const std::vector<double> sums = doubles_of(out);
+      for (size_t n = 0; n < sums.size(); ++n) ASSERT_EQ(sums[n], n % width % 3 * 64) << width;
+    }
+  }
+}
+
+TEST_P(Atomics, AScalarAtomicHappensOnce) {
+  const Kernel kernel{"ticket", [](tl::Ptr<int32_t> counter, tl::Ptr<int32_t> out) {
+                        tl::store(out + tl::arange(0, 64), tl::atomic_add(counter, 1));
+                      }};
+  const Tensor counter = tensor<int32_t>({5});
+  const Tensor out = Tensor::zeros<int32_t>({64}, device());
+  kernel.launch(device(), 1, counter, out);
+  EXPECT_THAT(out.to_vector<int32_t>(), Each(5));
+  EXPECT_THAT(counter.to_vector<int32_t>(), ElementsAre(6));
+}
+
+TEST_P(Atomics, OldValuesAreDistinctTickets) {
+  const Kernel kernel{"tickets", [](tl::Ptr<float> counter, tl::Ptr<int32_t> holders, tl::Ptr<float> masked,
+                                    tl::Constexpr<int> N) {
+                        auto i = tl::arange(0, N);
+                        auto ticket = tl::atomic_add(counter, 1, i % 2 == 0, tl::relaxed);
+                        tl::atomic_add(holders + tl::cast<int>(ticket), 1, i % 2 == 0, tl::relaxed);
+                        tl::atomic_add(masked, ticket, i % 2 == 1, tl::relaxed);
+                      }};
+  for (const int n : {10, 1000}) {
+    const Tensor holders = Tensor::zeros<int32_t>({20 * n}, device());
+    const Tensor masked = Tensor::zeros<float>({1}, device());
+    kernel.launch(device(), 40, Tensor::zeros<float>({1}, device()), holders, masked, n);
+    EXPECT_THAT(holders.to_vector<int32_t>(), Each(1));
+    EXPECT_THAT(masked.to_vector<float>(), ElementsAre(0));
+  }
+}
+
+TEST_P(Atomics, AnAddToNanFinishes) {
+  const Kernel kernel{
+      "into_nan", [](tl::Ptr<float> cell, tl::Ptr<float> old) { tl::store(old, tl::atomic_add(cell, 1)); }};
+  const Tensor cell = tensor<float>({NAN});
+  kernel.launch(device(), 1, cell, tensor<float>({0}));
+  EXPECT_THAT(cell.to_vector<float>(), ElementsAre(::testing::IsNan()));
+}
+
+TEST_P(Atomics, UpdatesOfAnOverlappingArgumentAreNotDelayed) {
+  const Kernel kernel{"add_then_read",
+                      [](tl::Ptr<float> sums, tl::Ptr<const float> seen, tl::Ptr<float> out) {
+                        auto i = tl::arange(0, 16);
+                        tl::atomic_add(sums + i, 1, tl::relaxed);
+                        tl::store(out + i, tl::load(seen + 15 - i));
+                      }};
+  const Tensor cells = Tensor::zeros<float>({16}, device());
+  const Tensor out = Tensor::zeros<float>({16}, device());
+  kernel.launch(device(), 1, cells, filled({16}, 7.0F), out);
+  EXPECT_THAT(out.to_vector<float>(), Each(7));
+  kernel.launch(device(), 1, cells, cells, out);
+  EXPECT_THAT(out.to_vector<float>(), Each(2));
+}
+
+TEST_P(Atomics, ADelayedUpdateKeepsTheValueThatAVariableHad) {
+  const Kernel kernel{"running", [](tl::Ptr<float> out) {
+                        auto i = tl::arange(0, 16);
+                        tl::Var value = tl::zeros<float>(16);
+                        for ([[maybe_unused]] auto step : tl::range(4)) {
+                          value += 1;
+                          tl::atomic_add(out + i, value, tl::relaxed);
+                        }
+                      }};
+  const Tensor out = Tensor::zeros<float>({16}, device());
+  kernel.launch(device(), 100, out);
+  EXPECT_THAT(out.to_vector<float>(), Each(1000));
+}
+
+TEST_P(Atomics, TheLastProgramSeesAllThatOthersReleased) {
+  constexpr int kPrograms = 200;
+  const Kernel kernel{
+      "last_sums", [](tl::Ptr<int32_t> parts, tl::Ptr<int32_t> arrived, tl::Ptr<int32_t> total) {
+        auto i = tl::arange(0, 128);
+        tl::store(parts + tl::program_id(0) * 128 + i, 1);
+        tl::if_(tl::atomic_add(arrived, 1, tl::acq_rel) == kPrograms - 1,
+                [&] { tl::store(total, tl::sum(tl::load(parts + tl::arange(0, kPrograms * 128)))); });
+      }};
+  const Tensor total = tensor<int32_t>({0});
+  kernel.launch(device(), kPrograms, Tensor::zeros<int32_t>({kPrograms, 128}, device()), tensor<int32_t>({0}),
+                total);
+  EXPECT_THAT(total.to_vector<int32_t>(), ElementsAre(kPrograms * 128));
+}
+
+}  // namespace
+}  // namespace tilewright::testing

@@ -1,0 +1,151 @@
+// A mistake in a kernel gets one worded message: from the C++ compiler for types and ranks, and from the
+// trace for the rest.
+#include "backends/cpu/compiler.hpp"
+#include "backends/runtime/system.hpp"
+#include "tests/support/devices.hpp"
+
+namespace tilewright::testing {
+namespace {
+
+std::string trace_error(const std::function<void(tl::Ptr<float>)>& body) {
+  const Device device = Device::interpreter();
+  return message_of([&] { Kernel("faulty", body).launch(device, 1, Tensor::zeros<float>({64}, device)); });
+}
+
+TEST(TraceMistakes, ExtentsThatDisagreeNameTheOperatorsLine) {
+  int line = 0;
+  const std::string error = trace_error([&](auto out) {
+    auto sum = tl::arange(0, 4) + tl::arange(0, 8);
+    line = __LINE__ - 1;
+    tl::store(out + sum, 1);
+  });
+  EXPECT_THAT(error, HasSubstr("mistakes_test.cpp:" + std::to_string(line) +
+                               ": in kernel faulty: add: shapes [4] and [8] do not broadcast"));
+}
+
+TEST(TraceMistakes, Shapes) {
+  EXPECT_THAT(trace_error([](auto out) { tl::store(out + tl::arange(0, 1), tl::arange(0, 8)); }),
+              HasSubstr("store: shape [8] does not broadcast to [1]"));
+  EXPECT_THAT(trace_error([](auto) { tl::arange(4, 4); }),
+              HasSubstr("arange(4, 4): the end must lie beyond the start"));
+  EXPECT_THAT(trace_error([](auto) { tl::zeros<float>(3, 0); }), HasSubstr("extents must be at least 1"));
+  EXPECT_THAT(trace_error([](auto) {
+                tl::zeros<float>({1 << 20, 1 << 20});
+              }),
+              HasSubstr("exceeds the limit of 16777216 elements"));
+  EXPECT_THAT(trace_error([](auto) { tl::sum(tl::arange(0, 4), 1); }),
+              HasSubstr("axis is 1, but must be from -1 to 0"));
+  EXPECT_THAT(trace_error([](auto) { tl::program_id(3); }), HasSubstr("a grid has axes 0, 1 and 2"));
+  EXPECT_THAT(trace_error([](auto) { tl::Var(tl::zeros<float>(4)) = tl::zeros<float>(5); }),
+              HasSubstr("shape [5] does not broadcast to [4]"));
+}
+
+TEST(TraceMistakes, ALiteralMustFitAnUnsignedTile) {
+  EXPECT_THAT(trace_error([](auto out) { tl::store(out, tl::cast<uint8_t>(tl::program_id(0)) < 300); }),
+              HasSubstr("300 does not fit in u8"));
+}
+
+TEST(TraceMistakes, AValueCannotLeaveItsRegion) {
+  EXPECT_THAT(trace_error([](auto out) {
+                std::optional<tl::Scalar<float>> last;
+                for (auto i : tl::range(4)) last.emplace(tl::load(out + i));
+                tl::store(out, last.value());
+              }),
+              HasSubstr("is used outside its loop or branch; carry it out in a tl::Var"));
+
+  std::optional<tl::Ptr<float>> kept;
+  EXPECT_EQ(trace_error([&](auto out) { kept.emplace(out); }), "no error");
+  EXPECT_THAT(trace_error([&](auto) { tl::store(kept.value(), 1); }), HasSubstr("belongs to another kernel"));
+  EXPECT_THAT(message_of([] { tl::arange(0, 4); }), HasSubstr("can only be used inside a kernel"));
+}
+
+TEST(TraceMistakes, ControlFlow) {
+  const auto left_early = HasSubstr("a C++ break or return left this tl::range");
+  EXPECT_THAT(trace_error([](auto out) {
+                for ([[maybe_unused]] auto i : tl::range(4)) break;
+                tl::store(out, 1);
+              }),
+              left_early);
+  EXPECT_THAT(trace_error([](auto) {
+                for ([[maybe_unused]] auto i : tl::range(4)) return;
+              }),
+              left_early);
+  EXPECT_THAT(trace_error([](auto) { tl::break_(); }), HasSubstr("break_ stands outside any tl::range"));
+  EXPECT_THAT(trace_error([](auto out) {
+                for (auto i : tl::range(0, 4, 0)) tl::store(out, i);
+              }),
+              HasSubstr("range: the step is 0"));
+}
+
+TEST(TraceMistakes, AnEndlessChainIsRefused) {
+  EXPECT_THAT(trace_error([](auto out) {
+                std::vector<tl::Scalar<float>> chain{tl::load(out)};
+                for (int n = 0; n < 20000; ++n) chain.emplace_back(chain.back() * 1.5F);
+                tl::store(out, chain.back());
+              }),
+              HasSubstr("more than 2048 operations deep"));
+}
+
+using OversizedTile = DeviceTest;
+RUN_ON_COMPILED_DEVICES(OversizedTile);
+
+TEST_P(OversizedTile, IsRefusedWithTheLimit) {
+  const Kernel kernel{"huge", [](tl::Ptr<float> cells) {
+                        auto i = tl::arange(0, 1 << 20);
+                        tl::store(cells + i, tl::load(cells + i) + 1);
+                      }};
+  EXPECT_THAT(error_of([&] { kernel.launch(device(), 1, Tensor::zeros<float>({1 << 20}, device())); }),
+              AllOf(HasSubstr("kernel huge: its tiles need 4194304 bytes"), HasSubstr("but the limit is")));
+}
+
+struct Mistake {
+  const char* name;
+  const char* code;
+  const char* message;
+};
+
+void PrintTo(const Mistake& mistake, std::ostream* out) { *out << mistake.name; }
+
+using CompileMistakes = ::testing::TestWithParam<Mistake>;
+
+TEST_P(CompileMistakes, GetOneWordedMessage) {
+  const detail::RemoveOnExit file(detail::temporary_beside(detail::cache_folder() / "mistake.cpp"));
+  detail::replace_file(
+      file.path(),
+      std::string(
+          "#include <tilewright/lang.hpp>\nnamespace tl = tilewright::lang;\n"
+          "void f(tl::Ptr<const float> in, tl::Ptr<float> out, tl::Tile<int, 1> i, tl::Scalar<int> n) {") +
+          GetParam().code + ";}\n");
+  const std::string output = detail::run_process({detail::cpu::find_compiler(), "-std=c++20", "-fsyntax-only",
+                                                  "-I", std::string(TILEWRIGHT_SOURCE_DIR) + "/dsl/include",
+                                                  "-idirafter", TILEWRIGHT_BOOST_DIR, file.path()})
+                                 .output;
+  std::vector<std::string> errors;
+  std::istringstream lines(output);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find("error:") != std::string::npos) errors.push_back(line);
+  }
+  EXPECT_THAT(errors, ElementsAre(HasSubstr(GetParam().message)));
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    , CompileMistakes,
+    ::testing::Values(Mistake{"Bool", "if (n < 3) return", "a traced value does not convert to bool"},
+                      Mistake{"Assignment", "i = i + 1", "tiles and parameters cannot be assigned"},
+                      Mistake{"Update", "n += 1", "tiles and parameters cannot be assigned"},
+                      Mistake{"Mask", "tl::load(in + i, i)", "a mask or a condition must be bool"},
+                      Mistake{"Axis", "tl::sum(i, 0.5)", "an axis or an extent must be an integer"},
+                      Mistake{"TracedExtent", "tl::arange(0, n)", "an axis or an extent must be an integer"},
+                      Mistake{"Const", "tl::store(in, 1)", "this pointer is to const"},
+                      Mistake{"NoPointer", "tl::load(i)", "must be a pointer"},
+                      Mistake{"FloatOffset", "tl::load(in + 0.5)",
+                              "a pointer can only be moved by an integer"},
+                      Mistake{"FloatBits", "tl::load(in) & 1", "take integers, not floats"},
+                      Mistake{"StoreRank", "tl::store(out, i)", "needs a pointer for each value"},
+                      Mistake{"VarRank", "tl::Var total = 0; total += i", "a higher rank than the Var"},
+                      Mistake{"VarType", "tl::Var total = 0; total += tl::load(in)", "use tl::cast"},
+                      Mistake{"TileBranch", "tl::if_(i < n, [] {})", "one bool for the whole program"}),
+    [](const auto& info) { return info.param.name; });
+
+}  // namespace
+}  // namespace tilewright::testing
