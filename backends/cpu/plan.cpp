@@ -22,14 +22,14 @@ std::optional<int> choose_vector_axis(nest::Program& program, const nest::Nest& 
   const bool is_span =
       nest::split_mask(program.builder, nest::conjuncts(nest.mask), *axis, nest.extents[*axis])
           .general.empty();
-  return program.buffers[nest.target->buffer].merges && is_span ? axis : std::nullopt;
+  return program.merges(nest) && is_span ? axis : std::nullopt;
 }
 
 class Planner {
  public:
   Planner(nest::Program& program, const nest::Nest& nest, std::optional<int> vector_axis, int vector_bytes)
       : b_(program.builder), original_(nest), plan_{nest}, pending_(nest::conjuncts(nest.mask)) {
-    plan_.files_updates = nest.effect == Effect::AtomicAdd && program.buffers[nest.target->buffer].merges;
+    plan_.files_updates = program.merges(nest);
     plan_.guards = as_guards(take_ready());
 
     // A reduction keeps one total at a time, so the axes that it reduces go inside.

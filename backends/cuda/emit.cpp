@@ -4,6 +4,7 @@
 
 #include "backends/codegen/emitter.hpp"
 #include "backends/cuda/barriers.hpp"
+#include "backends/cuda/narrow_bounds.hpp"
 #include "dsl/core/evaluate.hpp"
 #include "dsl/nest/facts.hpp"
 
@@ -90,41 +91,41 @@ class CudaEmitter final : public codegen::Emitter {
 
   void emit_store() {
     enter(kAllAxes);
-    if (plan_->target.width > 1) return emit_wide_write(format("store<{}>", plan_->target.width));
+    if (plan_->target.width > 1)
+      return emit_wide_write(format("store<{}>", plan_->target.width), spell_address(*nest_->target));
     const Code value = print_as(nest_->value, nest_->value->type);
     emit_guarded(kAllAxes, plan_->target.mask, format("{} = {};", place(*nest_->target), value));
   }
 
   void emit_atomic_add() {
-    const int width = plan_->target.width;
-    const std::optional<int> run_axis = layout().wish.run_axis;
-    if (run_axis && program().buffers[nest_->target->buffer].merges) return emit_runs(*run_axis);
+    if (plan_->run) return emit_runs(*plan_->run);
     enter(kAllAxes);
-    if (width > 1) return emit_wide_write(format("add<{}>", width));
+    const std::string target = spell_address(*nest_->target);
+    if (plan_->target.width > 1) return emit_wide_write(format("add<{}>", plan_->target.width), target);
     const std::string result = nest_->old_value ? place(*nest_->old_value) + " = " : "";
     const Code value = print_as(nest_->value, nest_->value->type);
-    emit_guarded(kAllAxes, plan_->target.mask,
-                 format("{}atomic_add({}, {});", result,
-                        address(nest_->target->buffer, nest_->target->offset), value));
+    emit_guarded(kAllAxes, plan_->target.mask, format("{}atomic_add({}, {});", result, target, value));
   }
 
   // A thread has a run for each of its accesses across the run axis.
-  void emit_runs(int run_axis) {
+  void emit_runs(const RunPlan& run) {
     const int width = plan_->target.width;
-    const Axes across = ~axis_bit(run_axis);
+    const Axes across = ~axis_bit(run.axis);
     enter(across);
-    line("Run<{}, {}> run{};", type_name(nest_->value->type), width, sizes(across));
+    const std::string origin = address(nest_->target->buffer, run.origin);
+    const std::string name = "run" + subscripts(across);
+    line("Run<{}, {}, {}> run{};", type_name(nest_->value->type), width, run.stride, sizes(across));
+    line("{}{}.start({});", each(across, width), name, origin);
     const size_t around_runs = depth();
-    enter(axis_bit(run_axis));
-    emit_wide_write(format("run{}.add", subscripts(across)));
+    enter(axis_bit(run.axis));
+    emit_wide_write(name + ".add", print(run.row).text);
     close_to(around_runs);
-    line("{}run{}.flush();", each(across, width), subscripts(across));
+    line("{}{}.flush();", each(across, width), name);
   }
 
-  void emit_wide_write(const std::string& function) {
+  void emit_wide_write(const std::string& function, const std::string& where) {
     const AccessPlan& access = plan_->target;
-    std::vector<std::string> arguments{address(nest_->target->buffer, nest_->target->offset),
-                                       consecutive(nest_->value, access.width)};
+    std::vector<std::string> arguments{where, consecutive(nest_->value, access.width)};
     if (!access.mask->is_constant(1)) arguments.push_back(spell_mask(access));
     line("{}{}({});", each(kAllAxes, access.width), function, join(arguments));
   }
@@ -218,7 +219,7 @@ class CudaEmitter final : public codegen::Emitter {
     const AccessPlan& access = plan_->loads.at(load);
     if (access.width == 1) return spell_element_load(load, access.mask);
 
-    std::vector<std::string> arguments{address(buffer, load->offset())};
+    std::vector<std::string> arguments{spell_address({buffer, load->offset()})};
     if (!access.mask->is_constant(1)) arguments.push_back(spell_mask(access));
     if (!load->other()->is_constant(0)) arguments.push_back(print_as(load->other(), load->type).text);
     const std::string name = fresh_name("loaded");
@@ -227,6 +228,15 @@ class CudaEmitter final : public codegen::Emitter {
     line("{}load<{}>(&{}, {});", each(load->axes, access.width), access.width, value, join(arguments));
     bind(load, value);
     return value;
+  }
+
+  // The loaded part of the offset is added last, so that the pointer before it is computed once.
+  std::string spell_address(const nest::Place& place) {
+    const auto [loaded, rest] =
+        nest::Linear::of(place.offset).partition([](Expr atom) { return atom->reads_memory; });
+    const std::string start = address(place.buffer, program().builder.sum(rest));
+    if (loaded.terms.empty()) return start;
+    return format("{} + {}", start, print(program().builder.sum(loaded)).within(codegen::kProductPrecedence));
   }
 
   std::string spell_mask(const AccessPlan& access) {
@@ -323,6 +333,7 @@ class CudaEmitter final : public codegen::Emitter {
 
 Source generate(const Specialization& kernel, int64_t shared_limit) {
   nest::Program program = compile_to_nests(kernel.function, kernel.facts);
+  narrow_bounds(program);
   const Plan plan = make_plan(program, 32 * kernel.options.warps);
   nest::expect_tiles_fit(program, plan.shared_bytes, shared_limit, "shared memory");
   return {CudaEmitter(program, plan).source(), codegen::function_name(program), plan.threads,

@@ -49,8 +49,7 @@ class Planner {
 
   // An axis along which the target may repeat: it is loaded or divided, or does not change at all.
   std::optional<int> find_run_axis(const Nest& nest) const {
-    if (nest.effect != Effect::AtomicAdd || !program_.buffers[nest.target->buffer].merges)
-      return std::nullopt;
+    if (!program_.merges(nest)) return std::nullopt;
     nest::Axes stepping = 0;
     for (const auto [atom, coefficient] : nest::Linear::of(nest.target->offset).terms) {
       if (atom->kind == nest::Kind::Index || (atom->is(Op::Mul) && !atom->reads_memory))
@@ -159,6 +158,15 @@ class Planner {
     const bool may_be_wide = nest.target && nest.effect != Effect::Reduce && !nest.old_value &&
                              !plan_.in_registers(nest.target->buffer);
     plan.target = plan_access(plan, nest.target.value_or(Place{}), nest.mask, ~nest::Axes{0}, may_be_wide);
+    if (plan.layout.wish.run_axis && program_.merges(nest))
+      plan.run = plan_run(nest.target->offset, *plan.layout.wish.run_axis);
+  }
+
+  RunPlan plan_run(Expr offset, int axis) {
+    const auto [moving, origin] =
+        nest::Linear::of(offset).partition([&](Expr atom) { return atom->varies_along(axis); });
+    if (moving.terms.size() != 1) return {axis, b_.sum(origin), b_.sum(moving), 1};
+    return {axis, b_.sum(origin), moving.terms[0].atom, moving.terms[0].coefficient};
   }
 
   AccessPlan plan_access(const NestPlan& plan, const Place& place, Expr mask, nest::Axes axes,

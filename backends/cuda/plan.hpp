@@ -15,11 +15,21 @@ struct AccessPlan {
   bool mask_for_each = false;  // whether the mask may differ within the access
 };
 
+// The target of an atomic whose updates are merged, as origin + row * stride. Only the row varies along the
+// axis.
+struct RunPlan {
+  int axis;
+  nest::Expr origin;
+  nest::Expr row;
+  int64_t stride;
+};
+
 struct NestPlan {
   Layout layout;
   nest::Expr in_bounds;                         // false in padding
   std::map<nest::Expr, AccessPlan> loads = {};  // but those from registers
   AccessPlan target = {};
+  std::optional<RunPlan> run = {};
   bool touches_registers = false;  // so its loops must unroll
   // Whether threads that hold duplicates take part: they must where they keep results.
   bool needs_all_threads = false;

@@ -1,26 +1,14 @@
 #include "dsl/nest/access.hpp"
 
 namespace tilewright::detail::nest {
-namespace {
-
-// How many of the first `extent` indices lie below the bound.
-Expr count_below(Builder& builder, const Bound& bound, int64_t extent) {
-  return builder.map(Op::Minimum, builder.map(Op::Excess, bound.limit, bound.origin),
-                     builder.integer(extent));
-}
-
-}  // namespace
 
 Expr contiguous_origin(Builder& builder, Expr offset, int axis) {
   if (offset->type != DType::I64) return nullptr;
-  Linear form = Linear::of(offset);
-  bool steps_by_one = false;
-  const auto removed = std::erase_if(form.terms, [&](const Linear::Term& term) {
-    if (!term.atom->varies_along(axis)) return false;
-    steps_by_one = term.atom->kind == Kind::Index && term.coefficient == 1;
-    return true;
-  });
-  return removed == 1 && steps_by_one ? builder.sum(form) : nullptr;
+  const auto [moving, origin] =
+      Linear::of(offset).partition([&](Expr atom) { return atom->varies_along(axis); });
+  const bool steps_by_one = moving.terms.size() == 1 && moving.terms[0].atom->kind == Kind::Index &&
+                            moving.terms[0].coefficient == 1;
+  return steps_by_one ? builder.sum(origin) : nullptr;
 }
 
 std::optional<Bound> as_bound(Builder& builder, Expr conjunct, int axis) {
@@ -33,6 +21,11 @@ std::optional<Bound> as_bound(Builder& builder, Expr conjunct, int axis) {
   // i64.
   if (conjunct->is(Op::Le) == upper) origin = builder.map(Op::Sub, origin, builder.integer(1));
   return Bound{upper, origin, limit};
+}
+
+Expr count_below(Builder& builder, const Bound& bound, int64_t extent) {
+  return builder.map(Op::Minimum, builder.map(Op::Excess, bound.limit, bound.origin),
+                     builder.integer(extent));
 }
 
 MaskParts split_mask(Builder& builder, std::span<const Expr> conjuncts, int axis, int64_t extent) {

@@ -21,6 +21,9 @@ struct Bound {
 
 std::optional<Bound> as_bound(Builder& builder, Expr conjunct, int axis);
 
+// How many of the first `extent` indices have origin + index < limit.
+Expr count_below(Builder& builder, const Bound& bound, int64_t extent);
+
 // A mask taken apart along one axis. It holds where all the parts do.
 struct MaskParts {
   std::vector<Expr> constant;  // conjuncts that do not vary along the axis

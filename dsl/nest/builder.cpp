@@ -85,9 +85,22 @@ Expr Builder::simplify_logic(Op op, Expr a, Expr b) {
   }
   if (a->is_constant()) std::swap(a, b);
   if (a == b) return op == Op::Xor ? boolean(false) : a;
-  if (!b->is_constant()) return nullptr;
+  if (!b->is_constant()) return op == Op::And ? fuse_range_test(a, b) : nullptr;
   if (op == Op::Xor) return b->number != 0 ? map(Op::Not, a) : a;
   return (op == Op::And) == (b->number != 0) ? a : b;
+}
+
+// `0 <= x && x < n` is one unsigned comparison. Only for a loaded x: a position's two bounds become loop
+// bounds.
+Expr Builder::fuse_range_test(Expr earlier, Expr upper) {
+  const Expr lower = earlier->is(Op::And) ? earlier->operands[1] : earlier;
+  if (!lower->is(Op::Le) || !upper->is(Op::Lt) || !lower->operands[0]->is_constant(0)) return nullptr;
+  const Expr x = upper->operands[0];
+  const Expr limit = upper->operands[1];
+  if (lower->operands[1] != x || x->type != DType::I64 || !x->reads_memory || limit->range.low < 0)
+    return nullptr;
+  const Expr test = map(Op::Lt, cast(x, DType::U64), cast(limit, DType::U64));
+  return lower == earlier ? test : map(Op::And, earlier->operands[0], test);
 }
 
 Expr Builder::simplify_index_arithmetic(Op op, Expr a, Expr b) {

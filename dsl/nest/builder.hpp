@@ -49,6 +49,7 @@ class Builder {
   Expr intern(Node node);
   Expr plain_map(Op op, DType type, std::vector<Expr> operands);
   Expr simplify_logic(Op op, Expr a, Expr b);
+  Expr fuse_range_test(Expr earlier, Expr upper);
   Expr simplify_index_arithmetic(Op op, Expr a, Expr b);
   Expr divide_by_constant(Op op, Expr dividend, int64_t divisor);
   Expr low_bits(Expr value);

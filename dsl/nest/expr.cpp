@@ -40,6 +40,12 @@ Linear Linear::of(Expr expr) {
   return form;
 }
 
+std::pair<Linear, Linear> Linear::partition(const std::function<bool(Expr)>& chosen) const {
+  std::pair<Linear, Linear> parts{{}, {{}, constant}};
+  for (const Term& term : terms) (chosen(term.atom) ? parts.first : parts.second).terms.push_back(term);
+  return parts;
+}
+
 void Linear::add(Expr expr, int64_t scale) {
   if (expr->is_constant()) {
     constant = wrapping(Op::Add, constant, wrapping(Op::Mul, expr->number, scale));

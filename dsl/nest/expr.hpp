@@ -87,6 +87,8 @@ struct Linear {
   static Linear of(Expr expr);
 
   void add(Expr expr, int64_t scale);
+  // The terms whose atoms are chosen, and the others with the constant.
+  std::pair<Linear, Linear> partition(const std::function<bool(Expr)>& chosen) const;
 
   // Uniform atoms come first and inner axes last, so that each partial sum can leave the loops inside it.
   std::vector<Term> terms;

@@ -78,8 +78,15 @@ Interval map_range(const Node& node) {
   return arithmetic_range(node.op, a->range, b->range);
 }
 
+// Where it saturates an Excess is odd, but then a Minimum picks its other operand.
+int64_t divisor_below_limit(Expr expr) {
+  return expr->is(Op::Excess) ? std::min(expr->operands[0]->divisor, expr->operands[1]->divisor)
+                              : expr->divisor;
+}
+
 int64_t map_divisor(const Node& node) {
-  const int64_t a = node.operands.front()->divisor;
+  const int64_t a =
+      node.op == Op::Minimum ? divisor_below_limit(node.operands.front()) : node.operands.front()->divisor;
   const int64_t b = node.operands.back()->divisor;
   switch (node.op) {
     case Op::Add:

@@ -105,6 +105,11 @@ struct Program {
   std::vector<Buffer> buffers;
   Block body;
   Builder builder;
+
+  // Whether the nest's updates may be merged.
+  bool merges(const Nest& nest) const {
+    return nest.effect == Effect::AtomicAdd && buffers[nest.target->buffer].merges;
+  }
 };
 
 // Visits each statement in program order, a statement before its blocks.

@@ -88,12 +88,7 @@ class Lowering {
       case Opcode::Check: return lower_check(node, block);
       case Opcode::For: return lower_for(node, block);
       case Opcode::Loop: block.emplace_back(nest::Loop{lower(node.regions[0])}); return;
-      case Opcode::If: {
-        nest::If branch{operand(node, 0), lower(node.regions[0]), {}};
-        if (node.regions.size() > 1) branch.otherwise = lower(node.regions[1]);
-        block.emplace_back(std::move(branch));
-        return;
-      }
+      case Opcode::If: return lower_if(node, block);
       case Opcode::Break: block.emplace_back(nest::Signal::Break); return;
       case Opcode::Return: block.emplace_back(nest::Signal::Return); return;
       default: return;  // computed by the nests that use it
@@ -179,6 +174,14 @@ class Lowering {
                      .check = static_cast<int>(node.attribute)};
     for (int n = 1; n < std::ssize(node.operands); ++n) check.shown.push_back(stored(operand(node, n)));
     if (!check.mask->is_constant(0)) block.emplace_back(std::move(check));
+  }
+
+  void lower_if(const Node& node, nest::Block& block) {
+    const Expr condition = operand(node, 0);
+    nest::If branch{condition, {}, {}};
+    if (!condition->is_constant(0)) branch.then = lower(node.regions[0]);
+    if (!condition->is_constant(1) && node.regions.size() > 1) branch.otherwise = lower(node.regions[1]);
+    if (!branch.then.empty() || !branch.otherwise.empty()) block.emplace_back(std::move(branch));
   }
 
   void lower_for(const Node& node, nest::Block& block) {

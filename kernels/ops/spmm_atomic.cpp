@@ -14,36 +14,40 @@ using detail::Stage;
 // A program takes EDGES edges and a slice of SLICE features. Merging the updates of one target is left to the
 // compiler.
 template <class Index, class T>
+void spmm(tl::View<const Index> edge_index, tl::View<const T> x, tl::View<const T> weights,
+          tl::View<Accumulator<T>> out, tl::Constexpr<Stage> stage, tl::Constexpr<bool> weighted,
+          tl::Constexpr<bool> contiguous, tl::Constexpr<int64_t> features, tl::Constexpr<int> EDGES,
+          tl::Constexpr<int> SLICE) {
+  auto edge = tl::program_id(0) * EDGES + tl::arange(0, EDGES);
+  auto present = edge < edge_index.size(1);
+  auto source = tl::load(edge_index.at(0, edge), present);
+  auto target = tl::load(edge_index.at(1, edge), present);
+  auto source_ok = source >= 0 && source < x.size(0);
+  auto target_ok = target >= 0 && target < out.size(0);
+
+  if (stage != Stage::Check && features > 0) {
+    auto f = tl::program_id(1) * SLICE + tl::arange(0, SLICE);
+    const auto rows = [&](const auto& view, const auto& row) {
+      return view.data() + tl::expand_dims(row, 1) * tl::where(contiguous, features, view.stride(0)) +
+             f * view.stride(1);
+    };
+    auto valid = present && source_ok && target_ok;
+    auto mask = tl::expand_dims(valid, 1) && (f < features || features % SLICE == 0);
+    tl::Var value = tl::cast<Accumulator<T>>(tl::load(rows(x, source), mask));
+    if (weighted) value *= tl::expand_dims(tl::load(weights.at(edge), valid), 1);
+    tl::atomic_add(rows(out, target), value, mask, tl::relaxed);
+  }
+  // Last, where the indices are in the cache and no update waits for it.
+  tl::if_(stage != Stage::Update && tl::program_id(1) == 0, [&] {
+    tl::check(source_ok || !present, "edge_index[0][{}] is {}, but x has {} rows", edge, source, x.size(0));
+    tl::check(target_ok || !present, "edge_index[1][{}] is {}, but there are {} targets", edge, target,
+              out.size(0));
+  });
+}
+
+template <class Index, class T>
 const Kernel& spmm_kernel() {
-  static const Kernel kernel{
-      "spmm_atomic",
-      [](tl::View<const Index> edge_index, tl::View<const T> x, tl::View<const T> weights,
-         tl::View<Accumulator<T>> out, tl::Constexpr<Stage> stage, tl::Constexpr<bool> weighted,
-         tl::Constexpr<int64_t> features, tl::Constexpr<int> EDGES, tl::Constexpr<int> SLICE) {
-        auto edge = tl::program_id(0) * EDGES + tl::arange(0, EDGES);
-        auto present = edge < edge_index.size(1);
-        auto source = tl::load(edge_index.at(0, edge), present);
-        auto target = tl::load(edge_index.at(1, edge), present);
-        auto source_ok = source >= 0 && source < x.size(0);
-        auto target_ok = target >= 0 && target < out.size(0);
-
-        if (stage != Stage::Update) {
-          tl::if_(tl::program_id(1) == 0, [&] {
-            tl::check(source_ok || !present, "edge_index[0][{}] is {}, but x has {} rows", edge, source,
-                      x.size(0));
-            tl::check(target_ok || !present, "edge_index[1][{}] is {}, but there are {} targets", edge,
-                      target, out.size(0));
-          });
-        }
-        if (stage == Stage::Check || features == 0) return;
-
-        auto f = tl::program_id(1) * SLICE + tl::arange(0, SLICE);
-        auto valid = present && source_ok && target_ok;
-        auto mask = tl::expand_dims(valid, 1) && (f < features || features % SLICE == 0);
-        tl::Var value = tl::cast<Accumulator<T>>(tl::load(x.at(tl::expand_dims(source, 1), f), mask));
-        if (weighted) value *= tl::expand_dims(tl::load(weights.at(edge), valid), 1);
-        tl::atomic_add(out.at(tl::expand_dims(target, 1), f), value, mask, tl::relaxed);
-      }};
+  static const Kernel kernel{"spmm_atomic", spmm<Index, T>};
   return kernel;
 }
 
@@ -110,8 +114,8 @@ Tensor ops::spmm_atomic(const Tensor& edge_index, const Tensor& x, const SpmmOpt
   const auto launch = [&](Stage stage) {
     const int64_t slices = stage == Stage::Check || features == 0 ? 1 : cdiv(features, tile.slice);
     kernel->launch(stream, {cdiv(edge_index.size(1), tile.edges), slices}, edge_index, x,
-                   options.edge_weight.value_or(x), sums, stage, options.edge_weight.has_value(), features,
-                   tile.edges, tile.slice);
+                   options.edge_weight.value_or(x), sums, stage, options.edge_weight.has_value(),
+                   x.is_contiguous() && sums.is_contiguous(), features, tile.edges, tile.slice);
   };
   call.run_checked(
       options.out && !rounds, [&] { detail::fill(stream, sums); }, launch);

@@ -31,7 +31,7 @@ TEST(GeneratedCode, AFlatIndexBecomesRowsWithMergedUpdates) {
                 AllOf(HasSubstr("RowReplay<"), HasSubstr("prefetch<"), Not(HasSubstr("gather(")),
                       Not(HasSubstr("atomic_add("))));
     EXPECT_THAT(source_of(host_cuda_device(), launch),
-                AllOf(HasSubstr("load<4>"), HasSubstr("Run<float, 4>"), Not(HasSubstr("barrier"))));
+                AllOf(HasSubstr("load<4>"), HasSubstr("Run<float, 4,"), Not(HasSubstr("barrier"))));
   }
 }
 

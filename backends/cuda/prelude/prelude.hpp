@@ -93,32 +93,39 @@ TW_INLINE void add(T* address, const T* values, const bool* masks) {
   TW_EACH(n, N) if (masks[n]) atomic_add(address + n, values[n]);
 }
 
-// Adds up a thread's consecutive updates of one address in registers, and updates memory once, atomically.
-template <class T, int N>
+// Adds up a thread's consecutive updates of one row in registers, and updates memory once, atomically.
+// Rows lie `Stride` elements apart.
+template <class T, int N, int64_t Stride>
 class Run {
  public:
-  TW_INLINE void add(T* address, const T* values, bool mask = true) {
-    if (!mask) return;
-    if (address != address_) {
-      flush();
-      address_ = address;
-      TW_EACH(n, N) sums_[n] = kEmptySum<T>;
+  TW_INLINE void start(T* origin) { origin_ = origin; }
+
+  // Without branches, except around the atomic: the threads of a warp end their runs at different times.
+  TW_INLINE void add(int64_t row, const T* values, bool mask = true) {
+    const bool is_new = mask & (!is_open_ | (row != row_));
+    if (is_new) flush();
+    is_open_ |= mask;
+    row_ = is_new ? row : row_;
+    TW_EACH(n, N) {
+      if (is_new) sums_[n] = kEmptySum<T>;
+      if (mask) sums_[n] += cast<Sum<T>>(values[n]);
     }
-    TW_EACH(n, N) sums_[n] += cast<Sum<T>>(values[n]);
   }
 
-  TW_INLINE void add(T* address, const T* values, const bool* masks) {
-    all_of<N>(masks) ? add(address, values) : tw::add<N>(address, values, masks);
+  TW_INLINE void add(int64_t row, const T* values, const bool* masks) {
+    all_of<N>(masks) ? add(row, values) : tw::add<N>(origin_ + row * Stride, values, masks);
   }
 
   TW_INLINE void flush() const {
     Packet<T, N> packet;
     TW_EACH(n, N) packet.elements[n] = cast<T>(sums_[n]);
-    if (address_ != nullptr) add_packet(address_, packet);
+    if (is_open_) add_packet(origin_ + row_ * Stride, packet);
   }
 
  private:
-  T* address_ = nullptr;
+  T* origin_;
+  bool is_open_ = false;
+  int64_t row_ = 0;
   Sum<T> sums_[N] = {};
 };
 
