@@ -37,7 +37,7 @@ endforeach()
 include(cmake/Embed.cmake)
 include(cmake/Install.cmake)
 
-if(TILEWRIGHT_BUILD_EXAMPLES)
+if(TILEWRIGHT_BUILD_EXAMPLES OR (BUILD_TESTING AND PROJECT_IS_TOP_LEVEL))
   add_subdirectory(examples)
 endif()
 if(TILEWRIGHT_BUILD_BENCHMARK)

@@ -67,3 +67,4 @@ function(find_highway)
 endfunction()
 
 find_highway()
+file(WRITE "${PROJECT_BINARY_DIR}/highway-include-dir" "${TILEWRIGHT_HIGHWAY_INCLUDE_DIR}")  # for .ci/lint

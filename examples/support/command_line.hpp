@@ -1,0 +1,94 @@
+// The examples' arguments, and their handling of errors.
+#pragma once
+
+#include <charconv>
+#include <cstdio>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <stdexcept>
+#include <tilewright/tilewright.hpp>
+
+namespace examples {
+
+struct Syntax {
+  const char* usage;
+  std::set<std::string> options = {};  // each takes a value, as does --device
+  std::set<std::string> flags = {};
+  size_t most_operands = 0;
+};
+
+struct UsageError : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+class CommandLine {
+ public:
+  CommandLine(const Syntax& syntax, const std::vector<std::string>& words) {
+    for (auto word = words.begin(); word != words.end(); ++word) {
+      const std::string name = word->substr(0, word->find('='));
+      if (*word == "--help" || syntax.flags.contains(*word)) {
+        values_[*word];
+      } else if (name == "--device" || syntax.options.contains(name)) {
+        if (name == *word && word + 1 == words.end()) throw UsageError(name + " needs a value");
+        values_[name] = name == *word ? *++word : word->substr(name.size() + 1);
+      } else if (word->starts_with('-') || operands.size() == syntax.most_operands) {
+        throw UsageError("unexpected argument '" + *word + "'");
+      } else {
+        operands.push_back(*word);
+      }
+    }
+  }
+
+  bool has(const std::string& name) const { return values_.contains(name); }
+  const std::string& text(const std::string& name) const { return values_.at(name); }
+
+  int64_t positive(const std::string& name, int64_t otherwise) const {
+    if (!has(name)) return otherwise;
+    const std::string& digits = text(name);
+    int64_t number = 0;
+    const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    if (error != std::errc{} || stop != digits.data() + digits.size() || number < 1) {
+      throw UsageError(name + " is '" + digits + "', but must be a positive whole number");
+    }
+    return number;
+  }
+
+  tilewright::Device device() const {
+    return has("--device") ? tilewright::Device::parse(text("--device")) : tilewright::Device::best();
+  }
+
+  std::vector<std::string> operands;
+
+ private:
+  std::map<std::string, std::string> values_;
+};
+
+// For main. `example` returns whether its result was right.
+inline int run(int argc, char** argv, const Syntax& syntax,
+               const std::function<bool(const CommandLine&)>& example) {
+  try {
+    const CommandLine arguments(syntax, {argv + 1, argv + argc});
+    if (!arguments.has("--help")) return example(arguments) ? 0 : 1;
+    std::printf("usage: ./run.sh %s\n", syntax.usage);
+    return 0;
+  } catch (const UsageError& error) {
+    std::fprintf(stderr, "error: %s\nusage: ./run.sh %s\n", error.what(), syntax.usage);
+    return 2;
+  } catch (const std::exception& error) {
+    std::fflush(stdout);
+    std::fprintf(stderr, "error: %s\n", error.what());
+    return 1;
+  }
+}
+
+// Prints and returns whether the two are equal.
+template <class T>
+bool verify(const char* what, const tilewright::Tensor& result, const std::vector<T>& expected) {
+  const bool right = result.to_vector<T>() == expected;
+  std::printf("%s on %s: %s\n", what, to_string(result.device()).c_str(), right ? "right" : "WRONG");
+  return right;
+}
+
+}  // namespace examples
