@@ -20,11 +20,11 @@ std::vector<Target> detect_targets() {
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
                       __builtin_cpu_supports("avx512dq");
   const auto add = [&](const char* name, int bytes, const char* level, const char* highway, bool supported) {
-    found.push_back(
-        {name,
-         bytes,
-         {format("-march=x86-64-{}", level), "-maes", "-mpclmul", format("-DTW_HIGHWAY_TARGET={}", highway)},
-         supported});
+    found.push_back({name,
+                     bytes,
+                     {format("-march=x86-64-{}", level), "-maes", "-mpclmul", "-mprfchw",
+                      format("-DTW_HIGHWAY_TARGET={}", highway)},
+                     supported});
   };
   add("avx512", 64, "v4", "HWY_AVX3", avx512);
   add("avx2", 32, "v3", "HWY_AVX2", avx2);

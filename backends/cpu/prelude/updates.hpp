@@ -69,8 +69,8 @@ class RowReplay {
  private:
   static constexpr int kBand = 8 * N;  // half of AVX2's registers
   static constexpr int kFirstBand = HWY_MIN(kBand, Width);
-  // About 3 KiB of rows are on their way from memory at any time.
-  static constexpr int kAhead = HWY_MAX(4, HWY_MIN(abi::kLookAhead, 3072 / (Width * sizeof(T))));
+  // About 4 KiB of rows are on their way from memory at any time.
+  static constexpr int kAhead = HWY_MAX(4, HWY_MIN(abi::kLookAhead, 4096 / (Width * sizeof(T))));
 
   RowReplay(const Update* last, const abi::Locks* locks) : last_(last), locks_(locks) {}
 
