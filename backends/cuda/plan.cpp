@@ -95,14 +95,22 @@ class Planner {
     }
   }
 
+  // Whether threads that hold duplicates could not compute the same values: only one of them makes an atomic
+  // update, and memory that the kernel writes may change between their loads.
+  bool is_computed_once(const Nest& nest, const Place& place) const {
+    if (nest.old_value) return nest.old_value->buffer == place.buffer;
+    return nest.target && nest.target->buffer == place.buffer &&
+           std::ranges::any_of(nest.loads(), [&](Expr load) {
+             return program_.buffers[load->number].written && !program_.buffers[load->number].tile;
+           });
+  }
+
   // The layout that `nest` gives the tile at `place`, if that could be kept in registers.
   std::optional<std::vector<AxisLayout>> layout_seen(const Nest& nest, const Place& place) const {
     const Layout& layout = plan_.nests.at(&nest).layout;
     const auto axes = tile_axes(*program_.buffers[place.buffer].tile, place.offset);
-    // Only one of the threads that hold an element makes its atomic update, and so learns the old value.
-    const bool misses_duplicates =
-        nest.old_value && nest.old_value->buffer == place.buffer && layout.distinct_threads() < plan_.threads;
-    if (!axes || misses_duplicates) return std::nullopt;
+    const bool has_duplicates = layout.distinct_threads() < plan_.threads;
+    if (!axes || (has_duplicates && is_computed_once(nest, place))) return std::nullopt;
     std::vector<AxisLayout> seen;
     int64_t registers = 1;
     for (const int axis : *axes) registers *= seen.emplace_back(layout.axes[axis]).per_thread();

@@ -78,7 +78,7 @@ class Lowering {
     switch (node.opcode) {
       case Opcode::Load:
       case Opcode::Read:
-        if (early_[node.id]) keep(node, element(node, whole(node)), Assign::Mode::Constant, block);
+        if (early_[node.id]) lower_early_read(node, block);
         return;
       case Opcode::Variable: return keep(node, operand(node, 0), Assign::Mode::Variable, block);
       case Opcode::Write: return lower_write(node, block);
@@ -93,6 +93,17 @@ class Lowering {
       case Opcode::Return: block.emplace_back(nest::Signal::Return); return;
       default: return;  // computed by the nests that use it
     }
+  }
+
+  void lower_early_read(const Node& node, nest::Block& block) {
+    const Expr value = element(node, whole(node));
+    if (node.opcode == Opcode::Read || !program_.buffers[memory_.buffer_of(*node.operands[0])].written) {
+      return keep(node, value, Assign::Mode::Constant, block);
+    }
+    // Another program may be writing it. A nest reads it once, so all of this program's threads see one
+    // value.
+    block.emplace_back(fill_nest(new_tile(node), value, node));
+    take_scalar_result(node, block);
   }
 
   // Gives `node` storage that starts with `value`: a local for a scalar, else a tile.

@@ -36,7 +36,8 @@ void collect_straight_line_variables(const ir::Region& region,
 // If `write` is `variable = variable + scalar`: the read and the scalar.
 std::optional<std::pair<Node*, Node*>> uniform_step(const Node& write) {
   const Node& sum = *write.operands[1];
-  if (sum.opcode != Opcode::Offset && !(sum.opcode == Opcode::Map && sum.op == Op::Add)) return std::nullopt;
+  const bool adds = sum.opcode == Opcode::Offset || (sum.opcode == Opcode::Map && sum.op == Op::Add);
+  if (!adds) return std::nullopt;
   Node* read = sum.operands[0];
   const Node& step = *sum.operands[1];
   const bool reads_itself = read->opcode == Opcode::Read && read->operands[0] == write.operands[0];
