@@ -85,14 +85,18 @@ std::string pointer_type(const nest::Program& program, int buffer) {
   return format("{}{}*", pointee.written ? "" : "const ", type_name(pointee.element));
 }
 
-std::string parameter_declaration(const nest::Program& program, int parameter) {
-  const std::string name = buffer_name(program, parameter);
-  if (program.parameters[parameter].role != Role::Pointer) {
-    return format("{} {}", type_name(program.parameters[parameter].element), name);
+std::vector<std::string> parameter_declarations(const nest::Program& program) {
+  std::vector<std::string> declarations;
+  for (int n = 0; n < std::ssize(program.parameters); ++n) {
+    std::string type = text_of(type_name(program.parameters[n].element));
+    if (program.parameters[n].role == Role::Pointer) {
+      const bool alone = std::ranges::count(program.buffers, program.buffers[n].alias_class,
+                                            &nest::Buffer::alias_class) == 1;
+      type = pointer_type(program, n) + (alone ? " __restrict__" : "");
+    }
+    declarations.push_back(format("{} {}", type, buffer_name(program, n)));
   }
-  const bool alone = std::ranges::count(program.buffers, program.buffers[parameter].alias_class,
-                                        &nest::Buffer::alias_class) == 1;
-  return format("{} {}{}", pointer_type(program, parameter), alone ? "__restrict__ " : "", name);
+  return declarations;
 }
 
 std::string describe(const nest::Nest& nest) {

@@ -41,8 +41,8 @@ std::string function_name(const nest::Program& program);
 std::string buffer_name(const nest::Program& program, int buffer);
 // "const float*"
 std::string pointer_type(const nest::Program& program, int buffer);
-// "const float* __restrict__ in1"
-std::string parameter_declaration(const nest::Program& program, int parameter);
+// Each like "const float* __restrict__ in1".
+std::vector<std::string> parameter_declarations(const nest::Program& program);
 
 // "atomic add over [32, 32], from spmm.cpp:14"
 std::string describe(const nest::Nest& nest);

@@ -36,9 +36,8 @@ class CpuEmitter final : public codegen::Emitter {
 
  private:
   void emit_program_function() {
-    std::vector<std::string> parameters{"Worker& worker", "ProgramId program"};
-    for (int n = 0; n < std::ssize(program().parameters); ++n)
-      parameters.push_back(codegen::parameter_declaration(program(), n));
+    std::vector<std::string> parameters = codegen::parameter_declarations(program());
+    parameters.insert(parameters.begin(), {"Worker& worker", "ProgramId program"});
     open("TW_INLINE void {}(\n    {}) {", codegen::function_name(program()), join(parameters, ",\n    "));
     int64_t bytes = 0;
     for (int n = 0; n < std::ssize(program().buffers); ++n) {

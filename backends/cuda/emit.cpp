@@ -34,9 +34,7 @@ class CudaEmitter final : public codegen::Emitter {
       : Emitter(program), block_(plan), barriers_(find_barriers(program, plan)) {}
 
   std::string source() {
-    std::vector<std::string> parameters;
-    for (int n = 0; n < std::ssize(program().parameters); ++n)
-      parameters.push_back(codegen::parameter_declaration(program(), n));
+    std::vector<std::string> parameters = codegen::parameter_declarations(program());
     parameters.emplace_back("const Launch launch");
     line("#include \"backends/cuda/prelude/prelude.hpp\"\n\nnamespace tw {\n");
     open("TW_KERNEL({}) void {}(\n    {}) {", block_.threads, codegen::function_name(program()),
@@ -211,7 +209,7 @@ class CudaEmitter final : public codegen::Emitter {
     const auto buffer = static_cast<int>(load->number);
     if (block_.in_registers(buffer)) {
       // Its mask is only ever one that keeps a read within the tile.
-      const Code value{place({buffer, load->offset()})};
+      Code value{place({buffer, load->offset()})};
       if (plan_ != nullptr) bind(load, value);
       return value;
     }
@@ -223,7 +221,7 @@ class CudaEmitter final : public codegen::Emitter {
     if (!access.mask->is_constant(1)) arguments.push_back(spell_mask(access));
     if (!load->other()->is_constant(0)) arguments.push_back(print_as(load->other(), load->type).text);
     const std::string name = fresh_name("loaded");
-    const Code value{name + subscripts(load->axes)};
+    Code value{name + subscripts(load->axes)};
     line("{} {}{};", type_name(load->type), name, sizes(load->axes));
     line("{}load<{}>(&{}, {});", each(load->axes, access.width), access.width, value, join(arguments));
     bind(load, value);
@@ -234,7 +232,7 @@ class CudaEmitter final : public codegen::Emitter {
   std::string spell_address(const nest::Place& place) {
     const auto [loaded, rest] =
         nest::Linear::of(place.offset).partition([](Expr atom) { return atom->reads_memory; });
-    const std::string start = address(place.buffer, program().builder.sum(rest));
+    std::string start = address(place.buffer, program().builder.sum(rest));
     if (loaded.terms.empty()) return start;
     return format("{} + {}", start, print(program().builder.sum(loaded)).within(codegen::kProductPrecedence));
   }

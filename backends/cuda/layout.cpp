@@ -11,10 +11,6 @@ constexpr int kAccessesInFlight = 4;
 // Fewer threads along the main axis would split memory sectors.
 constexpr int kLeastMainThreads = 8;
 
-int64_t power_of_two_at_least(int64_t value) {
-  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value)));
-}
-
 // The main axis, the others from the innermost out, and the run axis last.
 std::vector<int> thread_order(int rank, const LayoutWish& wish) {
   std::vector<int> order;
@@ -32,7 +28,7 @@ void spread_threads(Layout& layout, const std::vector<int>& order, int64_t eleme
     AxisLayout& own = layout.axes[axis];
     const int64_t vectors = cdiv(own.extent, own.vector);
     elements /= own.extent;
-    own.threads = static_cast<int>(std::min<int64_t>(threads / used, power_of_two_at_least(vectors)));
+    own.threads = static_cast<int>(std::min<int64_t>(threads / used, next_power_of_two(vectors)));
     // Where over a quarter would be padding, other axes make better use of half of the threads.
     const auto is_wasteful = [&] { return 3 * cdiv(vectors, own.threads) * own.threads > 4 * vectors; };
     while (own.threads > kLeastMainThreads && is_wasteful() && elements * used * (own.threads / 2) >= threads)
@@ -55,8 +51,8 @@ Layout choose_layout(const Shape& extents, const LayoutWish& wish, int threads) 
   for (const int64_t extent : extents) layout.axes.push_back({extent});
   if (wish.main_axis) {
     // Busy threads come before wide accesses.
-    const int64_t share = power_of_two_at_least(cdiv(extents.product(), threads));
-    const int64_t widest = std::min(share, power_of_two_at_least(extents[*wish.main_axis]));
+    const int64_t share = next_power_of_two(cdiv(extents.product(), threads));
+    const int64_t widest = std::min(share, next_power_of_two(extents[*wish.main_axis]));
     layout.axes[*wish.main_axis].vector = static_cast<int>(std::min<int64_t>(wish.vector, widest));
   }
   std::vector<int> order = thread_order(extents.size(), wish);

@@ -110,7 +110,8 @@ std::string short_hash(std::string_view text) {
 std::string safe_name(std::string_view text) {
   std::string name(text.substr(0, 64));
   for (char& c : name) {
-    if (!(c >= 'a' && c <= 'z') && !(c >= 'A' && c <= 'Z') && !(c >= '0' && c <= '9')) c = '_';
+    const bool is_plain = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
+    if (!is_plain) c = '_';
   }
   return name;
 }

@@ -30,6 +30,7 @@ void throw_failed_check(int number, std::span<const uint64_t, kMaxCheckValues> v
   const std::lock_guard lock(registry().mutex);
   const auto& [kernel, check] = registry().checks.at(number);
   std::vector<std::string> shown;
+  shown.reserve(check.types.size());
   for (const DType type : check.types)
     shown.push_back(word_text(type, read_word(type, &values[shown.size()])));
   fail(ErrorKind::Index, "{}: {} (checked at {})", kernel, fill_in(check.message, shown),

@@ -74,6 +74,7 @@ int TracedKernel::usable_elements(const AlignmentGroup& group, std::span<const u
 std::vector<ParameterFacts> TracedKernel::facts_for(uint64_t aliases,
                                                     std::span<const Word> group_elements) const {
   std::vector<ParameterFacts> facts;
+  facts.reserve(function_.parameters.size());
   for (const ir::Parameter& parameter : function_.parameters) {
     facts.push_back({.aliased = parameter.role == ir::Parameter::Role::Pointer &&
                                 ((aliases >> parameter.position) & 1) != 0});

@@ -45,7 +45,7 @@ Wide evaluate_integer(Op op, Wide a, Wide b, int bits) {
   switch (op) {
     case Op::Add: return a + b;
     case Op::Sub: return a - b;
-    case Op::Mul: return static_cast<Wide>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+    case Op::Mul: return a * static_cast<int64_t>(b);  // the low 64 bits are the same
     case Op::Div: return b == 0 ? 0 : a / b;
     case Op::Mod: return b == 0 ? a : a % b;
     case Op::CeilDiv: return b == 0 ? 0 : a / b + (a % b != 0 && (a < 0) == (b < 0) ? 1 : 0);

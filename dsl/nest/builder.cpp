@@ -234,6 +234,7 @@ void Builder::rewrite(std::span<Expr* const> roots, const Rule& rule) {
   std::unordered_map<Expr, Expr> rewritten;
   visit(originals, [&](Expr expr) {
     std::vector<Expr> operands;
+    operands.reserve(expr->operands.size());
     for (const Expr operand : expr->operands) operands.push_back(rewritten.at(operand));
     const Expr replacement = rule(expr, operands);
     rewritten[expr] = replacement != nullptr ? replacement : rebuild(expr, operands);

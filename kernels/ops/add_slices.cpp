@@ -45,7 +45,7 @@ const Kernel& add_kernel() {
   static const Kernel kernel{
       "index_add",
       [](tl::View<To> to, tl::View<const Index> index, tl::View<const From> from, tl::Scalar<Sum> alpha,
-         tl::Scalar<int64_t> dim, tl::Constexpr<bool> checks, tl::Constexpr<int64_t> inner_size,
+         tl::Scalar<int64_t> dim, tl::Constexpr<bool> checks, tl::Constexpr<bool> whole_rows,
          tl::Constexpr<int> OUTER, tl::Constexpr<int> ENTRIES, tl::Constexpr<int> INNER) {
         const Entries<Index> entries(index, to.size(-2), ENTRIES);
         if (checks) tl::if_(tl::program_id(1) + tl::program_id(2) == 0, [&] { entries.check(dim); });
@@ -56,7 +56,7 @@ const Kernel& add_kernel() {
             tl::expand_dims(tl::program_id(2) % outer_tiles * OUTER + tl::arange(0, OUTER), 1), 2);
         auto inner = tl::program_id(1) * INNER + tl::arange(0, INNER);
         auto mask = outer < to.size(-3) && tl::expand_dims(entries.present && entries.in_range, 1) &&
-                    (inner < inner_size || inner_size % INNER == 0);
+                    (inner < to.size(-1) || whole_rows);
         const auto cells = [&](const auto& view, const auto& slice) {
           return block_start(view, 3, block) + outer * view.stride(-3) +
                  tl::expand_dims(slice, 1) * view.stride(-2) + inner * view.stride(-1);
@@ -76,32 +76,33 @@ struct Tiling {
   int64_t outer;
   int64_t entries;
   int64_t inner;
+  bool whole_rows;
 };
 
-// It does not depend on the length of the index, so a new batch compiles nothing.
-Tiling choose_tiling(bool on_gpu, const Tensor& to) {
-  const auto rounded_up = [](int64_t size) {
-    return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size)));
-  };
-  const int64_t slices = cdiv(to.size(-1), on_gpu ? 128 : 1024);
-  const int64_t inner = slices == 1 ? to.size(-1) : cdiv(cdiv(to.size(-1), slices), 8) * 8;
-  const int64_t rows = std::clamp<int64_t>((on_gpu ? 4096 : 16384) / rounded_up(inner), 16, 1024);
+// A batch size may be the length of the index, or any size but the last. So only a row that is the last
+// dimension alone gets a kernel for its exact width.
+Tiling choose_tiling(bool on_gpu, const Tensor& to, int64_t last_size) {
+  const int64_t width = to.size(-1);
+  const bool whole_rows = width == 1 || (width == last_size && width <= (on_gpu ? 256 : 1024));
+  const int64_t inner = whole_rows ? width : !on_gpu ? 512 : width <= 16 ? 16 : 128;
+  const int64_t rows = std::clamp<int64_t>((on_gpu ? 4096 : 16384) / next_power_of_two(inner), 16, 1024);
   // A short dimension has few entries as a rule, and leaves the rest of the tile to the outer one.
-  const int64_t outer = std::min(rounded_up(to.size(-3)), rows / std::min(rows, rounded_up(to.size(-2))));
-  return {outer, rows / outer, inner};
+  const int64_t outer =
+      std::min(next_power_of_two(to.size(-3)), rows / std::min(rows, next_power_of_two(to.size(-2))));
+  return {outer, rows / outer, inner, whole_rows};
 }
 
 template <class Index, class To, class From>
 void launch_add(const Call& call, const SliceUpdate& update, const Aligned& views, bool checks) {
   const Tensor& to = views.to;
-  const Tiling tile = choose_tiling(call.on_gpu(), to);
+  const Tiling tile = choose_tiling(call.on_gpu(), to, update.to.size(-1));
   const Grid grid{cdiv(update.index.size(0), tile.entries), cdiv(to.size(-1), tile.inner),
                   cdiv(to.size(-3), tile.outer) * count_blocks(to, 3)};
   using Sum = Accumulator<To>;
   const Sum alpha = std::integral<Sum> ? static_cast<Sum>(update.alpha.integer().value_or(0))
                                        : static_cast<Sum>(update.alpha.real());
   add_kernel<Index, To, From>().launch(call.stream(), grid, to, update.index, views.from, alpha, update.dim,
-                                       checks, to.size(-1), tile.outer, tile.entries, tile.inner);
+                                       checks, tile.whole_rows, tile.outer, tile.entries, tile.inner);
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ void launch_over(const Stream& stream, const Kernel& kernel, const Tensor& to, c
   // One long row is the common case, and gets one tile size whatever its length.
   int64_t columns = elements;
   if (to.size(-2) > 1)
-    columns = std::min<int64_t>(transposes ? 32 : elements, std::bit_ceil<uint64_t>(to.size(-1)));
+    columns = std::min<int64_t>(transposes ? 32 : elements, next_power_of_two(to.size(-1)));
   const int64_t rows = elements / columns;
   kernel.launch(stream, {cdiv(to.size(-1), columns), cdiv(to.size(-2), rows), count_blocks(to, 2)}, to,
                 second, rows, columns);

@@ -56,19 +56,21 @@ struct Tiling {
   int64_t slice;
 };
 
+// The width of the fewest slices of at most `widest` that cover a row, evened out and keeping vectors
+// aligned.
+int64_t even_slice(int64_t row, int64_t widest) {
+  return row <= widest ? std::max<int64_t>(row, 1) : cdiv(cdiv(row, cdiv(row, widest)), 8) * 8;
+}
+
 // It does not depend on the number of edges, so a new batch compiles nothing.
 Tiling choose_tiling(bool on_gpu, int64_t features) {
   // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
   // cache.
-  const int64_t widest = on_gpu ? 32 : 1024;
-  const int64_t width = std::max<int64_t>(features, 1);
-  const int64_t slices = cdiv(width, widest);
-  const int64_t slice = slices == 1 ? width : cdiv(cdiv(width, slices), 8) * 8;
-  return {on_gpu ? 256 : 512, slice};
+  return on_gpu ? Tiling{256, even_slice(features, 32)} : Tiling{512, even_slice(features, 1024)};
 }
 
 Shape output_shape(const detail::Call& call, const Tensor& edge_index, const Tensor& x,
-                   const ops::SpmmOptions& options) {
+                   const ops::SpmmAtomicOptions& options) {
   call.expect_index({"edge_index", edge_index});
   if (edge_index.rank() != 2 || edge_index.size(0) != 2) {
     call.reject(ErrorKind::Value, "edge_index has shape {}, but must have shape [2, edges]",
@@ -96,7 +98,7 @@ Shape output_shape(const detail::Call& call, const Tensor& edge_index, const Ten
 
 }  // namespace
 
-Tensor ops::spmm_atomic(const Tensor& edge_index, const Tensor& x, const SpmmOptions& options) {
+Tensor ops::spmm_atomic(const Tensor& edge_index, const Tensor& x, const SpmmAtomicOptions& options) {
   const detail::Call call("spmm_atomic", {"x", x}, options.stream);
   const Shape shape = output_shape(call, edge_index, x, options);
   const Stream& stream = call.stream();

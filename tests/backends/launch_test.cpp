@@ -64,6 +64,8 @@ TEST_P(Launching, NewBatchSizesCompileNothing) {
     const Tensor x = Tensor::zeros<float>({nodes, 12}, device());
     ops::spmm_atomic(edges, x);
     ops::index_add(x, 0, edges.select(0, 0), Tensor::zeros<float>({batch, 12}, device()));
+    ops::index_add(Tensor::zeros<float>({5, 4 + batch, 4}, device()), 0, tensor<int64_t>({1}),
+                   Tensor::zeros<float>({1, 4 + batch, 4}, device()));
     scale.launch(device(), 1, x, 2, nodes);
   };
   run(100);

@@ -19,7 +19,9 @@ static_assert(kHolds<decltype(tile_of<int32_t>() * 2U), int64_t>);
 static_assert(kHolds<decltype(tile_of<uint8_t>() + 1), uint8_t>);
 static_assert(kHolds<decltype(tile_of<uint8_t>() + tile_of<uint32_t>()), uint32_t>);
 static_assert(kHolds<decltype(tile_of<uint32_t>() + tile_of<int8_t>()), int64_t>);
-static_assert(kHolds<decltype(tile_of<uint64_t>() + tile_of<int64_t>()), uint64_t>);
+static_assert(kHolds<decltype(tile_of<uint64_t>() + tile_of<int64_t>()), int64_t>);
+static_assert(kHolds<decltype(tile_of<uint64_t>() * 3), uint64_t>);
+static_assert(kHolds<decltype(tl::where(tile_of<bool>(), 1.0, 0) * tile_of<float>()), float>);
 static_assert(kHolds<decltype(tile_of<uint16_t>() << tile_of<int64_t>()), uint16_t>);
 static_assert(kHolds<decltype(tile_of<bool>() + tile_of<bool>()), int64_t>);
 static_assert(kHolds<decltype(tile_of<bool>() & tile_of<bool>()), bool>);
@@ -82,6 +84,11 @@ TEST_P(Arithmetic, SignedIs64BitAndUnsignedWraps) {
   EXPECT_THAT(map<int64_t>(std::vector<uint8_t>{200, 1}, std::vector<uint8_t>{100, 2},
                            [](auto x, auto y) { return x + y - 4; }),
               ElementsAre(40, 255));
+}
+
+TEST_P(Arithmetic, ASizeTDoesNotMakeOffsetsUnsigned) {
+  EXPECT_THAT(map<bool>(Longs{-2, 2, 3}, std::vector<uint64_t>(3, 3), std::less()),
+              ElementsAre(true, true, false));
 }
 
 TEST_P(Arithmetic, LongShiftsEmptyTheValue) {

@@ -129,5 +129,37 @@ TEST_P(Control, AConstexprComesFromARunTimeValue) {
   EXPECT_EQ(traces, 2);
 }
 
+TEST_P(Control, EverydayCppSpellingsWork) {
+  enum { kBlock = 4 };
+  const Kernel kernel{
+      "spellings", [bias = 0](tl::Ptr<float> out, tl::Constexpr<int> B, tl::Constexpr<bool> wide) mutable {
+        ++bias;
+        auto i = tl::program_id(0) * kBlock + tl::arange(0, kBlock);
+        tl::Var total =
+            tl::zeros<float>({tl::minimum(wide ? B : 1, kBlock)}) + tl::full<float>({tw::cdiv(B, 2)}, bias);
+        tl::Var count = tl::zeros_like(i);
+        tl::if_(wide, [&]() mutable { count++; });
+        tl::store(out + i, +total + ++count);
+      }};
+  const Tensor out = Tensor::zeros<float>(std::array{4}, device());
+  for (const bool wide : {true, false}) {
+    kernel.launch(device(), 1, out, 8, wide);
+    EXPECT_THAT(out.to_vector<float>(), Each(wide ? 3 : 2));
+  }
+}
+
+TEST_P(Control, ABranchOnContendedMemoryKeepsAProgramTogether) {
+  const Kernel kernel{"visit_once", [](tl::Ptr<int32_t> visited, tl::Ptr<int64_t> sums) {
+                        auto node = tl::program_id(0) % 7;
+                        tl::if_(tl::load(visited + node) == 0, [&] {
+                          tl::store(visited + node, 1);
+                          tl::store(sums + node, tl::sum(tl::arange(0, 1024)));
+                        });
+                      }};
+  const Tensor sums = Tensor::zeros<int64_t>({7}, device());
+  kernel.launch(device(), is_native() ? 50000 : 20, Tensor::zeros<int32_t>({7}, device()), sums);
+  EXPECT_THAT(sums.to_vector<int64_t>(), Each(1023 * 512));
+}
+
 }  // namespace
 }  // namespace tilewright::testing

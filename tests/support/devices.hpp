@@ -81,7 +81,7 @@ Tensor from_doubles(const std::vector<double>& values, DType type, const Shape& 
 template <class T = double>
 std::vector<T> random_integers(std::mt19937& random, int64_t count, int low, int high) {
   std::vector<T> values(count);
-  for (T& value : values) value = static_cast<T>(low + static_cast<int>(random() % (high - low + 1)));
+  for (T& value : values) value = static_cast<T>(low + static_cast<int64_t>(random() % (high - low + 1)));
   return values;
 }
 

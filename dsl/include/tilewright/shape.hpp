@@ -2,14 +2,24 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <concepts>
 #include <cstdint>
+#include <iterator>
 #include <string>
 #include <vector>
 
 namespace tilewright {
 
 inline constexpr int kMaxRank = 8;
+
+namespace detail {
+
+// An integer, or what acts as one: a plain enum, or a tl::Constexpr of either.
+template <class T>
+concept IntegerLike = std::convertible_to<T, int64_t> && requires(T value) { value % 2; };
+
+}  // namespace detail
 
 class Shape {
  public:
@@ -20,9 +30,10 @@ class Shape {
     requires(sizeof...(Sizes) >= 1 && sizeof...(Sizes) <= kMaxRank)
   Shape(Sizes... sizes) : values_{static_cast<int64_t>(sizes)...}, size_(sizeof...(Sizes)) {}
 
-  template <std::integral Size>
-  Shape(const std::vector<Size>& sizes) {
-    for (const Size size : sizes) push_back(static_cast<int64_t>(size));
+  template <std::ranges::range Sizes>
+    requires std::integral<std::ranges::range_value_t<Sizes>>
+  Shape(const Sizes& sizes) {
+    for (const auto size : sizes) push_back(static_cast<int64_t>(size));
   }
 
   int size() const { return size_; }
@@ -54,13 +65,17 @@ namespace detail {
 
 [[noreturn]] void fail_zero_divisor();
 
+constexpr int64_t next_power_of_two(int64_t value) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value)));
+}
+
 // The strides, in elements, of a dense row-major array.
 Shape row_major_strides(const Shape& shape);
 
 }  // namespace detail
 
 // The quotient rounded towards positive infinity, for any signs.
-template <std::integral A, std::integral B>
+template <detail::IntegerLike A, detail::IntegerLike B>
 constexpr int64_t cdiv(A dividend, B divisor) {
   const auto a = static_cast<int64_t>(dividend);
   const auto b = static_cast<int64_t>(divisor);

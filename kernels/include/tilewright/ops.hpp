@@ -24,7 +24,7 @@ class Number {
   std::optional<int64_t> integer_;
 };
 
-struct SpmmOptions {
+struct SpmmAtomicOptions {
   std::optional<Tensor> edge_weight = {};   // [edges], of x's type
   std::optional<int64_t> num_targets = {};  // defaults to the rows of `out`, else of x
   std::optional<Tensor> out = {};           // overwritten, and returned
@@ -33,7 +33,7 @@ struct SpmmOptions {
 
 // out[t] = the sum of w * x[s] over the edges (s, t). Row 0 of edge_index holds the sources, row 1 the
 // targets.
-Tensor spmm_atomic(const Tensor& edge_index, const Tensor& x, const SpmmOptions& options = {});
+Tensor spmm_atomic(const Tensor& edge_index, const Tensor& x, const SpmmAtomicOptions& options = {});
 
 struct IndexAddOptions {
   Number alpha = 1;

@@ -99,7 +99,8 @@ TEST_F(TextFile, RandomGraphsSurviveRandomSpellings) {
   };
   for (int trial = 0; trial < 300; ++trial) {
     const std::string quote = pick({"", "\""});
-    const std::string between = quote + pick({" ", "  ", "\t", ",", ", ", ";"}) + quote;
+    const std::string between =
+        std::string(quote).append(pick({" ", "  ", "\t", ",", ", ", ";"})).append(quote);
     const std::string ending = pick({"\n", "\r\n", "\r"});
     const std::string prefix = pick({"", "n"});
     const bool weighted = random() % 2 == 0;

@@ -126,7 +126,7 @@ TEST(SpmmArguments, MistakesAreNamed) {
   const Tensor edges = Tensor::zeros<int64_t>({2, 3});
   const Tensor x = Tensor::zeros<float>({4, 2});
   const auto error = [](const Tensor& edge_index, const Tensor& features,
-                        const ops::SpmmOptions& options = {}) {
+                        const ops::SpmmAtomicOptions& options = {}) {
     return message_of([&] { ops::spmm_atomic(edge_index, features, options); });
   };
   EXPECT_EQ(error(edges.transpose(0, 1), x),

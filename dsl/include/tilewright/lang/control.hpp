@@ -67,7 +67,7 @@ class Branch {
   explicit Branch(Value branch) : branch_(branch) {}
 
   template <std::invocable Body>
-  void else_(const Body& body, Location where = Location::current()) && {
+  void else_(Body&& body, Location where = Location::current()) && {
     trace::begin_else(branch_, where);
     body();
     trace::end_region();
@@ -106,7 +106,7 @@ inline void return_(detail::Location where = detail::Location::current()) {
 
 // tl::if_(condition, [&] {...}).else_([&] {...})
 template <detail::Operand Condition, std::invocable Body>
-detail::Branch if_(const Condition& condition, const Body& body,
+detail::Branch if_(const Condition& condition, Body&& body,
                    detail::Location where = detail::Location::current()) {
   const detail::Value branch = detail::trace::begin_if(detail::lower_condition(condition, where), where);
   body();
@@ -116,8 +116,7 @@ detail::Branch if_(const Condition& condition, const Body& body,
 
 // tl::while_([&] { return condition; }, [&] {...})
 template <std::invocable Condition, std::invocable Body>
-void while_(const Condition& condition, const Body& body,
-            detail::Location where = detail::Location::current()) {
+void while_(Condition&& condition, Body&& body, detail::Location where = detail::Location::current()) {
   detail::trace::begin_loop(where);
   if_(
       condition(), [] {}, where)

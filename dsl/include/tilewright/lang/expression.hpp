@@ -24,7 +24,7 @@ class Constexpr {
                 "tilewright: a Constexpr holds a bool, an integer, a float or an enum");
 
  public:
-  constexpr Constexpr(T value) : value_(value) {}
+  constexpr explicit Constexpr(T value) : value_(value) {}
   constexpr operator T() const { return value_; }
 
  private:
@@ -45,8 +45,8 @@ inline constexpr int kMaxExpressionSize = 16;
 template <class T>
 struct Literal {
   using element_type = T;
-  static constexpr int rank = 0;
-  static constexpr int size = 1;
+  static constexpr int rank() { return 0; }
+  static constexpr int kNodes = 1;
 
   Value lower(Location where) const { return trace::constant(dtype_of<T>, to_word(value), where); }
 
@@ -54,11 +54,11 @@ struct Literal {
 };
 
 template <class T>
-inline constexpr bool kIsLiteral = Element<T>;
+inline constexpr bool kIsLiteral = Element<T> || (std::is_enum_v<T> && IntegerLike<T>);
 template <class T>
 inline constexpr bool kIsLiteral<Literal<T>> = true;
 template <class T>
-inline constexpr bool kIsLiteral<lang::Constexpr<T>> = Element<T>;
+inline constexpr bool kIsLiteral<lang::Constexpr<T>> = kIsLiteral<T>;
 
 template <class T>
 concept HostValue = kIsLiteral<T>;
@@ -71,18 +71,19 @@ concept Operand = HostValue<T> || TracedValue<T>;
 
 // What an expression keeps of an operand: a Var's present value, or the operand itself.
 template <Operand X>
-auto hold(const X& x, Location where) {
-  if constexpr (Element<X>) {
+auto hold(const X& x, Location /*where*/) {
+  if constexpr (std::is_enum_v<X>) {
+    return Literal<int64_t>{x};
+  } else if constexpr (Element<X>) {
     return Literal<X>{x};
   } else {
-    static_cast<void>(where);
     return x;
   }
 }
 
 template <class T>
-Literal<T> hold(const lang::Constexpr<T>& x, Location /*where*/) {
-  return {x};
+auto hold(const lang::Constexpr<T>& x, Location where) {
+  return hold(T{x}, where);
 }
 
 template <class T, int Rank>
@@ -97,7 +98,7 @@ template <class X>
 using ElementOf = typename Held<X>::element_type;
 
 template <class... Xs>
-inline constexpr int kRankOf = std::max({0, Held<Xs>::rank...});
+inline constexpr int kRankOf = std::max({0, Held<Xs>::rank()...});
 
 template <class X>
 inline constexpr bool kIsPointer = std::is_pointer_v<ElementOf<X>>;
@@ -149,7 +150,7 @@ class Traced {
  public:
   using is_traced = void;
   using element_type = T;
-  static constexpr int rank = Rank;
+  static constexpr int rank() { return Rank; }
 
   Traced() = default;
   Traced(const Traced&) = default;
@@ -227,6 +228,11 @@ class Traced {
 // The operators below report the line of whatever consumes them. A Located operand would make them ambiguous:
 // with the built-in ones on bool, or with the reversed `b == a` that C++20 also tries.
 template <TracedValue A>
+auto operator+(const A& a) {
+  return hold(a, Location{});
+}
+
+template <TracedValue A>
 auto operator-(const A& a) {
   return unary<Op::Neg>(a, Location{});
 }
@@ -269,7 +275,7 @@ auto operator!=(const A& a, const B& b) {
 template <Op Operation, DType Via, class T, class... Operands>
 class Expression : public Traced<Expression<Operation, Via, T, Operands...>, T, kRankOf<Operands...>> {
  public:
-  static constexpr int size = (1 + ... + Operands::size);
+  static constexpr int kNodes = (1 + ... + Operands::kNodes);
 
   explicit Expression(Location where, const Operands&... operands) : operands_(operands...), where_(where) {}
   using Expression::Traced::operator=;
@@ -303,8 +309,8 @@ template <Op Operation, DType Via, class T = type_of<result_type(Operation, Via)
 auto make_expression(Location where, const Xs&... operands) {
   using Result = Expression<Operation, Via, T, Held<Xs>...>;
   const Result expression(where, hold(operands, where)...);
-  if constexpr (Result::size > kMaxExpressionSize) {
-    return lang::Tile<T, Result::rank>(expression.lower(where));
+  if constexpr (Result::kNodes > kMaxExpressionSize) {
+    return lang::Tile<T, Result::rank()>(expression.lower(where));
   } else {
     return expression;
   }

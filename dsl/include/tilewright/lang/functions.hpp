@@ -6,9 +6,7 @@
 namespace tilewright::detail {
 
 template <class X>
-inline constexpr bool kIsHostInteger = std::integral<X> && !std::same_as<X, bool>;
-template <class T>
-inline constexpr bool kIsHostInteger<lang::Constexpr<T>> = kIsHostInteger<T>;
+inline constexpr bool kIsHostInteger = IntegerLike<X> && !std::same_as<X, bool>;
 
 // An axis or an extent.
 struct TraceTimeInteger {
@@ -47,6 +45,18 @@ template <Op Operation, DType Via, class X>
 auto reduce_all(const X& x, Location where) {
   static_assert(!kIsPointer<X>, "tilewright: pointers cannot be reduced; use tl::load to read them");
   return lang::Scalar<type_of<Via>>(trace::reduce(Operation, Via, lower(x, where), std::nullopt, where));
+}
+
+// Of two C++ integers the result is a C++ integer, and so can be an extent.
+template <Op Operation, class A, class B>
+auto fold_or_trace(const A& a, const B& b, Location where) {
+  if constexpr (kIsHostInteger<A> && kIsHostInteger<B>) {
+    const auto x = static_cast<int64_t>(a);
+    const auto y = static_cast<int64_t>(b);
+    return Operation == Op::CeilDiv ? cdiv(x, y) : Operation == Op::Minimum ? std::min(x, y) : std::max(x, y);
+  } else {
+    return binary<Operation>(a, b, where);
+  }
 }
 
 // Narrow unsigned sums widen to 32 bits, as in Triton.
@@ -103,20 +113,33 @@ Tile<T, Rank> full(const detail::Extents<Rank>& shape, const X& value) {
   return broadcast_to(cast<T>(value, shape[0].where), shape);
 }
 
-template <Element T, detail::Operand X>
-Tile<T, 1> full(const detail::TraceTimeInteger& extent, const X& value) {
-  return full<T, 1>({extent}, value);
+template <Element T, class Extent, detail::Operand X>
+Tile<T, 1> full(const Extent& extent, const X& value, detail::Location where = detail::Location::current()) {
+  return full<T, 1>({{extent, where}}, value);
 }
 
-// zeros<float>({ROWS, COLS}), or zeros<float>(ROWS, COLS)
+// zeros<float>({ROWS, COLS}), or zeros<float>(COLS)
 template <Element T, size_t Rank>
 Tile<T, Rank> zeros(const detail::Extents<Rank>& shape) {
-  return full<T>(shape, 0);
+  return full<T, Rank>(shape, 0);
 }
 
-template <Element T, class... Rest>
+template <Element T, class Extent>
+Tile<T, 1> zeros(const Extent& extent, detail::Location where = detail::Location::current()) {
+  return full<T>(extent, 0, where);
+}
+
+// zeros<float>(ROWS, COLS)
+template <Element T, detail::Operand... Rest>
+  requires(sizeof...(Rest) > 0)
 Tile<T, 1 + sizeof...(Rest)> zeros(const detail::TraceTimeInteger& first, const Rest&... rest) {
-  return full<T, 1 + sizeof...(Rest)>({first, rest...}, 0);
+  return zeros<T, 1 + sizeof...(Rest)>({first, {rest, first.where}...});
+}
+
+template <detail::TracedValue X>
+auto zeros_like(const X& x, detail::Location where = detail::Location::current()) {
+  const detail::Value zero = cast<detail::ElementOf<X>>(0, where).lower(where);
+  return Tile<detail::ElementOf<X>, X::rank()>(detail::trace::broadcast_to(zero, x.shape(where), where));
 }
 
 // Both choices are evaluated.
@@ -140,12 +163,12 @@ auto where(const Condition& condition, const A& a, const B& b,
 // NaN propagates through these two.
 template <detail::Operand A, detail::Operand B>
 auto minimum(const A& a, const B& b, detail::Location where = detail::Location::current()) {
-  return detail::binary<detail::Op::Minimum>(a, b, where);
+  return detail::fold_or_trace<detail::Op::Minimum>(a, b, where);
 }
 
 template <detail::Operand A, detail::Operand B>
 auto maximum(const A& a, const B& b, detail::Location where = detail::Location::current()) {
-  return detail::binary<detail::Op::Maximum>(a, b, where);
+  return detail::fold_or_trace<detail::Op::Maximum>(a, b, where);
 }
 
 template <detail::Operand X>
@@ -153,14 +176,10 @@ auto abs(const X& x, detail::Location where = detail::Location::current()) {
   return detail::unary<detail::Op::Abs>(x, where);
 }
 
-// A true ceiling, for any signs. Of two C++ integers it is a C++ integer, and so can be an extent.
+// A true ceiling, for any signs.
 template <detail::Operand A, detail::Operand B>
 auto cdiv(const A& a, const B& b, detail::Location where = detail::Location::current()) {
-  if constexpr (detail::kIsHostInteger<A> && detail::kIsHostInteger<B>) {
-    return tilewright::cdiv(static_cast<int64_t>(a), static_cast<int64_t>(b));
-  } else {
-    return detail::binary<detail::Op::CeilDiv>(a, b, where);
-  }
+  return detail::fold_or_trace<detail::Op::CeilDiv>(a, b, where);
 }
 
 // Each reduces along `axis`, or along all axes if none is given.

@@ -82,11 +82,12 @@ struct OperandType {
 // The type in which two operands meet.
 constexpr DType common_type(OperandType a, OperandType b) {
   if (b.type < a.type) return common_type(b, a);  // bool, signed, unsigned, floating
+  if (is_floating(b.type) && b.literal && (a.literal || !is_floating(a.type))) return DType::F32;
   if (is_floating(a.type)) {
     if (a.literal != b.literal) return a.literal ? b.type : a.type;
     return a.type == DType::F16 && b.type == DType::BF16 ? DType::F32 : b.type;
   }
-  if (is_floating(b.type)) return b.literal && !a.literal ? DType::F32 : b.type;
+  if (is_floating(b.type)) return b.type;
   if (b.type == DType::Bool) return DType::Bool;
   if (is_signed_integer(b.type)) return DType::I64;
   if (a.type == DType::Bool) return b.type;
@@ -94,7 +95,8 @@ constexpr DType common_type(OperandType a, OperandType b) {
     const DType traced = a.literal ? b.type : a.type;
     return is_signed_integer(traced) ? DType::I64 : traced;
   }
-  return is_unsigned_integer(a.type) || b.type == DType::U64 ? b.type : DType::I64;
+  // Even a u64 gives way to a signed operand: a size_t must not make offsets and their masks unsigned.
+  return is_unsigned_integer(a.type) ? b.type : DType::I64;
 }
 
 // The type to which `op` converts its operands. For a unary operation, `b` repeats `a`.

@@ -60,9 +60,9 @@ struct Parameter<lang::Constexpr<T>> {
   static lang::Constexpr<T> bind(int position) {
     const Word word = trace::constexpr_value(position);
     if constexpr (std::floating_point<T>) {
-      return static_cast<T>(real_of(word));
+      return lang::Constexpr<T>(static_cast<T>(real_of(word)));
     } else {
-      return static_cast<T>(word);
+      return lang::Constexpr<T>(static_cast<T>(word));
     }
   }
 };
@@ -84,7 +84,8 @@ KernelSource erase_kernel(std::string name, Body body) {
     return hana::unpack(kParameters, [&]<class... Tags>(Tags...) {
       auto bind_and_call = [body =
                                 std::move(body)]<int... Positions>(std::integer_sequence<int, Positions...>) {
-        body(Parameter<typename Tags::type>::bind(Positions)...);
+        Body copy = body;  // so that a mutable lambda starts each trace afresh
+        copy(Parameter<typename Tags::type>::bind(Positions)...);
       };
       return KernelSource{
           std::move(name), {Parameter<typename Tags::type>::type...}, [call = std::move(bind_and_call)] {

@@ -39,7 +39,7 @@ using tilewright::f16;
 template <class T, int Rank>
 class Tile : public detail::Traced<Tile<T, Rank>, T, Rank> {
  public:
-  static constexpr int size = 1;
+  static constexpr int kNodes = 1;
 
   explicit Tile(detail::Value value) : value_(value) {}
 
@@ -103,9 +103,10 @@ class Var : public detail::Traced<Var<T, Rank>, T, Rank> {
     return *this;
   }
 
-  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment,misc-unconventional-assign-operator): read, then
-  // written.
-  Var& operator=(const Var& other) { return *this = other.get(where_); }
+  Var& operator=(const Var& other) {
+    if (this != &other) *this = other.get(where_);
+    return *this;
+  }
 
   // NOLINTBEGIN(bugprone-macro-parentheses)
 #define TILEWRIGHT_UPDATE(symbol, op)                                \
@@ -125,6 +126,11 @@ class Var : public detail::Traced<Var<T, Rank>, T, Rank> {
   TILEWRIGHT_UPDATE(>>=, Shr)
 #undef TILEWRIGHT_UPDATE
   // NOLINTEND(bugprone-macro-parentheses)
+
+  Var& operator++() { return *this += 1; }
+  Var& operator--() { return *this -= 1; }
+  void operator++(int) { *this += 1; }
+  void operator--(int) { *this -= 1; }
 
  private:
   detail::Value variable_;
