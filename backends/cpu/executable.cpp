@@ -48,12 +48,14 @@ struct Workspace {
     if (threads <= std::ssize(workers)) return;
     workers.resize(threads);
     shares = std::vector<Schedule::Share>(threads);
-    locks.resize(partition_count(threads));
+    inboxes = std::vector<Inbox>(threads);
+    locks.resize(Team::partition_count(threads));
   }
 
   std::vector<Worker> workers;
   std::vector<Schedule::Share> shares;
-  std::vector<abi::Locks::Lock> locks;  // shared by all buffers: a thread holds locks for one at a time
+  std::vector<Inbox> inboxes;
+  std::vector<abi::Locks::Lock> locks;
 };
 
 class CpuKernel final : public Executable {
@@ -81,8 +83,9 @@ class CpuKernel final : public Executable {
     thread_local Workspace workspace;
     workspace.reserve(threads);
     const std::span workers(workspace.workers.data(), threads);
-    const std::span locks(workspace.locks.data(), partition_count(threads));
-    for (Worker& worker : workers) prepare(worker, launch, threads, locks);
+    const Team team{std::span(workspace.inboxes).first(threads),
+                    std::span(workspace.locks).first(Team::partition_count(threads))};
+    for (int thread = 0; thread < threads; ++thread) prepare(workers[thread], launch, team, thread);
 
     const Schedule schedule(programs, {workspace.shares.data(), workers.size()});
     const LaunchTurn turn(launch.ranges, updated_, module_->site_count > 0);
@@ -91,17 +94,21 @@ class CpuKernel final : public Executable {
       schedule.work(thread, [&](int64_t begin, int64_t end) { module_->run(worker, begin, end); });
       for (int site = 0; site < module_->site_count; ++site) {
         Worker::drain_site(&worker, site);
-        worker.updates[site].finish(thread);
+        worker.updates[site].finish();
       }
     });
+    if (std::ranges::any_of(team.inboxes, &Inbox::has_mail)) {
+      run_team(threads, [&](int thread) { team.inboxes[thread].replay(); });
+      for (Inbox& inbox : team.inboxes) inbox.replay();  // OpenMP may give fewer threads than asked for
+    }
     throw_first_failure(workers);
   }
 
  private:
-  void prepare(Worker& worker, const Launch& launch, int threads, std::span<abi::Locks::Lock> locks) const {
+  void prepare(Worker& worker, const Launch& launch, const Team& team, int thread) const {
     const std::span sites(module_->sites, module_->site_count);
     size_t bytes = 0;
-    for (const abi::Site& site : sites) bytes += PendingUpdates::bytes_needed(site, threads);
+    for (const abi::Site& site : sites) bytes += PendingUpdates::bytes_needed(site, team);
     if (worker.records.size() < bytes) worker.records.resize(bytes);
     // Spare capacity keeps the queues of two threads out of one cache line.
     worker.queue_storage.reserve(sites.size() + 8);
@@ -112,8 +119,8 @@ class CpuKernel final : public Executable {
     for (const abi::Site& site : sites) {
       const ByteRange buffer = launch.ranges[parameters_[site.parameter].position];
       worker.queue_storage.push_back(
-          worker.updates.emplace_back(site, threads, partition_buffer(buffer, locks), memory).empty_queue());
-      memory += PendingUpdates::bytes_needed(site, threads);
+          worker.updates.emplace_back(site, buffer, team, thread, memory).empty_queue());
+      memory += PendingUpdates::bytes_needed(site, team);
     }
     static_cast<abi::Worker&>(worker) = {launch.parameters.data(),
                                          {launch.grid.x, launch.grid.y, launch.grid.z},

@@ -8,18 +8,14 @@ namespace tilewright::detail::cpu {
 namespace {
 
 constexpr int64_t kBatchRecords = 512;
-// Over all of a thread's boxes. Fewer would start each replay with cold prefetches too often.
+// Over the boxes that a thread is filling. Fewer would start each replay with cold prefetches too often.
 constexpr int64_t kBoxedRecords = 8192;
 constexpr int64_t kLeastBoxRecords = 64;
 constexpr int kMostPartitions = 512;
 constexpr int kLeastPartitionBits = 10;
 
-int64_t box_records(int partitions) { return std::max(kLeastBoxRecords, kBoxedRecords / partitions); }
-
-}  // namespace
-
-int partition_count(int threads) {
-  return std::min(kMostPartitions, static_cast<int>(std::bit_ceil(16U * threads)));
+int64_t box_bytes(const abi::Site& site, const Team& team) {
+  return std::max<int64_t>(kLeastBoxRecords, kBoxedRecords / std::ssize(team.locks)) * site.record_bytes;
 }
 
 abi::Locks partition_buffer(ByteRange buffer, std::span<abi::Locks::Lock> table) {
@@ -27,20 +23,43 @@ abi::Locks partition_buffer(ByteRange buffer, std::span<abi::Locks::Lock> table)
   return {table.data(), static_cast<int>(table.size()), buffer.begin, std::max(bits, kLeastPartitionBits)};
 }
 
-size_t PendingUpdates::bytes_needed(const abi::Site& site, int threads) {
-  const int partitions = threads > 1 ? partition_count(threads) : 0;
-  const int64_t boxed = partitions > 0 ? partitions * box_records(partitions) : 0;
-  return (kBatchRecords + boxed + abi::kLookAhead) * site.record_bytes + partitions * sizeof(char*);
+}  // namespace
+
+void Inbox::post(Box& box) {
+  box.is_posted.store(true, std::memory_order_relaxed);
+  box.next = first_.load(std::memory_order_relaxed);
+  while (
+      !first_.compare_exchange_weak(box.next, &box, std::memory_order_release, std::memory_order_relaxed)) {
+  }
 }
 
-PendingUpdates::PendingUpdates(const abi::Site& site, int threads, const abi::Locks& locks, std::byte* memory)
+void Inbox::replay() {
+  if (!has_mail()) return;
+  for (Box* box = first_.exchange(nullptr, std::memory_order_acquire); box != nullptr;) {
+    box->sender->replay_locked(box->begin, box->end);
+    std::exchange(box, box->next)->is_posted.store(false, std::memory_order_release);
+  }
+}
+
+int Team::partition_count(int threads) {
+  return std::min(kMostPartitions, static_cast<int>(std::bit_ceil(16U * threads)));
+}
+
+// The batch, then the boxes' records, the boxes and the slots, with room to look ahead and to align.
+size_t PendingUpdates::bytes_needed(const abi::Site& site, const Team& team) {
+  const size_t each_partition = 2 * (box_bytes(site, team) + sizeof(Box)) + sizeof(Slot);
+  const size_t boxes = team.inboxes.size() > 1 ? team.locks.size() * each_partition + alignof(Box) : 0;
+  return (kBatchRecords + abi::kLookAhead) * site.record_bytes + boxes;
+}
+
+PendingUpdates::PendingUpdates(const abi::Site& site, ByteRange buffer, const Team& team, int thread,
+                               std::byte* memory)
     : site_(&site),
-      locks_(locks),
-      partitions_(threads > 1 ? partition_count(threads) : 0),
-      box_bytes_(threads > 1 ? box_records(partitions_) * site.record_bytes : 0),
-      batch_(reinterpret_cast<char*>(memory) + partitions_ * sizeof(char*)),
-      box_ends_(reinterpret_cast<char**>(memory)),
-      box_records_(empty_queue().end) {}
+      team_(team),
+      thread_(thread),
+      locks_(partition_buffer(buffer, team.locks)),
+      partitions_(locks_.partition(buffer.end - 1) + 1),
+      batch_(reinterpret_cast<char*>(memory)) {}
 
 abi::Queue PendingUpdates::empty_queue() const {
   return {batch_, batch_ + kBatchRecords * site_->record_bytes};
@@ -49,14 +68,13 @@ abi::Queue PendingUpdates::empty_queue() const {
 void PendingUpdates::drain(const char* end) {
   const int64_t count = (end - batch_) / site_->record_bytes;
   if (count == 0) return;
-  if (partitions_ == 0) return site_->replay(batch_, count, nullptr);
+  if (team_.inboxes.size() == 1) return site_->replay(batch_, count, nullptr);
+  team_.inboxes[thread_].replay();
   if (has_long_runs(count)) return site_->replay(batch_, count, &locks_);
-  if (is_local(count)) return replay_locked(batch_, count);
+  if (is_local(count)) return replay_locked(batch_, end);
   if (!site_->outlives_nest) return site_->replay(batch_, count, &locks_);
 
-  if (!std::exchange(uses_boxes_, true)) {
-    for (int partition = 0; partition < partitions_; ++partition) box_ends_[partition] = box_start(partition);
-  }
+  if (slots_ == nullptr) set_up_boxes();
   switch (site_->record_bytes) {
     case 16: return sort_into_boxes<16>(end);
     case 24: return sort_into_boxes<24>(end);
@@ -65,8 +83,9 @@ void PendingUpdates::drain(const char* end) {
   }
 }
 
-void PendingUpdates::finish(int turn) {
-  for (int n = 0; uses_boxes_ && n < partitions_; ++n) empty_box((n + 16 * turn) % partitions_);
+void PendingUpdates::finish() {
+  for (int partition = 0; slots_ != nullptr && partition < std::ssize(team_.locks); ++partition)
+    empty_box(partition, true);
 }
 
 uintptr_t PendingUpdates::target_of(const char* record) const {
@@ -89,22 +108,33 @@ bool PendingUpdates::has_long_runs(int64_t count) const {
 
 bool PendingUpdates::is_local(int64_t count) const {
   const int first = locks_.partition(target_of(batch_));
-  for (const int64_t n : {count / 4, count / 2, 3 * count / 4, count - 1}) {
-    if (std::abs(locks_.partition(target_of(batch_ + n * site_->record_bytes)) - first) > 1) return false;
-  }
-  return true;
+  return std::ranges::all_of(std::array{count / 4, count / 2, 3 * count / 4, count - 1}, [&](int64_t n) {
+    return std::abs(locks_.partition(target_of(batch_ + n * site_->record_bytes)) - first) <= 1;
+  });
 }
 
-void PendingUpdates::replay_locked(const char* records, int64_t count) const {
-  uintptr_t low = target_of(records);
+void PendingUpdates::replay_locked(const char* begin, const char* end) const {
+  uintptr_t low = target_of(begin);
   uintptr_t high = low;
-  for (int64_t n = 1; n < count; ++n) {
-    const uintptr_t target = target_of(records + n * site_->record_bytes);
-    low = std::min(low, target);
-    high = std::max(high, target);
+  for (const char* record = begin; record != end; record += site_->record_bytes) {
+    low = std::min(low, target_of(record));
+    high = std::max(high, target_of(record));
   }
   const abi::Locks::Guard guard(&locks_, low, high + site_->row_bytes);
-  site_->replay(records, count, nullptr);
+  site_->replay(begin, (end - begin) / site_->record_bytes, nullptr);
+}
+
+void PendingUpdates::set_up_boxes() {
+  const int64_t count = std::ssize(team_.locks);
+  const int64_t bytes = box_bytes(*site_, team_);
+  char* const records = empty_queue().end;
+  const auto after =
+      reinterpret_cast<uintptr_t>(records + 2 * count * bytes + abi::kLookAhead * site_->record_bytes);
+  Box* const boxes = reinterpret_cast<Box*>(cdiv(after, alignof(Box)) * alignof(Box));
+  slots_ = reinterpret_cast<Slot*>(boxes + 2 * count);
+  for (int64_t n = 0; n < 2 * count; ++n) new (boxes + n) Box{this, records + n * bytes, nullptr};
+  for (int64_t n = 0; n < count; ++n)
+    new (slots_ + n) Slot{boxes[n].begin, boxes[n].begin + bytes, boxes + n, boxes + count + n};
 }
 
 // A RecordBytes of 0 stands for any size.
@@ -113,22 +143,30 @@ void PendingUpdates::sort_into_boxes(const char* end) {
   const size_t bytes = RecordBytes != 0 ? RecordBytes : site_->record_bytes;
   // Copies, because a store through char* could change any member.
   const abi::Locks locks = locks_;
-  char** const box_ends = box_ends_;
-  const char* const first_limit = box_start(1);
-  const int64_t box_bytes = box_bytes_;
+  Slot* const slots = slots_;
   for (const char* record = batch_; record != end; record += bytes) {
     const int partition = locks.partition(target_of(record));
-    char* const place = box_ends[partition];
+    char* const place = slots[partition].next;
     std::memcpy(place, record, bytes);
-    box_ends[partition] = place + bytes;
-    if (place + bytes == first_limit + partition * box_bytes) empty_box(partition);
+    slots[partition].next = place + bytes;
+    if (place + bytes == slots[partition].limit) empty_box(partition, false);
   }
 }
 
-void PendingUpdates::empty_box(int partition) {
-  char* const start = box_start(partition);
-  const char* const end = std::exchange(box_ends_[partition], start);
-  if (end != start) replay_locked(start, (end - start) / site_->record_bytes);
+void PendingUpdates::empty_box(int partition, bool is_last) {
+  Slot& slot = slots_[partition];
+  if (slot.next == slot.box->begin) return;
+  // Contiguous shares, like those of the programs that cleared the buffer.
+  const int64_t owner = std::min(partition, partitions_ - 1) * std::ssize(team_.inboxes) / partitions_;
+  if (owner != thread_ && (is_last || !slot.spare->is_posted.load(std::memory_order_acquire))) {
+    slot.box->end = slot.next;
+    team_.inboxes[owner].post(*slot.box);
+    std::swap(slot.box, slot.spare);
+  } else {
+    replay_locked(slot.box->begin, slot.next);
+  }
+  slot.next = slot.box->begin;
+  slot.limit = slot.next + box_bytes(*site_, team_);
 }
 
 }  // namespace tilewright::detail::cpu

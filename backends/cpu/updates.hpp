@@ -6,9 +6,12 @@
 //  - Long runs of one target, as sorted edges give, are added up in registers and take one lock a run.
 //  - A batch that stays within a partition or two takes their locks once.
 //  - A scattered batch is sorted into a box for each partition, and a full box takes its lock once.
-// No thread waits at a barrier, or looks at another's updates, and the memory for all this is fixed.
+// A full box is posted to the thread that owns its partition, so that a row stays in one core's cache. That
+// is only a preference: if the owner has fallen behind, the sender replays the box itself. So no thread waits
+// for another to make progress, and the memory for all this is fixed.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <span>
 
@@ -19,45 +22,79 @@ namespace tilewright::detail::cpu {
 
 namespace abi = tw::abi;
 
-// How many partitions keep `threads` from meeting often.
-int partition_count(int threads);
+class PendingUpdates;
 
-// `table` must have partition_count entries.
-abi::Locks partition_buffer(ByteRange buffer, std::span<abi::Locks::Lock> table);
+// Records for one partition.
+struct alignas(64) Box {
+  const PendingUpdates* sender;
+  char* begin;
+  char* end;
+  std::atomic<bool> is_posted = false;  // and not yet replayed
+  Box* next = nullptr;                  // in an inbox
+};
+
+class alignas(64) Inbox {
+ public:
+  void post(Box& box);
+  bool has_mail() const { return first_.load(std::memory_order_relaxed) != nullptr; }
+  // Any thread may do this.
+  void replay();
+
+ private:
+  std::atomic<Box*> first_ = nullptr;
+};
+
+// What the threads of one launch share. A thread holds locks for one buffer at a time, so buffers share them
+// too.
+struct Team {
+  // Enough that threads seldom want the same one.
+  static int partition_count(int threads);
+
+  std::span<Inbox> inboxes;           // by thread
+  std::span<abi::Locks::Lock> locks;  // by partition
+};
 
 // One thread's records for one site.
 class PendingUpdates {
  public:
-  static size_t bytes_needed(const abi::Site& site, int threads);
+  static size_t bytes_needed(const abi::Site& site, const Team& team);
 
-  // With one thread, `locks` is not used.
-  PendingUpdates(const abi::Site& site, int threads, const abi::Locks& locks, std::byte* memory);
+  PendingUpdates(const abi::Site& site, ByteRange buffer, const Team& team, int thread, std::byte* memory);
 
   abi::Queue empty_queue() const;
 
   // Takes the records that were filed up to `end`.
   void drain(const char* end);
-  // Replays the boxes. Threads start at different ones, by `turn`.
-  void finish(int turn);
+  // Replays or posts what is left. The launch ends when the inboxes are empty too.
+  void finish();
+
+  void replay_locked(const char* begin, const char* end) const;
 
  private:
+  // Where the next record for a partition goes. Its two boxes take turns, so one can fill while the other is
+  // away.
+  struct Slot {
+    char* next;
+    char* limit;
+    Box* box;
+    Box* spare;
+  };
+
   uintptr_t target_of(const char* record) const;
   bool has_long_runs(int64_t count) const;
   bool is_local(int64_t count) const;
-  void replay_locked(const char* records, int64_t count) const;
+  void set_up_boxes();
   template <size_t RecordBytes>
   void sort_into_boxes(const char* end);
-  void empty_box(int partition);
-  char* box_start(int partition) const { return box_records_ + partition * box_bytes_; }
+  void empty_box(int partition, bool is_last);
 
   const abi::Site* site_;
+  Team team_;
+  int thread_;
   abi::Locks locks_;
-  int partitions_;  // 0 for one thread
-  int64_t box_bytes_;
+  int partitions_;  // that the buffer reaches
   char* batch_;
-  char** box_ends_;  // by partition; set up by the first scattered batch
-  char* box_records_;
-  bool uses_boxes_ = false;
+  Slot* slots_ = nullptr;  // by partition; set up by the first scattered batch
 };
 
 }  // namespace tilewright::detail::cpu
