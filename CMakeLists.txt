@@ -11,7 +11,8 @@ option(TILEWRIGHT_BUILD_BENCHMARK "Build what the benchmark loads" ${PROJECT_IS_
 
 set(CMAKE_EXPORT_COMPILE_COMMANDS ${PROJECT_IS_TOP_LEVEL})
 set(CMAKE_CXX_EXTENSIONS OFF)
-add_compile_options(-Wall -Wextra)
+# g++ 12 warns falsely of overlap in `"text" + std::string`.
+add_compile_options(-Wall -Wextra $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 include(GNUInstallDirs)
 
 include(cmake/Dependencies.cmake)
