@@ -36,12 +36,17 @@ using Sum = typename Choice<kIsHalf<T>, float, T>::Type;
 template <class T>
 constexpr Sum<T> kEmptySum = kIsReal<Sum<T>> ? Sum<T>(-0.0f) : Sum<T>(0);
 
+template <class T>
+TW_INLINE bool is_nan(T x) {
+  return x != x;  // NOLINT(misc-redundant-expression)
+}
+
 // NaN gives 0, and anything out of range the nearest end.
 template <class To, class From>
 TW_INLINE To saturate(From x) {
   constexpr To kHighest = To(~uint64_t(0) >> (64 - 8 * sizeof(To) + kIsSigned<To>));
   constexpr To kLowest = To(~kHighest);
-  if (x != x) return 0;
+  if (is_nan(x)) return 0;
   return x <= From(kLowest) ? kLowest : x >= From(kHighest) ? kHighest : To(x);
 }
 
@@ -69,12 +74,12 @@ TW_INLINE T where(bool condition, T a, T b) {
 
 template <class T>
 TW_INLINE T minimum(T a, T b) {
-  return a < b || a != a ? a : b;
+  return a < b || is_nan(a) ? a : b;
 }
 
 template <class T>
 TW_INLINE T maximum(T a, T b) {
-  return a > b || a != a ? a : b;
+  return a > b || is_nan(a) ? a : b;
 }
 
 template <class T>

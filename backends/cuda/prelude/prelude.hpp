@@ -8,6 +8,7 @@
 #include "backends/cuda/prelude/abi.hpp"
 
 // A loop over registers. It must unroll, or they would become an array in memory.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `index` is a name.
 #define TW_EACH_BY(index, count, step) TW_UNROLL for (int index = 0; index < (count); index += (step))
 #define TW_EACH(index, count) TW_EACH_BY(index, count, 1)
 
@@ -142,12 +143,12 @@ TW_INLINE void reduce_across_threads(T* totals, T* exchange, Combine combine) {
     barrier();  // an earlier reduction may still be reading
     TW_EACH(n, Count) exchange[n * Threads + thread_index()] = totals[n];
     barrier();
-    const T* const first = exchange + (thread_index() & ~kWarpBits);
+    const int first = thread_index() & ~kWarpBits;
     TW_EACH(n, Count) {
-      totals[n] = first[n * Threads];
+      totals[n] = exchange[n * Threads + first];
       TW_EACH_BY(other, Threads, 32) {
         if (other != 0 && (other & ~kWarpBits) == 0)
-          totals[n] = combine(totals[n], first[n * Threads + other]);
+          totals[n] = combine(totals[n], exchange[n * Threads + first + other]);
       }
     }
   }

@@ -42,7 +42,7 @@ To from_bits(From bits) {
   return __builtin_bit_cast(To, bits);
 }
 
-inline float to_float(f16 x) { return from_bits<_Float16>(x); }
+inline float to_float(f16 x) { return static_cast<float>(from_bits<_Float16>(x)); }
 inline f16 to_f16(float x) { return from_bits<f16>(static_cast<_Float16>(x)); }
 inline float to_float(bf16 x) { return from_bits<float>(static_cast<uint32_t>(x) << 16); }
 
@@ -84,26 +84,20 @@ T compare_and_swap(T* address, T expected, Desired desired) {
   return old;
 }
 
+template <class T>
+T add_in_place(T* address, T value) {
+  const T old = *address;
+  *address += value;
+  return old;
+}
+
 // The types for which sm_80 has an instruction; the others go through the prelude's compare-and-swap.
-#define TW_HOST_ATOMIC(T) \
-  inline T atomic_add(T* address, T value) { return compare_and_swap(address, *address, *address + value); }
-TW_HOST_ATOMIC(int32_t)
-TW_HOST_ATOMIC(uint32_t)
-TW_HOST_ATOMIC(int64_t)
-TW_HOST_ATOMIC(uint64_t)
-#undef TW_HOST_ATOMIC
-
-inline double atomic_add(double* address, double value) {
-  const double old = *address;
-  *address += value;
-  return old;
-}
-
-inline float atomic_add(float* address, float value) {
-  const float old = *address;
-  *address += value;
-  return old;
-}
+inline int32_t atomic_add(int32_t* address, int32_t value) { return add_in_place(address, value); }
+inline uint32_t atomic_add(uint32_t* address, uint32_t value) { return add_in_place(address, value); }
+inline int64_t atomic_add(int64_t* address, int64_t value) { return add_in_place(address, value); }
+inline uint64_t atomic_add(uint64_t* address, uint64_t value) { return add_in_place(address, value); }
+inline float atomic_add(float* address, float value) { return add_in_place(address, value); }
+inline double atomic_add(double* address, double value) { return add_in_place(address, value); }
 
 template <int N>
 void add_packet(float* address, Packet<float, N> packet) {
