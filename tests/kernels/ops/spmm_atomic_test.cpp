@@ -65,6 +65,17 @@ TEST_P(Spmm, MatchesTheFormula) {
   }
 }
 
+TEST_P(Spmm, MatchesTheFormulaOnAGraphWithMillionsOfEdges) {
+  if (!is_native()) GTEST_SKIP() << "too slow without a compiled back end on real hardware";
+  std::mt19937 random(10);
+  constexpr int64_t kEdges = 1'200'007;
+  auto ends = random_integers<int64_t>(random, 2 * kEdges, 0, 4999);
+  std::sort(ends.begin() + kEdges, ends.begin() + kEdges * 3 / 2);
+  const Tensor edge_index = tensor(ends, {2, kEdges});
+  const Tensor x = tensor(random_integers<float>(random, int64_t{5000} * 32, -20, 20), {5000, 32});
+  EXPECT_TRUE(doubles_of(ops::spmm_atomic(edge_index, x)) == reference(edge_index, x, std::nullopt, 5000));
+}
+
 TEST_P(Spmm, TakesStridedArgumentsAndOverwritesOut) {
   const Tensor edge_index = tensor<int64_t>({0, 2, 3, 2, 1, 0}, {3, 2}).transpose(0, 1);
   const Tensor x = counting<float>({9, 4}).transpose(0, 1);
