@@ -55,9 +55,7 @@ Tensor Tensor::empty(DType dtype, const Shape& shape, const Stream& stream) {
 
 Tensor Tensor::zeros(DType dtype, const Shape& shape, const Stream& stream) {
   Tensor tensor = empty(dtype, shape, stream);
-  if (tensor.numel() > 0) {
-    stream.device().backend().zero(tensor.data_, dense_bytes(dtype, shape), stream.handle());
-  }
+  detail::clear(stream, tensor);
   return tensor;
 }
 
@@ -231,6 +229,11 @@ detail::ByteRange detail::byte_range(const Tensor& tensor) {
     (reach < 0 ? range.begin : range.end) += reach;
   }
   return range;
+}
+
+void detail::clear(const Stream& stream, const Tensor& tensor) {
+  const size_t bytes = dense_bytes(tensor.dtype(), tensor.shape());
+  if (bytes > 0) stream.device().backend().zero(tensor.data(), bytes, stream.handle());
 }
 
 }  // namespace tilewright

@@ -67,6 +67,8 @@ void launch_over(const Stream& stream, const Kernel& kernel, const Tensor& to, c
 
 void fill(const Stream& stream, const Tensor& to, uint64_t bits) {
   if (to.numel() == 0) return;
+  // The driver clears memory sooner than a kernel does.
+  if (bits == 0 && to.is_contiguous() && stream.device().kind() == DeviceKind::Cuda) return clear(stream, to);
   const Tensor cells = as_unsigned(align(to, to).to);
   visit_dtype(unsigned_types, cells.dtype(),
               [&]<class T> { launch_over(stream, fill_kernel<T>(), cells, static_cast<T>(bits), false); });

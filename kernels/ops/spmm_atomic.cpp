@@ -11,21 +11,29 @@ namespace tl = lang;
 using detail::Accumulator;
 using detail::Stage;
 
-// A program takes EDGES edges and a slice of SLICE features. Merging the updates of one target is left to the
-// compiler.
+// A program takes a block of edges and a slice of SLICE features. Merging the updates of one target is left
+// to the compiler.
 template <class Index, class T>
 void spmm(tl::View<const Index> edge_index, tl::View<const T> x, tl::View<const T> weights,
-          tl::View<Accumulator<T>> out, tl::Constexpr<Stage> stage, tl::Constexpr<bool> weighted,
-          tl::Constexpr<bool> contiguous, tl::Constexpr<int64_t> features, tl::Constexpr<int> EDGES,
-          tl::Constexpr<int> SLICE) {
-  auto edge = tl::program_id(0) * EDGES + tl::arange(0, EDGES);
-  auto present = edge < edge_index.size(1);
-  auto source = tl::load(edge_index.at(0, edge), present);
-  auto target = tl::load(edge_index.at(1, edge), present);
-  auto source_ok = source >= 0 && source < x.size(0);
-  auto target_ok = target >= 0 && target < out.size(0);
+          tl::View<Accumulator<T>> out, tl::Scalar<int> block, tl::Constexpr<Stage> stage,
+          tl::Constexpr<bool> weighted, tl::Constexpr<bool> contiguous, tl::Constexpr<int64_t> features,
+          tl::Constexpr<int> SHORT, tl::Constexpr<int> LONG, tl::Constexpr<int> SLICE) {
+  const auto add_edges = [&](int count) {
+    auto edge = tl::program_id(0) * count + tl::arange(0, count);
+    auto present = edge < edge_index.size(1);
+    auto source = tl::load(edge_index.at(0, edge), present);
+    auto target = tl::load(edge_index.at(1, edge), present);
+    auto source_ok = source >= 0 && source < x.size(0);
+    auto target_ok = target >= 0 && target < out.size(0);
 
-  if (stage != Stage::Check && features > 0) {
+    // The first check reads both ends, which also brings them into the cache for the updates.
+    if (stage != Stage::Update) {
+      tl::check(target_ok || !source_ok || !present, "edge_index[1][{}] is {}, but there are {} targets",
+                edge, target, out.size(0));
+      tl::check(source_ok || !present, "edge_index[0][{}] is {}, but x has {} rows", edge, source, x.size(0));
+    }
+    if (stage == Stage::Check || features == 0) return;
+
     auto f = tl::program_id(1) * SLICE + tl::arange(0, SLICE);
     const auto rows = [&](const auto& view, const auto& row) {
       return view.data() + tl::expand_dims(row, 1) * tl::where(contiguous, features, view.stride(0)) +
@@ -36,13 +44,9 @@ void spmm(tl::View<const Index> edge_index, tl::View<const T> x, tl::View<const 
     tl::Var value = tl::cast<Accumulator<T>>(tl::load(rows(x, source), mask));
     if (weighted) value *= tl::expand_dims(tl::load(weights.at(edge), valid), 1);
     tl::atomic_add(rows(out, target), value, mask, tl::relaxed);
-  }
-  // Last, where the indices are in the cache and no update waits for it.
-  tl::if_(stage != Stage::Update && tl::program_id(1) == 0, [&] {
-    tl::check(source_ok || !present, "edge_index[0][{}] is {}, but x has {} rows", edge, source, x.size(0));
-    tl::check(target_ok || !present, "edge_index[1][{}] is {}, but there are {} targets", edge, target,
-              out.size(0));
-  });
+  };
+  // One kernel has both sizes of block, so that a new number of edges compiles nothing.
+  tl::if_(SHORT != LONG && block == SHORT, [&] { add_edges(SHORT); }).else_([&] { add_edges(LONG); });
 }
 
 template <class Index, class T>
@@ -52,7 +56,8 @@ const Kernel& spmm_kernel() {
 }
 
 struct Tiling {
-  int64_t edges;
+  int short_block;
+  int long_block;
   int64_t slice;
 };
 
@@ -62,12 +67,14 @@ int64_t even_slice(int64_t row, int64_t widest) {
   return row <= widest ? std::max<int64_t>(row, 1) : cdiv(cdiv(row, cdiv(row, widest)), 8) * 8;
 }
 
-// It does not depend on the number of edges, so a new batch compiles nothing.
 Tiling choose_tiling(bool on_gpu, int64_t features) {
   // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
   // cache.
-  return on_gpu ? Tiling{256, even_slice(features, 32)} : Tiling{512, even_slice(features, 1024)};
+  return on_gpu ? Tiling{64, 256, even_slice(features, 32)} : Tiling{512, 512, even_slice(features, 1024)};
 }
+
+// Long blocks merge more, but only pay once they fill a GPU several times over.
+constexpr int64_t kProgramsForLongBlocks = 4096;
 
 Shape output_shape(const detail::Call& call, const Tensor& edge_index, const Tensor& x,
                    const ops::SpmmAtomicOptions& options) {
@@ -115,9 +122,12 @@ Tensor ops::spmm_atomic(const Tensor& edge_index, const Tensor& x, const SpmmAto
   const Tiling tile = choose_tiling(call.on_gpu(), features);
   const auto launch = [&](Stage stage) {
     const int64_t slices = stage == Stage::Check || features == 0 ? 1 : cdiv(features, tile.slice);
-    kernel->launch(stream, {cdiv(edge_index.size(1), tile.edges), slices}, edge_index, x,
-                   options.edge_weight.value_or(x), sums, stage, options.edge_weight.has_value(),
-                   x.is_contiguous() && sums.is_contiguous(), features, tile.edges, tile.slice);
+    const int64_t edges = edge_index.size(1);
+    const int block =
+        edges / tile.long_block * slices >= kProgramsForLongBlocks ? tile.long_block : tile.short_block;
+    kernel->launch(stream, {cdiv(edges, block), slices}, edge_index, x, options.edge_weight.value_or(x), sums,
+                   block, stage, options.edge_weight.has_value(), x.is_contiguous() && sums.is_contiguous(),
+                   features, tile.short_block, tile.long_block, tile.slice);
   };
   call.run_checked(
       options.out && !rounds, [&] { detail::fill(stream, sums); }, launch);

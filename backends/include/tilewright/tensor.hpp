@@ -124,5 +124,8 @@ struct ByteRange {
 
 ByteRange byte_range(const Tensor& tensor);
 
+// Sets the bytes of a contiguous tensor to 0.
+void clear(const Stream& stream, const Tensor& tensor);
+
 }  // namespace detail
 }  // namespace tilewright
