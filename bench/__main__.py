@@ -13,8 +13,9 @@ import torch
 from bench import machine, timing
 from bench.bridge import Bridge, TilewrightError
 from bench.case import OURS, PEERS, Row
+from bench.context import Context
 from bench.report import Report
-from bench.suites import SUITES, Context
+from bench.suites import SUITES
 
 OVERHEADS = "overheads"  # a C++ program, since Python's own overhead would hide what it measures
 
@@ -59,9 +60,9 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--warps",
         type=int,
-        default=0,
+        default=4,
         metavar="N",
-        help="for the flat kernel (default: the compiler's choice)",
+        help="for the flat kernel",
     )
     add("--seed", type=int, default=0, metavar="N", help="of the random inputs")
     add("--json", type=Path, metavar="FILE", help="also write every variant's time and error here")

@@ -7,6 +7,9 @@
 #include <tilewright/tilewright.hpp>
 #include <vector>
 
+#include "examples/01_vector_add.hpp"
+#include "examples/04_softmax.hpp"
+#include "examples/05_layer_norm.hpp"
 #include "flat_spmm.hpp"
 
 namespace tw = tilewright;
@@ -91,6 +94,39 @@ const char* tw_bench_flat_spmm(const tw::Stream* stream, const tw::Tensor* edge_
 const char* tw_bench_index_add(const tw::Stream* stream, const tw::Tensor* input, int dim,
                                const tw::Tensor* index, const tw::Tensor* source, const tw::Tensor* out) {
   return guarded([&] { tw::ops::index_add(*input, dim, *index, *source, {.out = *out, .stream = *stream}); });
+}
+
+const char* tw_bench_add(const tw::Stream* stream, const tw::Tensor* x, const tw::Tensor* y,
+                         const tw::Tensor* out) {
+  return guarded([&] { tutorial::add(*stream, *x, *y, *out); });
+}
+
+const char* tw_bench_softmax(const tw::Stream* stream, const tw::Tensor* x, const tw::Tensor* out) {
+  return guarded([&] { tutorial::softmax(*stream, *x, *out); });
+}
+
+const char* tw_bench_layer_norm(const tw::Stream* stream, const tw::Tensor* x, const tw::Tensor* weight,
+                                const tw::Tensor* bias, const tw::Tensor* out) {
+  return guarded([&] { tutorial::layer_norm(*stream, *x, *weight, *bias, *out); });
+}
+
+const char* tw_bench_cumsum(const tw::Stream* stream, const tw::Tensor* x, const tw::Tensor* out) {
+  return guarded([&] { tw::ops::cumsum(*x, {.out = *out, .stream = *stream}); });
+}
+
+// `order` receives the indices. A `limit` of 0 stands for none.
+const char* tw_bench_sort(const tw::Stream* stream, const tw::Tensor* keys, int limit,
+                          const tw::Tensor* order) {
+  // A captured graph cannot hand over the tensor that the operator allocates, so its copy is timed too.
+  static const tw::Kernel copy{"copy", [](tw::lang::View<const int64_t> from, tw::lang::View<int64_t> to) {
+                                 auto i = tw::lang::program_id(0) * 1024 + tw::lang::arange(0, 1024);
+                                 tw::lang::store(to(i), tw::lang::load(from(i)));
+                               }};
+  return guarded([&] {
+    const auto key_limit = limit > 0 ? std::optional<int64_t>(limit) : std::nullopt;
+    const tw::ops::Sorted sorted = tw::ops::sort(*keys, {.key_limit = key_limit, .stream = *stream});
+    copy.launch(*stream, tw::cdiv(keys->numel(), 1024), sorted.indices, *order);
+  });
 }
 
 }  // extern "C"

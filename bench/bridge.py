@@ -30,6 +30,11 @@ _SIGNATURES: dict[str, list[type]] = {
     "spmm_atomic": [c_void_p, c_void_p, c_void_p, c_void_p],
     "flat_spmm": [c_void_p, c_void_p, c_void_p, c_void_p, c_int, c_int],
     "index_add": [c_void_p, c_void_p, c_int, c_void_p, c_void_p, c_void_p],
+    "add": [c_void_p] * 4,
+    "softmax": [c_void_p] * 3,
+    "layer_norm": [c_void_p] * 5,
+    "cumsum": [c_void_p] * 3,
+    "sort": [c_void_p, c_void_p, c_int, c_void_p],
 }
 
 
@@ -73,6 +78,10 @@ class Bridge:
         self, base: torch.Tensor, dim: int, index: torch.Tensor, source: torch.Tensor, out: torch.Tensor
     ) -> Call:
         return self._bind("index_add", out, base, dim, index, source, out)
+
+    def writing(self, name: str, out: torch.Tensor, *inputs: torch.Tensor | int) -> Call:
+        """Any function that takes its inputs, then its output."""
+        return self._bind(name, out, *inputs, out)
 
     def read_graph(self, path: Path, *, relabel: bool) -> Graph:
         """Without its weights."""

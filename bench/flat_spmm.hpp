@@ -24,17 +24,13 @@ inline const tw::Kernel flat_spmm{
       tl::atomic_add(C + target * feature_size + f, value, mask, tl::relaxed);
     }};
 
-// Adds to `out`. With 0 warps the compiler chooses.
+// Adds to `out`.
 inline void launch_flat_spmm(const tw::Stream& stream, const tw::Tensor& edge_index, const tw::Tensor& x,
-                             const tw::Tensor& out, int xblock, int warps = 0) {
+                             const tw::Tensor& out, int xblock, int warps = tw::LaunchOptions{}.warps) {
   const int64_t edges = edge_index.size(1);
   const auto features = static_cast<int>(x.size(1));
   const tw::Grid grid{tw::cdiv(edges * features, xblock)};
-  if (warps == 0) {
-    flat_spmm.launch(stream, grid, edge_index, x, out, edges, features, xblock);
-  } else {
-    flat_spmm.with({.warps = warps}).launch(stream, grid, edge_index, x, out, edges, features, xblock);
-  }
+  flat_spmm.with({.warps = warps}).launch(stream, grid, edge_index, x, out, edges, features, xblock);
 }
 
 }  // namespace bench

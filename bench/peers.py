@@ -62,7 +62,7 @@ def index_add(
 ) -> list[Contender]:
     inputs = (base, dim, index, source)
     return [
-        Contender("Inductor", lambda: partial(_compiled(_index_add), *inputs)),
+        Contender("Inductor", lambda: partial(compiled(_index_add), *inputs)),
         Contender("PyTorch", lambda: partial(torch.index_add, *inputs, out=out)),
     ]
 
@@ -101,7 +101,7 @@ def _mkl_in_torch(graph: Graph, x: torch.Tensor, out: torch.Tensor) -> Call:
 def _inductor(formula: Callable[..., torch.Tensor], graph: Graph, x: torch.Tensor) -> Call:
     if formula is _by_scatter_add and not x.is_cuda:
         _require_room_for_messages(graph, x)
-    return partial(_compiled(formula), graph.edge_index, x, graph.num_targets)
+    return partial(compiled(formula), graph.edge_index, x, graph.num_targets)
 
 
 def _by_index_add(edge_index: torch.Tensor, x: torch.Tensor, rows: int) -> torch.Tensor:
@@ -118,7 +118,7 @@ def _index_add(base: torch.Tensor, dim: int, index: torch.Tensor, source: torch.
 
 
 @functools.cache
-def _compiled(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+def compiled(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
     """Specialised on every shape, and never quietly eager."""
     from torch._dynamo import config as dynamo
     from torch._inductor import config as inductor
@@ -126,8 +126,8 @@ def _compiled(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tens
     dynamo.recompile_limit = dynamo.accumulated_recompile_limit = sys.maxsize
     dynamo.suppress_errors = False
     inductor.compile_threads = 1  # a pool of workers would start up beside the timed calls
-    compiled: Callable[..., torch.Tensor] = torch.compile(function, fullgraph=True, dynamic=False)
-    return compiled
+    result: Callable[..., torch.Tensor] = torch.compile(function, fullgraph=True, dynamic=False)
+    return result
 
 
 def _require_room_for_messages(graph: Graph, x: torch.Tensor) -> None:

@@ -7,7 +7,7 @@ from bench.graphs import Graph
 CHUNK = 1 << 24  # elements
 
 # For `error`. Rounding stays well below these, and one lost edge lands well above.
-TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 2e-2}
+TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 2e-2, torch.int64: 0}
 
 
 def spmm(graph: Graph, x: torch.Tensor) -> torch.Tensor:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
-from bench import graphs
+from bench import graphs, language
 from bench.case import FLAT, OPERATOR, OURS, PEERS, Outcome, Row
 
 MAX_NOTE = 400  # characters; the JSON file has every failure in full
@@ -15,14 +15,21 @@ MAX_NOTE = 400  # characters; the JSON file has every failure in full
 
 @dataclass(frozen=True)
 class Target:
-    """A geometric mean of speed-ups over the best of `peers`, on the `spmm` suite."""
+    """A geometric mean of speed-ups over the best of `peers`, on one group of a suite's cases."""
 
     device: str
     ours: str
-    order: str
+    group: str
     peers: tuple[str, ...]
     mean: float
     worst: float = 0.0
+    suite: str = "spmm"
+
+    @property
+    def cases(self) -> int:
+        if self.suite == "spmm":
+            return len(graphs.STANDARD[self.device]) * len(graphs.STANDARD_WIDTHS)
+        return len(language.ELEMENTS[self.device]) * len(language.ROW_LENGTHS)
 
 
 TARGETS = (
@@ -32,6 +39,8 @@ TARGETS = (
     Target("cpu", OPERATOR, "sorted", ("MKL",), 0.9),
     Target("cpu", OPERATOR, "shuffled", ("Inductor",), 7),
     Target("cpu", FLAT, "sorted", ("Inductor",), 7),
+    *(Target("cuda", OPERATOR, name, ("Triton",), 0.95, 0.95, "tutorials") for name in language.TUTORIALS),
+    *(Target("cpu", OPERATOR, name, ("Inductor",), 1, 1, "tutorials") for name in language.TUTORIALS),
 )
 
 
@@ -86,28 +95,28 @@ class Report:
         self._notes.clear()
 
     def summarise(self) -> None:
-        if not any(row.suite == "spmm" for row in self.rows):
+        targets = [target for target in TARGETS if any(row.suite == target.suite for row in self.rows)]
+        if not targets:
             return
         print("\n## Targets")
         _print_header(["Device", "What", "Against", "Target", "Geometric mean", "Worst case", ""], "---")
-        for target in TARGETS:
+        for target in targets:
             goal = f"{target.mean:g}×" + (f", no case under {target.worst:g}×" if target.worst else "")
-            what = [target.device, f"{target.ours}, {target.order}", " or ".join(target.peers), goal]
+            what = [target.device, f"{target.ours}, {target.group}", " or ".join(target.peers), goal]
             _print_row([*what, *self._verdict(target)])
 
     def _verdict(self, target: Target) -> list[str]:
         speedups = {
             row.label: speedup
             for row in self.rows
-            if (self._device, row.suite, row.group) == (target.device, "spmm", target.order)
+            if (self._device, row.suite, row.group) == (target.device, target.suite, target.group)
             and (speedup := row.speedup(target.ours, *target.peers))
         }
         if not speedups:
             return ["", "", "not run"]
         mean, worst = geometric_mean(speedups.values()), min(speedups, key=speedups.__getitem__)
-        expected = len(graphs.STANDARD[target.device]) * len(graphs.STANDARD_WIDTHS)
-        if len(speedups) < expected:
-            verdict = f"only {len(speedups)} of {expected} cases"
+        if len(speedups) < target.cases:
+            verdict = f"only {len(speedups)} of {target.cases} cases"
         else:
             verdict = "met" if mean >= target.mean and speedups[worst] >= target.worst else "missed"
         return [f"{mean:.2f}×", f"{speedups[worst]:.2f}× ({worst})", verdict]

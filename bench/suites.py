@@ -2,18 +2,16 @@
 
 import functools
 import math
-import re
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import torch
 
-from bench import graphs, peers, reference
-from bench.bridge import Bridge, TilewrightError
+from bench import graphs, language, peers, reference
+from bench.bridge import TilewrightError
 from bench.case import FLAT, OPERATOR, Case, Contender
+from bench.context import Context
 from bench.graphs import Graph, Recipe
 
 INDEX_ADD_SHAPES = (
@@ -21,28 +19,6 @@ INDEX_ADD_SHAPES = (
     (10_000, 1), (10_000, 256), (10_000, 65536), (100, 1, 100), (100, 256, 100), (100, 65536, 100),
 )  # fmt: skip
 MAX_CPU_ELEMENTS = 70_000_000
-
-
-@dataclass(frozen=True)
-class Context:
-    device: torch.device
-    bridge: Bridge
-    seed: int
-    pattern: re.Pattern[str]
-    graph_folder: Path | None
-    xblocks: list[int]
-    warps: int
-    note: Callable[[str], None]
-
-    def wants(self, label: str, group: str) -> bool:
-        return self.pattern.search(f"{label} {group}") is not None
-
-    def random(self, purpose: str) -> torch.Generator:
-        """Seeded by purpose, so that a case has the same inputs whichever cases ran before it."""
-        return torch.Generator(self.device).manual_seed(zlib.crc32(f"{self.seed} {purpose}".encode()))
-
-    def normal(self, purpose: str, shape: Iterable[int], dtype: torch.dtype = torch.float32) -> torch.Tensor:
-        return torch.randn(tuple(shape), dtype=dtype, generator=self.random(purpose), device=self.device)
 
 
 def spmm(context: Context) -> Iterator[Case]:
@@ -82,6 +58,8 @@ SUITES: dict[str, Callable[[Context], Iterator[Case]]] = {
     "widths": widths,
     "real": real,
     "index_add": index_add,
+    "tutorials": language.tutorials,
+    "collectives": language.collectives,
 }
 
 

@@ -125,7 +125,7 @@ def _check(case: Case, clock: Clock, outcome: Outcome) -> float:
     """Runs exactly what will be timed, over a poisoned output. Returns the wall seconds that this took."""
     dtype = clock.result.dtype
     # Not NaN: a sparse library may rightly compute 0 * out + A * x.
-    clock.result.fill_(torch.finfo(dtype).max)
+    clock.result.fill_(torch.finfo(dtype).max if dtype.is_floating_point else -1)
     start = time.perf_counter()
     clock.sample(1)
     seconds = time.perf_counter() - start

@@ -1,4 +1,4 @@
-"""spmm with relaxed atomics, in the two ways that a Triton user would write it."""
+"""The peers in Triton: spmm in the two ways that a user would write it, and the tutorials' kernels."""
 
 import torch
 import triton
@@ -34,6 +34,52 @@ def _tiled(edge_index, x, out, num_edges, WIDTH: tl.constexpr, ROWS: tl.constexp
     mask = (edge < num_edges)[:, None] & (f < WIDTH)[None, :]
     value = tl.load(x + source[:, None] * WIDTH + f[None, :], mask)
     tl.atomic_add(out + target[:, None] * WIDTH + f[None, :], value, mask, sem="relaxed")
+
+
+@triton.jit
+def _add(x, y, out, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + i, tl.load(x + i, i < n) + tl.load(y + i, i < n), i < n)
+
+
+@triton.jit
+def _softmax(x, out, rows, COLUMNS: tl.constexpr, PADDED: tl.constexpr, ROWS: tl.constexpr):
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    column = tl.arange(0, PADDED)[None, :]
+    mask = (row < rows) & (column < COLUMNS)
+    value = tl.load(x + row * COLUMNS + column, mask, -float("inf"))
+    weight = tl.exp(value - tl.max(value, 1, keep_dims=True))
+    tl.store(out + row * COLUMNS + column, weight * (1 / tl.sum(weight, 1, keep_dims=True)), mask)
+
+
+@triton.jit
+def _layer_norm(x, weight, bias, out, rows, COLUMNS: tl.constexpr, PADDED: tl.constexpr, ROWS: tl.constexpr):
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    column = tl.arange(0, PADDED)[None, :]
+    inside = column < COLUMNS
+    value = tl.load(x + row * COLUMNS + column, (row < rows) & inside, 0.0)
+    centred = tl.where(inside, value - tl.sum(value, 1, keep_dims=True) * (1 / COLUMNS), 0.0)
+    scale = tl.rsqrt(tl.sum(centred * centred, 1, keep_dims=True) * (1 / COLUMNS) + 1e-5)
+    result = centred * scale * tl.load(weight + column, inside) + tl.load(bias + column, inside)
+    tl.store(out + row * COLUMNS + column, result, (row < rows) & inside)
+
+
+def tutorial(name: str, inputs: list[torch.Tensor], out: torch.Tensor, tile: int, warps: int) -> Call:
+    """`tile` is the number of elements in a tile, with its padding."""
+    rows, columns = out.shape
+    sizes: tuple[int, ...]
+    if name == "add":
+        launch, sizes = _add[(triton.cdiv(out.numel(), tile),)], (out.numel(), tile)
+    else:
+        padded = triton.next_power_of_2(columns)
+        kernel = _softmax if name == "softmax" else _layer_norm
+        launch, sizes = kernel[(triton.cdiv(rows, tile // padded),)], (rows, columns, padded, tile // padded)
+
+    def call() -> torch.Tensor:
+        launch(*inputs, out, *sizes, num_warps=warps)
+        return out
+
+    return call
 
 
 def spmm(graph: Graph, x: torch.Tensor, out: torch.Tensor, block: int, *, flat: bool) -> Call:

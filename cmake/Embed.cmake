@@ -3,7 +3,8 @@ function(embed_headers output)
   file(GLOB own CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}"
        "${PROJECT_SOURCE_DIR}/backends/*/prelude/*.hpp" "${PROJECT_SOURCE_DIR}/backends/codegen/*_prelude.hpp")
   file(GLOB highway RELATIVE "${TILEWRIGHT_HIGHWAY_INCLUDE_DIR}"
-       "${TILEWRIGHT_HIGHWAY_INCLUDE_DIR}/hwy/*.h" "${TILEWRIGHT_HIGHWAY_INCLUDE_DIR}/hwy/ops/*.h")
+       "${TILEWRIGHT_HIGHWAY_INCLUDE_DIR}/hwy/*.h" "${TILEWRIGHT_HIGHWAY_INCLUDE_DIR}/hwy/ops/*.h"
+       "${TILEWRIGHT_HIGHWAY_INCLUDE_DIR}/hwy/contrib/math/math-inl.h")
   list(FILTER highway EXCLUDE REGEX "/(arm_sve|loongarch|ppc|rvv|wasm)")  # no target uses these
 
   set(count 0)

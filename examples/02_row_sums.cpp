@@ -2,6 +2,7 @@
 #include <tilewright/tilewright.hpp>
 
 #include "support/command_line.hpp"
+#include "support/verify.hpp"
 
 namespace tw = tilewright;
 namespace tl = tilewright::lang;

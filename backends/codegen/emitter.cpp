@@ -179,6 +179,10 @@ Code Emitter::spell_node(Expr expr) {
 
 Code Emitter::spell_map(Expr map) {
   if (map->op == Op::Cast) return print_as(map->operands[0], held_type(map));
+  if (map->op == Op::Bitcast) {
+    const Expr from = map->operands[0];
+    return {format(info(map->op).spelling, print_as(from, from->type), type_name(map->type))};
+  }
   const DType type = nest::working_type(map);
   // Between scalars, C++ widens one operand of an infix operator to the other's 64 bits by itself.
   const bool widens_itself =

@@ -18,6 +18,7 @@ class Emitter {
   using Expr = nest::Expr;
 
   virtual void emit_nest(const nest::Nest& nest) = 0;
+  virtual void emit_scan(const nest::Scan& scan) = 0;
   virtual void emit_fence() = 0;
   virtual void before(const nest::Statement& /*statement*/) {}
   virtual Code spell_program_id(int axis) = 0;
@@ -73,6 +74,7 @@ class Emitter {
 
  private:
   void emit(const nest::Assign& assign);
+  void emit(const nest::Scan& scan) { emit_scan(scan); }
   void emit(const nest::For& loop);
   void emit(const nest::Loop& loop);
   void emit(const nest::If& branch);

@@ -2,7 +2,8 @@
 // says.
 //
 // A back end's prelude defines, before it includes this: the fixed-width integer types, TW_INLINE, and in
-// namespace tw the types f16 and bf16, from_bits, to_float, to_f16, to_bf16 and float_remainder.
+// namespace tw the types f16 and bf16, from_bits, to_float, to_f16, to_bf16 and float_remainder. It also
+// defines the math functions and umulhi.
 #pragma once
 
 namespace tw {
@@ -28,13 +29,27 @@ struct Choice<false, A, B> {
   using Type = B;
 };
 
-// The type in which merged updates of a T are added up.
+// The type in which updates of a T are combined.
 template <class T>
-using Sum = typename Choice<kIsHalf<T>, float, T>::Type;
+using Total = typename Choice<kIsHalf<T>, float, T>::Type;
 
-// -0.0 + x is x for every x, so a sum that starts here is as if it started from its first value.
 template <class T>
-constexpr Sum<T> kEmptySum = kIsReal<Sum<T>> ? Sum<T>(-0.0f) : Sum<T>(0);
+using Bits = typename Choice<sizeof(T) <= 2, typename Choice<sizeof(T) == 1, uint8_t, uint16_t>::Type,
+                             typename Choice<sizeof(T) == 4, uint32_t, uint64_t>::Type>::Type;
+
+template <class T>
+TW_INLINE T highest() {
+  if constexpr (kIsReal<T>) {
+    return from_bits<float>(0x7f800000U);
+  } else {
+    return T(~uint64_t(0) >> (64 - 8 * sizeof(T) + kIsSigned<T>));
+  }
+}
+
+template <class T>
+TW_INLINE T lowest() {
+  return kIsReal<T> ? T(-highest<T>()) : T(uint64_t(kIsSigned<T>) << (8 * sizeof(T) - 1));
+}
 
 template <class T>
 TW_INLINE bool is_nan(T x) {
@@ -44,10 +59,8 @@ TW_INLINE bool is_nan(T x) {
 // NaN gives 0, and anything out of range the nearest end.
 template <class To, class From>
 TW_INLINE To saturate(From x) {
-  constexpr To kHighest = To(~uint64_t(0) >> (64 - 8 * sizeof(To) + kIsSigned<To>));
-  constexpr To kLowest = To(~kHighest);
   if (is_nan(x)) return 0;
-  return x <= From(kLowest) ? kLowest : x >= From(kHighest) ? kHighest : To(x);
+  return x <= From(lowest<To>()) ? lowest<To>() : x >= From(highest<To>()) ? highest<To>() : To(x);
 }
 
 template <class To, class From>
@@ -132,13 +145,43 @@ TW_INLINE int64_t distance(const T* from, const T* to) {
   return int64_t(uint64_t(to) - uint64_t(from)) / int64_t(sizeof(T));
 }
 
-// A value that a failed check shows: its bytes, in the low ones of a word.
+// A value that a message shows: its bytes, in the low ones of a word.
 template <class T>
 TW_INLINE uint64_t raw(T value) {
-  if constexpr (kIsReal<T>) {
-    return from_bits<typename Choice<sizeof(T) == 4, uint32_t, uint64_t>::Type>(value);
+  return from_bits<Bits<T>>(value);
+}
+
+// The operations of reductions, scans and atomics. `apply` takes scalars or vectors.
+#define TW_FOLD(Name, result, neutral)   \
+  struct Name {                          \
+    template <class T>                   \
+    static TW_INLINE T apply(T a, T b) { \
+      return result;                     \
+    }                                    \
+    template <class T>                   \
+    static TW_INLINE T identity() {      \
+      return T(neutral);                 \
+    }                                    \
+  };
+// clang-format off
+TW_FOLD(Add, a + b, -T(0))  // -0.0 + x is x for every x, whereas 0.0 + -0.0 is not -0.0
+TW_FOLD(Mul, a * b, 1)
+TW_FOLD(Minimum, minimum(a, b), highest<T>())
+TW_FOLD(Maximum, maximum(a, b), lowest<T>())
+TW_FOLD(And, a & b, -1)
+TW_FOLD(Or, a | b, 0)
+TW_FOLD(Xor, a ^ b, 0)
+// clang-format on
+#undef TW_FOLD
+struct Replace {};
+
+// What an update makes of a cell.
+template <class Fold, class T>
+TW_INLINE T updated(T cell, T value) {
+  if constexpr (kSame<Fold, Replace>) {
+    return value;
   } else {
-    return uint64_t(value);
+    return cast<T>(Fold::apply(cast<Total<T>>(cell), cast<Total<T>>(value)));
   }
 }
 

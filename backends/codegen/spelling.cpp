@@ -61,15 +61,17 @@ Code spell(Op op, DType type, std::span<const Code> operands) {
   return {fill_in(logical ? row.logical_spelling : row.spelling, texts), precedence};
 }
 
-std::string combiner(Op op, DType type) {
-  return format("[]({0} a, {0} b) { return {1}; }", type_name(type),
-                spell(op, type, std::array{Code{"a"}, Code{"b"}}));
+std::string fold_name(Op op) {
+  std::string name(to_string(op));
+  name[0] += 'A' - 'a';
+  return name;
 }
 
 std::string function_name(const nest::Program& program) { return "tw_" + safe_name(program.name); }
 
 std::string buffer_name(const nest::Program& program, int buffer) {
-  if (program.buffers[buffer].tile) return format("tile{}", buffer - program.parameters.size());
+  if (const nest::Buffer& own = program.buffers[buffer]; own.is_private())
+    return format("{}{}", own.tile ? "tile" : "scratch", buffer - program.parameters.size());
   const ir::Parameter& parameter = program.parameters[buffer];
   switch (parameter.role) {
     case Role::Pointer:
@@ -104,8 +106,9 @@ std::string describe(const nest::Nest& nest) {
   // A file's name is the user's text, and must not end the comment.
   std::ranges::replace_if(
       place, [](char c) { return c < ' ' || c > '~' || c == '\\'; }, '_');
-  const char* effect =
-      std::array{"store", "atomic add", "reduction", "check"}[static_cast<size_t>(nest.effect)];
+  std::string effect =
+      std::array{"store", "atomic", "reduction", "check", "print"}[static_cast<size_t>(nest.effect)];
+  if (nest.effect == nest::Effect::Atomic) effect += format(" {}", nest.combine);
   return format("{} over {}, from {}", effect, nest.extents, place);
 }
 

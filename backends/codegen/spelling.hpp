@@ -30,14 +30,14 @@ inline constexpr std::string_view kAxisNames = "ijlmp";
 std::string_view type_name(DType type);
 Code literal(DType type, Word word);
 
-// `op`, other than Cast, on operands of `type`.
+// `op`, other than a cast, on operands of `type`.
 Code spell(Op op, DType type, std::span<const Code> operands);
 
-// A lambda that combines two values of a reduction.
-std::string combiner(Op op, DType type);
+// The prelude's type that stands for `op` in a reduction, a scan or an atomic.
+std::string fold_name(Op op);
 
 std::string function_name(const nest::Program& program);
-// Of a tile, or of any parameter.
+// Of a tile, scratch memory, or any parameter.
 std::string buffer_name(const nest::Program& program, int buffer);
 // "const float*"
 std::string pointer_type(const nest::Program& program, int buffer);

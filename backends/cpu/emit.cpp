@@ -42,10 +42,10 @@ class CpuEmitter final : public codegen::Emitter {
     int64_t bytes = 0;
     for (int n = 0; n < std::ssize(program().buffers); ++n) {
       const nest::Buffer& buffer = program().buffers[n];
-      if (!buffer.tile) continue;
+      if (!buffer.is_private()) continue;
       line("alignas(64) {} {}[{}];", type_name(buffer.element), codegen::buffer_name(program(), n),
-           buffer.tile->product());
-      bytes += buffer.tile->product() * size_of(buffer.element);
+           buffer.elements());
+      bytes += buffer.elements() * size_of(buffer.element);
     }
     nest::expect_tiles_fit(program(), bytes, kMaxTileBytes, "stack");
     emit(program().body);
@@ -110,8 +110,7 @@ class CpuEmitter final : public codegen::Emitter {
     close_to(around_total);
 
     if (nest.effect == Effect::Reduce) {
-      const std::string lanes =
-          format("reduce_lanes(total, {})", codegen::combiner(nest.combine, nest.value->type));
+      const std::string lanes = format("reduce_lanes<{}>(total)", fold());
       line("{} = {};", element(nest.target->buffer, nest.target->offset), plan_->vector ? lanes : "total");
     }
     close_to(outside);
@@ -137,9 +136,9 @@ class CpuEmitter final : public codegen::Emitter {
   // The body of a nest that has no vector loop.
   void emit_element() {
     const nest::Nest& nest = plan_->nest;
-    if (nest.effect == Effect::Check) return emit_report();
+    if (nest.effect == Effect::Check || nest.effect == Effect::Print) return emit_report();
     const Code value = print_as(nest.value, nest.value->type);
-    if (nest.effect == Effect::Reduce) return emit_combine(value);
+    if (nest.effect == Effect::Reduce) return line("total = {}::apply(total, {});", fold(), value);
     if (nest.effect == Effect::Store)
       return line("{} = {};", element(nest.target->buffer, nest.target->offset), value);
 
@@ -148,11 +147,14 @@ class CpuEmitter final : public codegen::Emitter {
       line("updates.file({{}, {}});", target, value);
       records_.line("struct Update{0} {\n  {1}* target;\n  {1} value;\n};\n", sites_.size(),
                     type_name(nest.value->type));
-      add_site(format("replay_elements<Update{}>", sites_.size()));
+      add_site(format("replay_elements<{}, Update{}>", fold(), sites_.size()));
     } else {
       const std::string result =
           nest.old_value ? element(nest.old_value->buffer, nest.old_value->offset) + " = " : "";
-      line("{}atomic_add({}, {});", result, target, value);
+      const char* manner = program().buffers[nest.target->buffer].is_private() ? "plain" : "atomic";
+      if (nest.expected == nullptr) return line("{}{}<{}>({}, {});", result, manner, fold(), target, value);
+      line("{}{}_swap_if({}, {}, {});", result, manner, target, print_as(nest.expected, nest.value->type),
+           value);
     }
   }
 
@@ -171,8 +173,11 @@ class CpuEmitter final : public codegen::Emitter {
         line("{} {} = {};", codegen::pointer_type(program(), row.buffer), row_names_.back(), start);
     }
     for (const Expr scalar : vector.scalars) name(scalar);
-    open("for_vectors<{}>({}, {}, [&](int32_t column, auto lanes) TW_INLINE_LAMBDA {", vector.lanes, begin,
-         end);
+    const std::string loop = plan_->nest.effect == Effect::Reduce
+                                 ? format("accumulate<{}, {}>(total, ", fold(), vector.totals)
+                                 : format("for_vectors<{}>(", vector.lanes);
+    open("{}{}, {}, {}, [&](int32_t column, auto lanes) TW_INLINE_LAMBDA {", loop, begin,
+         name(vector.clear_end), end);
     emit_vector(vector);
     close("});");
   }
@@ -186,8 +191,7 @@ class CpuEmitter final : public codegen::Emitter {
       return close();
     }
     const Code value = as_vector(nest.value, nest.value->type);
-    if (nest.effect == Effect::Reduce)
-      return emit_combine({format("where(lanes, {}, {})", value, identity())});
+    if (nest.effect == Effect::Reduce) return line("return {};", value);
     const std::string place = spell_place(*vector.target);
     line("{}({}, {}, {});", vector.target->offsets != nullptr ? "scatter" : "store", place, value,
          spell_lanes(*vector.target));
@@ -240,8 +244,8 @@ class CpuEmitter final : public codegen::Emitter {
     close();
     close("};\n");
     std::swap(out(), records_);
-    add_site(format("RowReplay<Update{}, {}, {}, {}>::replay", sites_.size(), type_name(type), vector.lanes,
-                    width()));
+    add_site(format("RowReplay<{}, Update{}, {}, {}, {}>::replay", fold(), sites_.size(), type_name(type),
+                    vector.lanes, width()));
   }
 
   void add_site(const std::string& replay) {
@@ -250,16 +254,17 @@ class CpuEmitter final : public codegen::Emitter {
                             plan_->outlives_nest ? "true" : "false"));
   }
 
-  void emit_combine(const Code& value) {
-    line("total = {};",
-         codegen::spell(plan_->nest.combine, plan_->nest.value->type, std::array{Code{"total"}, value}));
+  void emit_scan(const nest::Scan& scan) override {
+    line("scan<{}, {}, {}, {}>({});", codegen::fold_name(scan.combine), scan.outer, scan.length, scan.inner,
+         codegen::buffer_name(program(), scan.tile));
   }
 
   void emit_report() {
-    std::vector<std::string> arguments{"worker", text_of(plan_->nest.check)};
+    std::vector<std::string> arguments{"worker", text_of(plan_->nest.message)};
     for (const Expr shown : plan_->nest.shown) {
-      const Code value = print_as(shown, shown->type);
-      arguments.push_back(is_vector(shown) ? format("lane_of({}, lane)", value) : value.text);
+      arguments.push_back(is_vector(shown)
+                              ? format("{}(lane_of({}, lane))", type_name(shown->type), print(shown))
+                              : print_as(shown, shown->type).text);
     }
     line("report({});", join(arguments));
   }
@@ -274,8 +279,10 @@ class CpuEmitter final : public codegen::Emitter {
   std::string spell_lanes(const AccessPlan& access) {
     std::string lanes = "lanes";
     if (access.limit != nullptr) {
-      lanes += format(" & first<{}>({} - column)", plan_->vector->lanes,
-                      print(access.limit).within(codegen::kSumPrecedence));
+      const std::string count = print(access.limit).within(codegen::kSumPrecedence) + " - column";
+      // A replay knows nothing of where the limits begin.
+      lanes = plan_->files_updates ? format("lanes & first<{}>({})", plan_->vector->lanes, count)
+                                   : format("at_most({}, lanes)", count);
     }
     if (access.mask != nullptr) lanes += " & " + as_vector(access.mask, DType::Bool).within(0);
     return lanes;
@@ -314,6 +321,7 @@ class CpuEmitter final : public codegen::Emitter {
     return plan_->vector ? splat(value) : value;
   }
 
+  std::string fold() const { return codegen::fold_name(plan_->nest.combine); }
   int64_t width() const { return plan_->vector ? plan_->nest.extents[plan_->vector->loop.axis] : 1; }
   bool is_whole(const LoopPlan& loop) const {
     return loop.begin->is_constant(0) && loop.end->is_constant(width());

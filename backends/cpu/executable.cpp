@@ -6,8 +6,8 @@
 #include "backends/cpu/plan.hpp"
 #include "backends/cpu/threads.hpp"
 #include "backends/cpu/updates.hpp"
-#include "backends/runtime/checks.hpp"
 #include "backends/runtime/dump.hpp"
+#include "backends/runtime/messages.hpp"
 
 namespace tilewright::detail::cpu {
 namespace {
@@ -18,8 +18,8 @@ constexpr int64_t kWorkForAThread = 1 << 14;
 struct alignas(64) Worker : abi::Worker {
   struct Failure {
     int64_t program;
-    int check;
-    std::array<uint64_t, kMaxCheckValues> values;
+    int message;
+    ShownValues values;
   };
 
   static void drain_site(abi::Worker* self, int site) {
@@ -29,13 +29,18 @@ struct alignas(64) Worker : abi::Worker {
   }
 
   // The lowest program's failure wins, so the message does not depend on the schedule.
-  static void note_failure(abi::Worker* self, int check, const uint64_t* values, int count) {
-    std::optional<Failure>& failure = static_cast<Worker*>(self)->failure;
-    if (failure && failure->program <= self->program) return;
-    failure = {self->program, check, {}};
-    std::copy_n(values, count, failure->values.begin());
+  static void take_report(abi::Worker* self, int message, const uint64_t* values, int count) {
+    Worker& worker = *static_cast<Worker*>(self);
+    const bool prints = worker.kernel_messages[message].prints;
+    if (!prints && worker.failure && worker.failure->program <= worker.program) return;
+    ShownValues shown{};
+    std::copy_n(values, count, shown.begin());
+    if (prints) return print_message(worker.first_message + message, shown);
+    worker.failure = {worker.program, worker.first_message + message, shown};
   }
 
+  std::span<const ir::Message> kernel_messages;
+  int first_message = 0;
   std::vector<abi::Queue> queue_storage;
   std::vector<PendingUpdates> updates;  // by site
   std::vector<std::byte> records;
@@ -60,17 +65,18 @@ struct Workspace {
 
 class CpuKernel final : public Executable {
  public:
-  CpuKernel(const Specialization& kernel, const Target& target) : parameters_(kernel.function.parameters) {
-    nest::Program program = compile_to_nests(kernel.function, kernel.facts);
+  CpuKernel(const Specialization& kernel, const Target& target)
+      : parameters_(kernel.function.parameters), messages_(kernel.function.messages) {
+    nest::Program program = compile_to_nests(kernel.function, kernel.facts, kKeepPolicy);
     const std::string source = emit(program, target.vector_bytes);
     dump(program.name, "cpp", source);
     module_ = static_cast<const abi::Module*>(
         load_symbol(compile(program.name, source, target), "tilewright_module"));
     work_ = static_work(program).value_or(kWorkForAThread);
-    first_check_ = register_checks(kernel.function);
+    first_message_ = register_messages(kernel.function);
 
     nest::for_each_nest(program.body, [&](const nest::Nest& nest) {
-      for (size_t n = 0; nest.effect == nest::Effect::AtomicAdd && n < parameters_.size(); ++n) {
+      for (size_t n = 0; nest.effect == nest::Effect::Atomic && n < parameters_.size(); ++n) {
         if (program.buffers[n].base == nest.target->buffer) updated_.push_back(parameters_[n].position);
       }
     });
@@ -127,22 +133,25 @@ class CpuKernel final : public Executable {
                                          0,
                                          worker.queue_storage.data(),
                                          Worker::drain_site,
-                                         Worker::note_failure};
+                                         Worker::take_report};
+    worker.kernel_messages = messages_;
+    worker.first_message = first_message_;
     worker.failure.reset();
   }
 
-  void throw_first_failure(std::span<const Worker> workers) const {
+  static void throw_first_failure(std::span<const Worker> workers) {
     std::optional<Worker::Failure> first;
     for (const Worker& worker : workers) {
       if (worker.failure && (!first || worker.failure->program < first->program)) first = worker.failure;
     }
-    if (first) throw_failed_check(first_check_ + first->check, first->values);
+    if (first) throw_failed_check(first->message, first->values);
   }
 
   std::span<const ir::Parameter> parameters_;
+  std::span<const ir::Message> messages_;
   const abi::Module* module_;
   int64_t work_;
-  int first_check_;
+  int first_message_;
   std::vector<int> updated_;  // positions in the signature
 };
 

@@ -15,9 +15,13 @@ using nest::Effect;
 using nest::Expr;
 using nest::Kind;
 
+// Of a long reduction: an add or a maximum takes about this many cycles.
+constexpr int64_t kTotals = 4;
+
 std::optional<int> choose_vector_axis(nest::Program& program, const nest::Nest& nest) {
+  if (nest.effect == Effect::Print) return std::nullopt;
   const std::optional<int> axis = nest::main_axis(program.builder, nest);
-  if (!axis || nest.effect != Effect::AtomicAdd) return axis;
+  if (!axis || nest.effect != Effect::Atomic) return axis;
   // Only a merged update of one span of a row can be a vector: a masked lane must cause no write.
   const bool is_span =
       nest::split_mask(program.builder, nest::conjuncts(nest.mask), *axis, nest.extents[*axis])
@@ -104,7 +108,8 @@ class Planner {
 
   void plan_vector_loop(VectorPlan& vector, int vector_bytes) {
     const nest::Nest& nest = plan_.nest;
-    if (nest.effect == Effect::Store || nest.effect == Effect::AtomicAdd) {
+    vector.clear_end = vector.loop.end;
+    if (nest.effect == Effect::Store || nest.effect == Effect::Atomic) {
       vector.target = plan_access(vector, nest.target->buffer, nest.target->offset, nest.mask);
     } else {
       take_in(vector, nest.mask);
@@ -114,8 +119,9 @@ class Planner {
 
     widest_ = std::max(widest_, size_of(nest.value->type));
     if (plan_.files_updates) widest_ = std::max(widest_, 4);  // 16-bit floats are added up as floats
-    const auto extent = static_cast<unsigned>(nest.extents[vector.loop.axis]);
-    vector.lanes = std::min(vector_bytes / widest_, static_cast<int>(std::bit_ceil(extent)));
+    const int64_t extent = nest.extents[vector.loop.axis];
+    vector.lanes = static_cast<int>(std::min<int64_t>(vector_bytes / widest_, next_power_of_two(extent)));
+    if (nest.effect == Effect::Reduce && extent / vector.lanes >= 2 * kTotals) vector.totals = kTotals;
   }
 
   AccessPlan plan_access(VectorPlan& vector, int buffer, Expr offset, Expr mask) {
@@ -135,6 +141,7 @@ class Planner {
         access.limit = b_.where(b_.all_of(parts.constant), parts.end, b_.integer(0));
       if (!parts.general.empty()) access.mask = b_.all_of(parts.general);
     }
+    if (access.limit != nullptr) vector.clear_end = b_.map(Op::Minimum, vector.clear_end, access.limit);
     // A mask may be applied lane by lane, through 32-bit lane numbers.
     if (access.mask != nullptr) widest_ = std::max(widest_, 4);
     if (access.offsets != nullptr) widest_ = std::max(widest_, size_of(nest::held_type(offset)));

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "dsl/nest/program.hpp"
+#include "dsl/passes/keep_shared_values.hpp"
 
 namespace tilewright::detail::cpu {
 
@@ -35,6 +36,8 @@ struct AccessPlan {
 struct VectorPlan {
   LoopPlan loop;
   int lanes = 0;
+  nest::Expr clear_end = nullptr;  // up to here no access has reached its limit
+  int totals = 1;                  // of a reduction
   std::map<nest::Expr, AccessPlan> loads = {};
   std::optional<AccessPlan> target = {};
   // All that the vector loop takes from outside. A filed update is a record of these.
@@ -54,6 +57,10 @@ struct NestPlan {
 };
 
 inline constexpr int kPrefetchRows = 8;
+
+// Loads are as cheap from an argument as from a tile, so only work is kept, and no more than stays in the L2
+// cache.
+inline constexpr KeepPolicy kKeepPolicy{.bytes = 1 << 18};
 
 // A nest may become several.
 std::vector<NestPlan> plan_nest(nest::Program& program, const nest::Nest& nest, int vector_bytes);

@@ -75,9 +75,9 @@ class CudaBackend final : public Backend {
     api_.check(api_.set_pool_attribute(pool_, kPoolReleaseThreshold, &kept),
                "cannot set up the GPU's memory pool");
     void* mapped = nullptr;
-    api_.check(api_.allocate_host(&mapped, sizeof(Failure), kPortableAndMapped),
+    api_.check(api_.allocate_host(&mapped, sizeof(Reports), kPortableAndMapped),
                "cannot map host memory to the GPU");
-    failure_ = new (mapped) Failure{};
+    reports_ = new (mapped) Reports{};
   }
 
   std::string description() const override {
@@ -122,6 +122,11 @@ class CudaBackend final : public Backend {
     api_.check(api_.download(to, from, bytes), "cannot copy from the GPU");
   }
 
+  void copy(void* to, const void* from, size_t bytes, void* stream) override {
+    const ContextScope scope(api_, context_);
+    api_.check(api_.copy(to, from, bytes, stream), "cannot copy on the GPU");
+  }
+
   std::shared_ptr<void> create_stream() override {
     const ContextScope scope(api_, context_);
     Handle stream = nullptr;
@@ -132,13 +137,36 @@ class CudaBackend final : public Backend {
   void synchronize_stream(void* stream) override {
     const ContextScope scope(api_, context_);
     api_.check(api_.synchronize_stream(stream), "work on the GPU failed");
-    report_failure(stream);
+    look_for_reports(stream);
   }
 
   void synchronize() override {
     const ContextScope scope(api_, context_);
     api_.check(api_.synchronize_context(), "work on the GPU failed");
-    throw_if_failed(*failure_);
+    deliver(*reports_);
+  }
+
+  bool is_capturing(void* stream) const override {
+    int capture = 0;
+    return api_.is_capturing(stream, &capture) != 0 || capture != 0;
+  }
+
+  double seconds_for(const std::function<void()>& work, void* stream) override {
+    const ContextScope scope(api_, context_);
+    const auto record = [&] {
+      Handle event = nullptr;
+      api_.check(api_.create_event(&event, 0), "cannot time a kernel");
+      std::shared_ptr<void> owner(event, api_.destroy_event);
+      api_.check(api_.record_event(event, stream), "cannot time a kernel");
+      return owner;
+    };
+    const std::shared_ptr<void> start = record();
+    work();
+    const std::shared_ptr<void> stop = record();
+    synchronize_stream(stream);
+    float milliseconds = 0;
+    api_.check(api_.elapsed_time(&milliseconds, start.get(), stop.get()), "cannot time a kernel");
+    return milliseconds / 1e3;
   }
 
   std::unique_ptr<Executable> compile(const Specialization& kernel) override {
@@ -156,13 +184,13 @@ class CudaBackend final : public Backend {
           function_(function),
           threads_(source.threads),
           shared_bytes_(source.shared_bytes),
-          first_check_(register_checks(traced)) {}
+          first_message_(register_messages(traced)) {}
 
     void launch(const Launch& launch) const override {
       const Driver& api = gpu_.api_;
       const ContextScope scope(api, gpu_.context_);
-      gpu_.report_failure(launch.stream);
-      launch_in_pieces(launch, gpu_.failure_, first_check_,
+      gpu_.look_for_reports(launch.stream);
+      launch_in_pieces(launch, gpu_.reports_, first_message_,
                        [&](unsigned x, unsigned y, unsigned z, void** parameters) {
                          const Status status = api.launch(function_, x, y, z, threads_, 1, 1, shared_bytes_,
                                                           launch.stream, parameters, nullptr);
@@ -177,7 +205,7 @@ class CudaBackend final : public Backend {
     Handle function_;
     int threads_;
     int shared_bytes_;
-    int first_check_;
+    int first_message_;
   };
 
   // Modules are never unloaded, since a captured graph may hold one, so equal sources share theirs.
@@ -196,15 +224,10 @@ class CudaBackend final : public Backend {
     return functions_[source.text] = function;
   }
 
-  // The kernel that failed may still be running, and would report again once the record is clear. So this
+  // The kernel that reported may still be running, and would report again once the record is clear. So this
   // waits for it, which a capture forbids; the error then stays for a later call.
-  void report_failure(Handle stream) {
-    if (has_failed(*failure_) && !is_capturing(stream)) synchronize();
-  }
-
-  bool is_capturing(Handle stream) const {
-    int capture = 0;
-    return api_.is_capturing(stream, &capture) != 0 || capture != 0;
+  void look_for_reports(Handle stream) {
+    if (has_news(*reports_) && !is_capturing(stream)) synchronize();
   }
 
   // For destructors. A failure means that the driver has shut down, or that the next call will report it.
@@ -228,7 +251,7 @@ class CudaBackend final : public Backend {
   int architecture_ = 0;
   Handle context_ = nullptr;
   Handle pool_ = nullptr;
-  Failure* failure_ = nullptr;
+  Reports* reports_ = nullptr;
   std::mutex mutex_;
   std::map<std::string, Handle> functions_;  // by source
 };

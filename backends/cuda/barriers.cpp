@@ -5,8 +5,11 @@
 namespace tilewright::detail::cuda {
 namespace {
 
-// Reads commute with each other, and so do adds whose results are unused.
-enum class Touch { Read, Add, Write };
+// Reads commute with each other, and so do atomics of one operation whose results are unused. A write is a
+// Replace.
+using Touch = std::optional<Op>;
+constexpr Touch kRead = std::nullopt;
+constexpr Touch kWrite = Op::Replace;
 
 // With the buffer's alias class.
 using Touches = std::set<std::pair<int, Touch>>;
@@ -14,7 +17,7 @@ using Touches = std::set<std::pair<int, Touch>>;
 bool conflict(const Touches& earlier, const Touches& later) {
   return std::ranges::any_of(later, [&](const auto& b) {
     return std::ranges::any_of(earlier, [&](const auto& a) {
-      return a.first == b.first && (a.second != b.second || a.second == Touch::Write);
+      return a.first == b.first && (a.second != b.second || a.second == kWrite);
     });
   });
 }
@@ -58,16 +61,17 @@ class BarrierFinder {
       if (buffer.written && !plan_.in_registers(static_cast<int>(number)))
         touches.emplace(buffer.alias_class, touch);
     };
+    if (const auto* scan = std::get_if<nest::Scan>(&statement)) note(scan->tile, kWrite);
     std::vector<nest::Expr> roots;
     if (const auto* assign = std::get_if<nest::Assign>(&statement)) roots = {assign->value};
     if (const auto* nest = std::get_if<nest::Nest>(&statement)) {
       roots = nest->roots();
-      const bool only_adds = nest->effect == nest::Effect::AtomicAdd && !nest->old_value;
-      if (nest->target) note(nest->target->buffer, only_adds ? Touch::Add : Touch::Write);
-      if (nest->old_value) note(nest->old_value->buffer, Touch::Write);
+      const bool only_updates = nest->effect == nest::Effect::Atomic && !nest->old_value;
+      if (nest->target) note(nest->target->buffer, only_updates ? nest->combine : kWrite);
+      if (nest->old_value) note(nest->old_value->buffer, kWrite);
     }
     nest::visit(roots, [&](nest::Expr expr) {
-      if (expr->kind == nest::Kind::Load) note(expr->number, Touch::Read);
+      if (expr->kind == nest::Kind::Load) note(expr->number, kRead);
     });
     return touches;
   }

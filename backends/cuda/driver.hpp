@@ -9,7 +9,7 @@
 namespace tilewright::detail::cuda {
 
 using Status = int;
-using Handle = void*;  // a context, a module, a function, a stream or a pool
+using Handle = void*;  // a context, a module, a function, a stream, an event or a pool
 
 // The values of the driver's enumerations.
 inline constexpr int kComputeCapabilityMajor = 75;
@@ -51,6 +51,11 @@ struct Driver {
   Status (*is_capturing)(Handle, int*) = library["cuStreamIsCapturing"];
   Status (*exchange_capture_mode)(int*) = library["cuThreadExchangeStreamCaptureMode"];
 
+  Status (*create_event)(Handle*, unsigned) = library["cuEventCreate"];
+  Status (*destroy_event)(Handle) = library["cuEventDestroy_v2"];
+  Status (*record_event)(Handle, Handle) = library["cuEventRecord"];
+  Status (*elapsed_time)(float*, Handle, Handle) = library["cuEventElapsedTime"];
+
   Status (*create_pool)(Handle*, const PoolProperties*) = library["cuMemPoolCreate"];
   Status (*set_pool_attribute)(Handle, int, void*) = library["cuMemPoolSetAttribute"];
   Status (*allocate)(void**, size_t, Handle, Handle) = library["cuMemAllocFromPoolAsync"];
@@ -59,6 +64,7 @@ struct Driver {
   Status (*set_bytes)(void*, unsigned char, size_t, Handle) = library["cuMemsetD8Async"];
   Status (*upload)(void*, const void*, size_t, Handle) = library["cuMemcpyHtoDAsync_v2"];
   Status (*download)(void*, const void*, size_t) = library["cuMemcpyDtoH_v2"];
+  Status (*copy)(void*, const void*, size_t, Handle) = library["cuMemcpyDtoDAsync_v2"];
 
   Status (*load_module)(Handle*, const void*) = library["cuModuleLoadData"];
   Status (*module_function)(Handle*, Handle, const char*) = library["cuModuleGetFunction"];

@@ -20,6 +20,9 @@ using nest::Effect;
 using nest::Expr;
 
 constexpr Axes kAllAxes = ~Axes{0};
+// Half of the registers that a thread can have, and of those that a multiprocessor has.
+constexpr int64_t kKeptBytesForAThread = 512;
+constexpr int64_t kMostKeptBytes = 128 << 10;
 
 std::string times(const std::string& text, int64_t factor) {
   return factor == 1 ? text : format("{} * {}", text, factor);
@@ -80,9 +83,10 @@ class CudaEmitter final : public codegen::Emitter {
 
     switch (nest.effect) {
       case Effect::Store: emit_store(); break;
-      case Effect::AtomicAdd: emit_atomic_add(); break;
+      case Effect::Atomic: emit_atomic(); break;
       case Effect::Reduce: emit_reduce(); break;
-      case Effect::Check: emit_check(); break;
+      case Effect::Check: emit_report("report"); break;
+      case Effect::Print: emit_report("print"); break;
     }
     plan_ = nullptr;
   }
@@ -95,14 +99,19 @@ class CudaEmitter final : public codegen::Emitter {
     emit_guarded(kAllAxes, plan_->target.mask, format("{} = {};", place(*nest_->target), value));
   }
 
-  void emit_atomic_add() {
+  void emit_atomic() {
     if (plan_->run) return emit_runs(*plan_->run);
     enter(kAllAxes);
     const std::string target = spell_address(*nest_->target);
-    if (plan_->target.width > 1) return emit_wide_write(format("add<{}>", plan_->target.width), target);
+    if (plan_->target.width > 1)
+      return emit_wide_write(format("update<{}, {}>", fold(), plan_->target.width), target);
     const std::string result = nest_->old_value ? place(*nest_->old_value) + " = " : "";
     const Code value = print_as(nest_->value, nest_->value->type);
-    emit_guarded(kAllAxes, plan_->target.mask, format("{}atomic_add({}, {});", result, target, value));
+    const std::string call = nest_->expected == nullptr
+                                 ? format("atomic<{}>({}, {})", fold(), target, value)
+                                 : format("atomic_swap_if({}, {}, {})", target,
+                                          print_as(nest_->expected, nest_->value->type), value);
+    emit_guarded(kAllAxes, plan_->target.mask, format("{}{};", result, call));
   }
 
   // A thread has a run for each of its accesses across the run axis.
@@ -112,11 +121,12 @@ class CudaEmitter final : public codegen::Emitter {
     enter(across);
     const std::string origin = address(nest_->target->buffer, run.origin);
     const std::string name = "run" + subscripts(across);
-    line("Run<{}, {}, {}> run{};", type_name(nest_->value->type), width, run.stride, sizes(across));
+    line("Run<{}, {}, {}, {}> run{};", fold(), type_name(nest_->value->type), width, run.stride,
+         sizes(across));
     line("{}{}.start({});", each(across, width), name, origin);
     const size_t around_runs = depth();
     enter(axis_bit(run.axis));
-    emit_wide_write(name + ".add", print(run.row).text);
+    emit_wide_write(name + ".take", print(run.row).text);
     close_to(around_runs);
     line("{}{}.flush();", each(across, width), name);
   }
@@ -151,9 +161,8 @@ class CudaEmitter final : public codegen::Emitter {
       first += "[0]";
     }
     if (plan_->reduced_thread_bits != 0) {
-      line("reduce_across_threads<{}, {}, {}>({}, shared_memory<{}>({}), {});", count,
-           plan_->reduced_thread_bits, block_.threads, first, type_name(type), block_.exchange_offset,
-           codegen::combiner(nest_->combine, type));
+      line("reduce_across_threads<{}, {}, {}, {}>({}, shared_memory<{}>({}));", fold(), count,
+           plan_->reduced_thread_bits, block_.threads, first, type_name(type), block_.exchange_offset);
     }
     std::vector<Expr> bounds = nest::conjuncts(plan_->in_bounds);
     std::erase_if(bounds, [&](Expr bound) { return (bound->axes & kept) == 0; });
@@ -164,11 +173,19 @@ class CudaEmitter final : public codegen::Emitter {
     emit_guarded(kept, program().builder.all_of(bounds), format("{} = {};", place(*nest_->target), total));
   }
 
-  void emit_check() {
+  void emit_scan(const nest::Scan& scan) override {
+    const auto [team, chunk] = plan_scan(scan, block_.threads);
+    line("scan_across_threads<{}, {}>({}, shared_memory<{}>({}));", codegen::fold_name(scan.combine),
+         join(Shape{scan.outer, scan.length, scan.inner, team, chunk, block_.threads}),
+         codegen::buffer_name(program(), scan.tile), type_name(program().buffers[scan.tile].element),
+         block_.exchange_offset);
+  }
+
+  void emit_report(std::string_view function) {
     enter(kAllAxes);
-    std::vector<std::string> arguments{"launch.failure", format("launch.first_check + {}", nest_->check)};
+    std::vector<std::string> arguments{"launch.reports", format("launch.first_message + {}", nest_->message)};
     for (const Expr shown : nest_->shown) arguments.push_back(print_as(shown, shown->type).text);
-    emit_guarded(kAllAxes, plan_->target.mask, format("report({});", join(arguments)));
+    emit_guarded(kAllAxes, plan_->target.mask, format("{}({});", function, join(arguments)));
   }
 
   void emit_guarded(Axes axes, Expr mask, const std::string& statement) {
@@ -318,6 +335,7 @@ class CudaEmitter final : public codegen::Emitter {
 
   static std::string register_name(int axis) { return format("r{}", kAxisNames[axis]); }
   static std::string step_name(int axis) { return format("step_{}", kAxisNames[axis]); }
+  std::string fold() const { return codegen::fold_name(nest_->combine); }
   const Layout& layout() const { return plan_->layout; }
   bool has_duplicates() const { return layout().distinct_threads() < block_.threads; }
 
@@ -330,12 +348,18 @@ class CudaEmitter final : public codegen::Emitter {
 }  // namespace
 
 Source generate(const Specialization& kernel, int64_t shared_limit) {
-  nest::Program program = compile_to_nests(kernel.function, kernel.facts);
-  narrow_bounds(program);
-  const Plan plan = make_plan(program, 32 * kernel.options.warps);
-  nest::expect_tiles_fit(program, plan.shared_bytes, shared_limit, "shared memory");
-  return {CudaEmitter(program, plan).source(), codegen::function_name(program), plan.threads,
-          static_cast<int>(plan.shared_bytes)};
+  const int threads = 32 * kernel.options.warps;
+  // What is kept usually stays in registers. If it does not, and is too much for shared memory, it is
+  // recomputed.
+  for (int64_t kept = std::min(kKeptBytesForAThread * threads, kMostKeptBytes);; kept = 0) {
+    nest::Program program = compile_to_nests(kernel.function, kernel.facts, {.bytes = kept, .loads = true});
+    narrow_bounds(program);
+    const Plan plan = make_plan(program, threads);
+    if (plan.shared_bytes > shared_limit && kept > 0) continue;
+    nest::expect_tiles_fit(program, plan.shared_bytes, shared_limit, "shared memory");
+    return {CudaEmitter(program, plan).source(), codegen::function_name(program), threads,
+            static_cast<int>(plan.shared_bytes)};
+  }
 }
 
 }  // namespace tilewright::detail::cuda

@@ -1,4 +1,4 @@
-// The host's side of gpu_abi: passing a launch's parameters, and reading back a failed check.
+// The host's side of gpu_abi: passing a launch's parameters, and reading back what it reports.
 #pragma once
 
 #include <algorithm>
@@ -6,20 +6,24 @@
 #include <cstdint>
 
 #include "backends/cuda/prelude/abi.hpp"
-#include "backends/runtime/checks.hpp"
 #include "backends/runtime/executable.hpp"
+#include "backends/runtime/messages.hpp"
+#include "backends/runtime/system.hpp"
+#include "tilewright/format.hpp"
 
 namespace tilewright::detail::cuda {
 
-using tw::gpu_abi::Failure;
+using tw::gpu_abi::Reports;
 
 // Calls `submit(x, y, z, parameters)` for each piece of the grid, with the address of each parameter.
 template <class Submit>
-void launch_in_pieces(const Launch& launch, Failure* failure, int first_check, const Submit& submit) {
+void launch_in_pieces(const Launch& launch, Reports* reports, int first_message, const Submit& submit) {
   constexpr int64_t kMaxPiece = 65535;
   const auto [x, y, z] = launch.grid;
-  tw::gpu_abi::Launch last{
-      failure, first_check, {static_cast<int32_t>(x), static_cast<int32_t>(y), static_cast<int32_t>(z)}, {}};
+  tw::gpu_abi::Launch last{reports,
+                           first_message,
+                           {static_cast<int32_t>(x), static_cast<int32_t>(y), static_cast<int32_t>(z)},
+                           {}};
   std::array<void*, kMaxParameters + 1> addresses;
   for (size_t n = 0; n < launch.parameters.size(); ++n) addresses[n] = &launch.parameters[n];
   addresses[launch.parameters.size()] = &last;
@@ -33,17 +37,26 @@ void launch_in_pieces(const Launch& launch, Failure* failure, int first_check, c
   }
 }
 
-inline bool has_failed(Failure& failure) {
-  return std::atomic_ref(failure.state).load(std::memory_order_acquire) == Failure::kReady;
+inline bool has_news(Reports& reports) {
+  return std::atomic_ref(reports.state).load(std::memory_order_acquire) == Reports::kReady ||
+         std::atomic_ref(reports.printed).load(std::memory_order_relaxed) != 0;
 }
 
-// Of several host threads, one gets the error.
-inline void throw_if_failed(Failure& failure) {
-  uint32_t expected = Failure::kReady;
-  if (!std::atomic_ref(failure.state).compare_exchange_strong(expected, Failure::kBeingWritten)) return;
-  const Failure copy = failure;
-  std::atomic_ref(failure.state).store(Failure::kNone);
-  throw_failed_check(copy.check, copy.values);
+// Once the GPU has finished: prints what it printed, and throws if a check failed. Of several host threads,
+// one gets each.
+inline void deliver(Reports& reports) {
+  const uint64_t printed = std::atomic_ref(reports.printed).exchange(0);
+  for (const tw::gpu_abi::Message& line : std::span(reports.lines).first(std::min(printed, Reports::kLines)))
+    print_message(line.number, std::to_array(line.values));
+  if (printed > Reports::kLines)
+    warn(format("device_print: {} lines were dropped; a launch on a GPU keeps {}", printed - Reports::kLines,
+                Reports::kLines));
+
+  uint32_t expected = Reports::kReady;
+  if (!std::atomic_ref(reports.state).compare_exchange_strong(expected, Reports::kBeingWritten)) return;
+  const tw::gpu_abi::Message failure = reports.failure;
+  std::atomic_ref(reports.state).store(Reports::kNone);
+  throw_failed_check(failure.number, std::to_array(failure.values));
 }
 
 }  // namespace tilewright::detail::cuda

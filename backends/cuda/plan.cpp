@@ -47,6 +47,12 @@ class Planner {
         origin->divisor, std::min(buffer.alignment, kMaxAccessBytes) / size_of(buffer.element)));
   }
 
+  bool has_wide_form(const Nest& nest) const {
+    if (nest.effect == Effect::Store) return true;
+    return nest.effect == Effect::Atomic && nest.combine == Op::Add && !nest.old_value &&
+           !program_.buffers[nest.target->buffer].is_private();
+  }
+
   // An axis along which the target may repeat: it is loaded or divided, or does not change at all.
   std::optional<int> find_run_axis(const Nest& nest) const {
     if (!program_.merges(nest)) return std::nullopt;
@@ -68,7 +74,8 @@ class Planner {
       if (!is_tile(place)) wish.vector = std::max(wish.vector, widest_access(place, *wish.main_axis));
     }
     // Narrow atomics that a wider layout sets apart would each cost a transaction.
-    if (nest.effect == Effect::AtomicAdd) wish.vector = widest_access(*nest.target, *wish.main_axis);
+    if (nest.effect == Effect::Atomic)
+      wish.vector = has_wide_form(nest) ? widest_access(*nest.target, *wish.main_axis) : 1;
     return wish;
   }
 
@@ -101,7 +108,7 @@ class Planner {
     if (nest.old_value) return nest.old_value->buffer == place.buffer;
     return nest.target && nest.target->buffer == place.buffer &&
            std::ranges::any_of(nest.loads(), [&](Expr load) {
-             return program_.buffers[load->number].written && !program_.buffers[load->number].tile;
+             return program_.buffers[load->number].may_change_meanwhile();
            });
   }
 
@@ -126,14 +133,24 @@ class Planner {
         if (home.registers != seen) home.registers.reset();
       }
     }
+    int64_t scan_exchange_bytes = 0;
+    nest::walk(program_.body, [&](const nest::Statement& statement) {
+      if (const auto* scan = std::get_if<nest::Scan>(&statement)) {
+        plan_.tiles[scan->tile] = {};
+        scan_exchange_bytes = int64_t{plan_.threads} / 32 * size_of(DType::I64);
+      }
+    });
+    for (int number = 0; number < std::ssize(program_.buffers); ++number) {
+      if (program_.buffers[number].scratch > 0) plan_.tiles[number] = {};
+    }
     for (auto& [number, home] : plan_.tiles) {
       if (home.registers) continue;
       const nest::Buffer& tile = program_.buffers[number];
       home.shared_offset = plan_.shared_bytes;
-      plan_.shared_bytes +=
-          cdiv(tile.tile->product() * size_of(tile.element), kMaxAccessBytes) * kMaxAccessBytes;
+      plan_.shared_bytes += cdiv(tile.elements() * size_of(tile.element), kMaxAccessBytes) * kMaxAccessBytes;
     }
     plan_.exchange_offset = plan_.shared_bytes;
+    plan_.shared_bytes += scan_exchange_bytes;
   }
 
   void plan_accesses(const Nest& nest, NestPlan& plan) {
@@ -163,8 +180,7 @@ class Planner {
       plan.loads[load] =
           plan_access(plan, place, load->mask(), load->axes, axis && !load->other()->varies_along(*axis));
     }
-    const bool may_be_wide = nest.target && nest.effect != Effect::Reduce && !nest.old_value &&
-                             !plan_.in_registers(nest.target->buffer);
+    const bool may_be_wide = has_wide_form(nest) && !plan_.in_registers(nest.target->buffer);
     plan.target = plan_access(plan, nest.target.value_or(Place{}), nest.mask, ~nest::Axes{0}, may_be_wide);
     if (plan.layout.wish.run_axis && program_.merges(nest))
       plan.run = plan_run(nest.target->offset, *plan.layout.wish.run_axis);
@@ -204,6 +220,13 @@ class Planner {
 }  // namespace
 
 Plan make_plan(nest::Program& program, int threads) { return Planner(program, threads).take(); }
+
+ScanPlan plan_scan(const nest::Scan& scan, int threads) {
+  const int64_t team = std::clamp<int64_t>(threads / next_power_of_two(scan.outer * scan.inner), 1,
+                                           next_power_of_two(scan.length));
+  // Odd, so that the chunks start in different banks.
+  return {team, cdiv(scan.length, team) | 1};
+}
 
 std::optional<std::vector<int>> tile_axes(const Shape& tile, Expr offset) {
   const nest::Linear form = nest::Linear::of(offset);

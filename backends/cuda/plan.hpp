@@ -43,11 +43,19 @@ struct TileHome {
   int64_t shared_offset = 0;
 };
 
+// Each line is scanned by a team of threads, each of which takes a chunk.
+struct ScanPlan {
+  int64_t team;
+  int64_t chunk;
+};
+
+ScanPlan plan_scan(const nest::Scan& scan, int threads);
+
 struct Plan {
   int threads;
   std::map<const nest::Nest*, NestPlan> nests = {};
-  std::map<int, TileHome> tiles = {};  // by buffer
-  int64_t exchange_offset = 0;         // in shared memory, for reductions across warps
+  std::map<int, TileHome> tiles = {};  // by buffer, with scratch memory
+  int64_t exchange_offset = 0;         // in shared memory, for reductions and scans across warps
   int64_t shared_bytes = 0;
 
   bool in_registers(int buffer) const { return tiles.contains(buffer) && tiles.at(buffer).registers; }

@@ -2,7 +2,7 @@
 #include "backends/runtime/backend.hpp"
 
 #include "backends/interp/interpreter.hpp"
-#include "backends/runtime/checks.hpp"
+#include "backends/runtime/messages.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -10,13 +10,13 @@ namespace {
 class InterpretedKernel final : public Executable {
  public:
   explicit InterpretedKernel(const ir::Function& function)
-      : function_(function), first_check_(register_checks(function)) {}
+      : function_(function), first_message_(register_messages(function)) {}
 
-  void launch(const Launch& launch) const override { interp::run(function_, first_check_, launch); }
+  void launch(const Launch& launch) const override { interp::run(function_, first_message_, launch); }
 
  private:
   const ir::Function& function_;
-  int first_check_;
+  int first_message_;
 };
 
 class InterpreterBackend final : public Backend {

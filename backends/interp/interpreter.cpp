@@ -1,8 +1,7 @@
 #include "backends/interp/interpreter.hpp"
 
-#include <mutex>
-
-#include "backends/runtime/checks.hpp"
+#include "backends/interp/memory.hpp"
+#include "backends/runtime/messages.hpp"
 #include "dsl/core/evaluate.hpp"
 #include "tilewright/format.hpp"
 
@@ -12,20 +11,9 @@ namespace {
 using ir::Node;
 using ir::Opcode;
 
-struct Lane {
-  Word word = 0;       // of a pointer: elements from the start of its parameter
-  int parameter = -1;  // of a pointer
-};
-
 using Tile = std::vector<Lane>;
 
 enum class Flow { Next, Break, Return };
-
-Shape position_of(int64_t lane, const Shape& shape) {
-  Shape position = shape;
-  for (int axis = shape.size() - 1; axis >= 0; lane /= shape[axis--]) position[axis] = lane % shape[axis];
-  return position;
-}
 
 // The lane of a tile of shape `to` that stands for `lane` of `from`, where `to` has 1 in place of some
 // extents.
@@ -40,18 +28,21 @@ int64_t project(int64_t lane, const Shape& from, const Shape& to) {
 
 class Interpreter {
  public:
-  Interpreter(const ir::Function& function, const Launch& launch)
-      : function_(function), launch_(launch), values_(function.nodes.size()) {
+  Interpreter(const ir::Function& function, int first_message, const Launch& launch)
+      : function_(function),
+        launch_(launch),
+        first_message_(first_message),
+        memory_(function, launch),
+        values_(function.nodes.size()) {
     for (const Node& node : function.nodes) values_[node.id].resize(node.type.shape.product());
   }
 
-  void run_grid(int first_check) {
-    const Grid& grid = launch_.grid;
-    for (int64_t n = 0; n < grid.x * grid.y * grid.z; ++n) {
-      program_ = {n % grid.x, n / grid.x % grid.y, n / grid.x / grid.y};
+  void run_grid() {
+    for (int64_t n = 0; n < launch_.grid.x * launch_.grid.y * launch_.grid.z; ++n) {
+      memory_.start_next_program();
       run(function_.body);
     }
-    if (failed_check_) throw_failed_check(first_check + *failed_check_, shown_);
+    if (failure_) throw_failed_check(failure_->first, failure_->second);
   }
 
  private:
@@ -78,6 +69,8 @@ class Interpreter {
       case Opcode::Return: return Flow::Return;
       case Opcode::Write: values_[node.operands[0]->id] = values_[node.operands[1]->id]; break;
       case Opcode::Reduce: reduce(node); break;
+      case Opcode::Scan: scan(node); break;
+      case Opcode::Atomic: memory_.order(static_cast<MemoryOrder>(node.attribute)); [[fallthrough]];
       default: {
         Tile& result = values_[node.id];
         for (int64_t lane = 0; lane < std::ssize(result); ++lane) result[lane] = run_lane(node, lane);
@@ -105,8 +98,9 @@ class Interpreter {
       case Opcode::Parameter:
         if (node.type.pointer) return {0, static_cast<int>(node.attribute)};
         return {read_word(type, &launch_.parameters[node.attribute])};
+      case Opcode::Scratch: return {0, static_cast<int>(std::ssize(function_.parameters) + node.attribute)};
       case Opcode::Constant: return {node.attribute};
-      case Opcode::ProgramId: return {program_[node.attribute]};
+      case Opcode::ProgramId: return {memory_.program()[static_cast<int>(node.attribute)]};
       case Opcode::NumPrograms:
         return {std::array{launch_.grid.x, launch_.grid.y, launch_.grid.z}[node.attribute]};
       case Opcode::Arange: return {node.attribute + lane};
@@ -115,15 +109,29 @@ class Interpreter {
       case Opcode::Map: return map(node, lane);
       case Opcode::Offset:
         return {evaluate(Op::Add, DType::I64, word(node, 0, lane), word(node, 1, lane)),
-                input(node, 0, lane).parameter};
+                input(node, 0, lane).buffer};
+      case Opcode::Gather: return gather(node, lane);
+      case Opcode::MultipleOf:
+        if (word(node, 0, lane) % node.attribute != 0)
+          memory_.reject(node, lane,
+                         format("multiple_of: {} is no multiple of {}", word(node, 0, lane), node.attribute));
+        return input(node, 0, lane);
       case Opcode::Load:
-        return {word(node, 1, lane) != 0 ? read_word(type, address(node, lane)) : word(node, 2, lane)};
+        return {word(node, 1, lane) != 0 ? memory_.load(node, lane, input(node, 0, lane))
+                                         : word(node, 2, lane)};
       case Opcode::Store:
-        if (word(node, 2, lane) != 0) write_word(type, address(node, lane), word(node, 1, lane));
+        if (word(node, 2, lane) != 0) memory_.store(node, lane, input(node, 0, lane), word(node, 1, lane));
         return {};
-      case Opcode::AtomicAdd: return word(node, 2, lane) != 0 ? atomic_add(node, lane) : Lane{};
-      case Opcode::Check: check(node, lane); return {};
-      default: return input(node, 0, lane);  // ExpandDims, Variable and Read
+      case Opcode::Atomic: {
+        if (word(node, 2, lane) == 0) return {};
+        const auto expected = node.operands.size() > 3 ? std::optional(word(node, 3, lane)) : std::nullopt;
+        return {memory_.update(node, lane, input(node, 0, lane), word(node, 1, lane), expected)};
+      }
+      case Opcode::Check:
+      case Opcode::Print:
+        if ((word(node, 0, lane) != 0) == (node.opcode == Opcode::Print)) report(node, lane);
+        return {};
+      default: return input(node, 0, lane);  // ExpandDims, Keep, Variable and Read
     }
   }
 
@@ -132,7 +140,8 @@ class Interpreter {
     const Word a = word(node, 0, lane);
     if (node.op == Op::Where) return input(node, a != 0 ? 1 : 2, lane);
     if (node.op == Op::Cast) return {convert_word(a, type, node.type.element)};
-    return {evaluate(node.op, type, a, node.operands.size() > 1 ? word(node, 1, lane) : 0)};
+    if (node.op == Op::Bitcast) return {reinterpret_word(a, type, node.type.element)};
+    return {evaluate(node.op, type, a, word_if_any(node, 1, lane), word_if_any(node, 2, lane))};
   }
 
   void reduce(const Node& node) {
@@ -149,38 +158,36 @@ class Interpreter {
     }
   }
 
-  Lane atomic_add(const Node& node, int64_t lane) const {
-    static std::mutex mutex;  // against launches from other threads
-    const std::lock_guard lock(mutex);
-    void* cell = address(node, lane);
-    const Word old = read_word(node.type.element, cell);
-    write_word(node.type.element, cell, evaluate(Op::Add, node.type.element, old, word(node, 1, lane)));
-    return {old};
-  }
-
-  void check(const Node& node, int64_t lane) {
-    if (failed_check_ || word(node, 0, lane) != 0) return;
-    failed_check_ = static_cast<int>(node.attribute);
-    for (int n = 1; n < std::ssize(node.operands); ++n) {
-      write_word(node.operands[n]->type.element, &shown_[n - 1], word(node, n, lane));
+  void scan(const Node& node) {
+    const Shape& shape = node.type.shape;
+    const auto axis = static_cast<int>(node.attribute);
+    const int64_t stride = row_major_strides(shape)[axis];
+    Tile& result = values_[node.id] = values_[node.operands[0]->id];
+    for (int64_t lane = 0; lane < shape.product(); ++lane) {
+      if (position_of(lane, shape)[axis] > 0)
+        result[lane].word =
+            evaluate(node.op, node.type.element, result[lane - stride].word, result[lane].word);
     }
   }
 
-  void* address(const Node& node, int64_t lane) const {
-    const auto [offset, parameter] = input(node, 0, lane);
-    const int position = function_.parameters[parameter].position;
-    const uintptr_t origin = launch_.parameters[parameter];
-    const int64_t width = size_of(node.type.element);
-    const int64_t first = static_cast<int64_t>(launch_.ranges[position].begin - origin) / width;
-    const int64_t last = static_cast<int64_t>(launch_.ranges[position].end - origin) / width;
-    if (offset < first || offset >= last) {
-      fail(ErrorKind::Index,
-           "{}:{}: in kernel {}, program ({}), lane {}: {} at offset {} is outside argument {}, which has {} "
-           "elements",
-           node.where.file_name(), node.where.line(), function_.name, join(program_),
-           position_of(lane, node.type.shape), node.opcode, offset, position + 1, last - first);
+  Lane gather(const Node& node, int64_t lane) const {
+    const Shape& shape = node.operands[0]->type.shape;
+    int64_t from = 0;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      const Word index = word(node, 1 + axis, lane);
+      if (index < 0 || index >= shape[axis]) return {0, input(node, 0, 0).buffer};
+      from = from * shape[axis] + index;
     }
-    return std::bit_cast<std::byte*>(origin) + offset * width;
+    return input(node, 0, from);
+  }
+
+  void report(const Node& node, int64_t lane) {
+    ShownValues shown{};
+    for (int n = 1; n < std::ssize(node.operands); ++n)
+      write_word(node.operands[n]->type.element, &shown[n - 1], word(node, n, lane));
+    const int message = first_message_ + static_cast<int>(node.attribute);
+    if (node.opcode == Opcode::Print) return print_message(message, shown);
+    if (!failure_) failure_ = {message, shown};
   }
 
   Lane input(const Node& node, int operand, int64_t lane) const {
@@ -188,18 +195,22 @@ class Interpreter {
   }
   Word word(const Node& node, int operand, int64_t lane = 0) const { return input(node, operand, lane).word; }
 
+  Word word_if_any(const Node& node, int operand, int64_t lane) const {
+    return operand < std::ssize(node.operands) ? word(node, operand, lane) : 0;
+  }
+
   const ir::Function& function_;
   const Launch& launch_;
+  int first_message_;
+  Memory memory_;
   std::vector<Tile> values_;  // by node
-  std::array<int64_t, 3> program_{};
-  std::optional<int> failed_check_;
-  std::array<uint64_t, kMaxCheckValues> shown_{};
+  std::optional<std::pair<int, ShownValues>> failure_;
 };
 
 }  // namespace
 
-void run(const ir::Function& function, int first_check, const Launch& launch) {
-  Interpreter(function, launch).run_grid(first_check);
+void run(const ir::Function& function, int first_message, const Launch& launch) {
+  Interpreter(function, first_message, launch).run_grid();
 }
 
 }  // namespace tilewright::detail::interp

@@ -6,7 +6,7 @@
 
 namespace tilewright::detail::interp {
 
-// `first_check` is what register_checks gave for the function.
-void run(const ir::Function& function, int first_check, const Launch& launch);
+// `first_message` is what register_checks gave for the function.
+void run(const ir::Function& function, int first_message, const Launch& launch);
 
 }  // namespace tilewright::detail::interp

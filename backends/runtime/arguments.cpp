@@ -63,11 +63,14 @@ BoundArguments::BoundArguments(const KernelSource& kernel, Device device, std::s
     fail(ErrorKind::Kernel, "{}: has {} parameters, but the limit is {}", kernel.name, count_, kMaxArguments);
   }
   for (size_t position = 0; position < count_; ++position) {
-    const auto [kind, element] = kernel.parameters[position];
+    const auto [kind, element, optional] = kernel.parameters[position];
     const ArgumentChecker checker{kernel, position, arguments[position], element};
     bindings_[position] = 0;
     ranges_[position] = {};
-    if (kind == ParameterKind::Constexpr) {
+    if (arguments[position].is_absent) {
+      if (!optional) checker.reject(ErrorKind::Type, "is left out, but is not a std::optional parameter");
+      bindings_[position] = kAbsent;
+    } else if (kind == ParameterKind::Constexpr) {
       bindings_[position] = checker.number();
     } else if (kind == ParameterKind::Scalar) {
       numbers_[position] = checker.number();

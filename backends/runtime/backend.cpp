@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 
@@ -31,5 +32,15 @@ void Backend::upload(void* to, const void* from, size_t bytes, void* /*stream*/)
 }
 
 void Backend::download(void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
+
+void Backend::copy(void* to, const void* from, size_t bytes, void* /*stream*/) {
+  std::memcpy(to, from, bytes);
+}
+
+double Backend::seconds_for(const std::function<void()>& work, void* /*stream*/) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
 
 }  // namespace tilewright::detail

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -32,9 +33,14 @@ class Backend {
   virtual void zero(void* data, size_t bytes, void* stream);
   virtual void upload(void* to, const void* from, size_t bytes, void* stream);
   virtual void download(void* to, const void* from, size_t bytes);
+  virtual void copy(void* to, const void* from, size_t bytes, void* stream);
   virtual std::shared_ptr<void> create_stream() { return nullptr; }
   virtual void synchronize_stream(void* /*stream*/) {}
   virtual void synchronize() {}
+  // Whether work on the stream is being recorded, and does not run.
+  virtual bool is_capturing(void* /*stream*/) const { return false; }
+  // How long the device takes over what `work` puts on the stream.
+  virtual double seconds_for(const std::function<void()>& work, void* stream);
 
   // Whether compiled code gains from knowing the alignment of its arguments.
   virtual bool uses_alignment() const { return false; }

@@ -17,6 +17,7 @@ namespace {
 
 std::atomic<int64_t> compiled_count{0};
 std::atomic<int64_t> loaded_count{0};
+std::atomic<int64_t> tuned_count{0};
 
 struct Trailer {
   uint64_t code_size;
@@ -85,6 +86,22 @@ std::optional<fs::path> configured_folder() {
   return std::nullopt;
 }
 
+// Also returns whether it was made.
+std::pair<CacheEntry, bool> find_or_make(std::string_view name, std::string_view extension,
+                                         const std::string& key, const std::function<std::string()>& make) {
+  fs::path file = cache_folder() / format("{}-{}.{}", safe_name(name), short_hash(key), extension);
+  if (std::optional<std::string> code = read_entry(file, key))
+    return {{std::move(*code), std::move(file)}, false};
+  std::string code = make();
+  try {
+    replace_file(file, code + suffix_for(code, key));
+  } catch (const Error& error) {
+    warn(format("{}. The kernel runs, but is not cached.", error.what()));
+    file.clear();
+  }
+  return {{std::move(code), std::move(file)}, true};
+}
+
 }  // namespace
 
 fs::path cache_folder() {
@@ -118,24 +135,20 @@ std::string safe_name(std::string_view text) {
 
 CacheEntry find_or_compile(std::string_view name, const std::string& key,
                            const std::function<std::string()>& compile) {
-  fs::path file = cache_folder() / format("{}-{}.kernel", safe_name(name), short_hash(key));
-  if (std::optional<std::string> code = read_entry(file, key)) {
-    ++loaded_count;
-    return {std::move(*code), std::move(file)};
-  }
-  std::string code = compile();
-  ++compiled_count;
-  try {
-    replace_file(file, code + suffix_for(code, key));
-  } catch (const Error& error) {
-    warn(format("{}. The kernel runs, but is not cached.", error.what()));
-    file.clear();
-  }
-  return {std::move(code), std::move(file)};
+  auto [entry, is_new] = find_or_make(name, "kernel", key, compile);
+  ++(is_new ? compiled_count : loaded_count);
+  return entry;
+}
+
+std::string find_or_tune(std::string_view name, const std::string& key,
+                         const std::function<std::string()>& search) {
+  auto [entry, is_new] = find_or_make(name, "tuning", key, search);
+  if (is_new) ++tuned_count;
+  return entry.code;
 }
 
 }  // namespace tilewright::detail
 
 tilewright::CompileStats tilewright::compile_stats() {
-  return {detail::compiled_count, detail::loaded_count};
+  return {detail::compiled_count, detail::loaded_count, detail::tuned_count};
 }

@@ -1,4 +1,4 @@
-// Compiled kernels on disk.
+// Compiled kernels, and the results of tuning, on disk.
 //
 // An entry is one file: the code, then the whole key, then their sizes and a checksum. So a damaged entry, or
 // one whose name collides, is rebuilt and never misread. The code comes first, so that dlopen can take the
@@ -29,5 +29,9 @@ struct CacheEntry {
 // `key` must hold all that the code depends on. `name` only labels the file.
 CacheEntry find_or_compile(std::string_view name, const std::string& key,
                            const std::function<std::string()>& compile);
+
+// The same for the choice that `search` makes.
+std::string find_or_tune(std::string_view name, const std::string& key,
+                         const std::function<std::string()>& search);
 
 }  // namespace tilewright::detail

@@ -1,18 +1,9 @@
 #include "tilewright/kernel.hpp"
 
-#include "backends/runtime/arguments.hpp"
-#include "backends/runtime/traced_kernel.hpp"
+#include "backends/runtime/kernel_state.hpp"
 #include "tilewright/format.hpp"
 
 namespace tilewright {
-
-class detail::KernelState {
- public:
-  explicit KernelState(KernelSource kernel) : source(std::move(kernel)) {}
-
-  const KernelSource source;
-  LookupTable<TracedKernel> traces;  // by bindings
-};
 
 namespace {
 
@@ -35,6 +26,20 @@ bool check_grid(const std::string& kernel, const Grid& grid) {
 
 }  // namespace
 
+detail::TracedKernel& detail::KernelState::trace_for(const BoundArguments& bound) {
+  return traces_.find_or_make(bound.bindings(),
+                              [&] { return std::make_unique<TracedKernel>(source, bound.bindings()); });
+}
+
+void detail::KernelState::launch(const Stream& stream, const Grid& grid, const LaunchOptions& options,
+                                 std::span<const Argument> arguments) {
+  BoundArguments bound(source, stream.device(), arguments);
+  if (!check_grid(source.name, grid)) return;
+  TracedKernel& traced = trace_for(bound);
+  const Launch launch{grid, stream.handle(), bound.pack(traced.parameters()), bound.ranges()};
+  traced.executable_for(stream.device().backend(), options, launch).launch(launch);
+}
+
 Kernel::Kernel(detail::KernelSource source)
     : state_(std::make_shared<detail::KernelState>(std::move(source))) {}
 
@@ -51,14 +56,7 @@ Kernel Kernel::with(const LaunchOptions& options) const {
 
 void Kernel::launch_erased(const Stream& stream, const Grid& grid,
                            std::span<const detail::Argument> arguments) const {
-  const detail::KernelSource& source = state_->source;
-  detail::BoundArguments bound(source, stream.device(), arguments);
-  if (!check_grid(source.name, grid)) return;
-
-  detail::TracedKernel& traced = state_->traces.find_or_make(
-      bound.bindings(), [&] { return std::make_unique<detail::TracedKernel>(source, bound.bindings()); });
-  const detail::Launch launch{grid, stream.handle(), bound.pack(traced.parameters()), bound.ranges()};
-  traced.executable_for(stream.device().backend(), options_, launch).launch(launch);
+  state_->launch(stream, grid, options_, arguments);
 }
 
 }  // namespace tilewright

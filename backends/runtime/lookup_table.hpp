@@ -17,6 +17,8 @@ namespace tilewright::detail {
 template <class T>
 class LookupTable {
  public:
+  T* find(std::span<const Word> key) const { return find(buckets_[bucket_of(key)], key); }
+
   // Threads that miss take turns, so `make` runs once for each key, unless it throws.
   template <class Make>
   T& find_or_make(std::span<const Word> key, const Make& make) {

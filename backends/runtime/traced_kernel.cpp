@@ -9,6 +9,8 @@ namespace {
 
 // Accesses beyond these keep their natural alignment.
 constexpr size_t kMaxGroups = 64;
+// The groups do not depend on what is kept, but expressions could grow without bounds if nothing were.
+constexpr int64_t kAmpleBytes = int64_t{1} << 40;
 
 }  // namespace
 
@@ -29,7 +31,8 @@ TracedKernel::TracedKernel(const KernelSource& source, std::span<const Word> bin
     pointers_.push_back(parameter.position);
     if (memory.is_written(n)) written_.push_back(parameter.position);
   }
-  nest::Program generic = compile_to_nests(function_, std::vector<ParameterFacts>(count));
+  nest::Program generic =
+      compile_to_nests(function_, std::vector<ParameterFacts>(count), {.bytes = kAmpleBytes});
   groups_ = find_alignment_groups(generic);
   groups_.resize(std::min(groups_.size(), kMaxGroups));
 }

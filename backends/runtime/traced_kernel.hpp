@@ -15,6 +15,10 @@ class TracedKernel {
 
   std::span<const ir::Parameter> parameters() const { return function_.parameters; }
 
+  const ir::Function& function() const { return function_; }
+  // The positions in the signature of the tensors that it may write.
+  std::span<const int> written() const { return written_; }
+
   // Compiles it, if these arguments are the first of their kind.
   const Executable& executable_for(Backend& backend, const LaunchOptions& options, const Launch& launch);
 

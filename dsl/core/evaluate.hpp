@@ -6,12 +6,12 @@
 
 namespace tilewright::detail {
 
-// Any operation but Where and Cast, on operands of `type`. A unary one ignores `b`. Nothing traps: an integer
-// divided by 0 gives 0 and leaves itself as the remainder, and a shift by the width or more shifts all bits
-// out.
-Word evaluate(Op op, DType type, Word a, Word b = 0);
+// Any operation but Where and the casts, on operands of `type`; those beyond its arity are ignored. Nothing
+// traps: an integer divided by 0 gives 0 and leaves itself as the remainder, and a shift by the width or more
+// shifts all bits out.
+Word evaluate(Op op, DType type, Word a, Word b = 0, Word c = 0);
 
-// The value that leaves a reduction by Add, Minimum or Maximum unchanged.
+// The value that leaves a reduction by Add, Mul, Minimum or Maximum unchanged.
 Word identity_of(Op op, DType type);
 
 }  // namespace tilewright::detail

@@ -32,6 +32,30 @@ To convert(From value) {
   }
 }
 
+// Converting a NaN would change its payload, which a bit cast can see. So its bits are moved by hand.
+struct NanFormat {
+  explicit NanFormat(DType type)
+      : sign_bit(8 * size_of(type) - 1),
+        fraction_bits(type == DType::F16    ? 10
+                      : type == DType::BF16 ? 7
+                      : type == DType::F32  ? 23
+                                            : 52) {}
+
+  uint64_t fraction_mask() const { return (uint64_t{1} << fraction_bits) - 1; }
+
+  uint64_t from(const NanFormat& other, uint64_t bits) const {
+    const uint64_t aligned = (bits & other.fraction_mask()) << (64 - other.fraction_bits);
+    const uint64_t fraction = aligned >> (64 - fraction_bits);
+    const uint64_t exponent = ((uint64_t{1} << sign_bit) - 1) & ~fraction_mask();
+    return (bits >> other.sign_bit) << sign_bit | exponent | (fraction != 0 ? fraction : fraction_mask());
+  }
+
+  int sign_bit;
+  int fraction_bits;
+};
+
+bool is_nan(DType type, Word word) { return is_floating(type) && std::isnan(real_of(word)); }
+
 }  // namespace
 
 Word convert_word(Word word, DType from, DType to) {
@@ -54,14 +78,28 @@ Word read_word(DType type, const void* address) {
     std::memcpy(static_cast<void*>(&value), address, sizeof value);
     result = to_word(value);
   });
-  return result;
+  if (!is_nan(type, result)) return result;
+  uint64_t bits = 0;
+  std::memcpy(&bits, address, size_of(type));
+  return static_cast<Word>(NanFormat(DType::F64).from(NanFormat(type), bits));
 }
 
 void write_word(DType type, void* address, Word word) {
+  if (is_nan(type, word)) {
+    const uint64_t bits = NanFormat(type).from(NanFormat(DType::F64), word);
+    std::memcpy(address, &bits, size_of(type));
+    return;
+  }
   visit_dtype(element_types, type, [&]<class T> {
     const T value = std::integral<T> ? convert<T>(word) : convert<T>(real_of(word));
     std::memcpy(address, &value, sizeof value);
   });
+}
+
+Word reinterpret_word(Word word, DType from, DType to) {
+  uint64_t bits = 0;
+  write_word(from, &bits, word);
+  return read_word(to, &bits);
 }
 
 bool is_representable(Word word, DType from, DType to) {

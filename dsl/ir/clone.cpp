@@ -6,7 +6,8 @@ Function clone(const Function& function) {
   Function copy;
   copy.name = function.name;
   copy.parameters = function.parameters;
-  copy.checks = function.checks;
+  copy.scratch = function.scratch;
+  copy.messages = function.messages;
   copy.body = function.body;
   copy.nodes = function.nodes;
 

@@ -13,8 +13,9 @@
 namespace tilewright::detail::ir {
 
 enum class Opcode : uint8_t {
-  // Pure.
+  // Pure, and computed wherever they are used.
   Parameter,    // attribute: its number
+  Scratch,      // attribute: its number
   Constant,     // attribute: its word
   ProgramId,    // attribute: the grid axis
   NumPrograms,  // attribute: the grid axis
@@ -23,15 +24,21 @@ enum class Opcode : uint8_t {
   Broadcast,    // (tile), aligned at the last axis
   Map,          // `op` on each element
   Offset,       // (pointer, elements)
-  Reduce,       // (tile) by `op`; attribute: a bit for each axis that goes
+  Gather,       // (tile, an index for each of its axes); 0 where an index is out of range
+  MultipleOf,   // (tile), unchanged; attribute: what divides each element, by the user's promise
+  // Pure, and computed once, into storage.
+  Keep,    // (tile), unchanged
+  Reduce,  // (tile) by `op`; attribute: a bit for each axis that goes
+  Scan,    // (tile) by `op`, inclusive; attribute: the axis
   // These happen where they stand.
-  Load,       // (pointer, mask, other)
-  Store,      // (pointer, value, mask)
-  AtomicAdd,  // (pointer, value, mask); attribute: the MemoryOrder
-  Check,      // (condition, values...); attribute: its number
-  Variable,   // (initial value)
-  Read,       // (variable)
-  Write,      // (variable, value)
+  Load,      // (pointer, mask, other)
+  Store,     // (pointer, value, mask)
+  Atomic,    // (pointer, value, mask) by `op`, then for a compare-and-swap (expected); attribute: the order
+  Check,     // (condition, values...); attribute: the number of its Message
+  Print,     // (mask, values...); likewise
+  Variable,  // (initial value)
+  Read,      // (variable)
+  Write,     // (variable, value)
   // Control flow.
   For,   // (start, end, step) {body}; its value is the counter
   Loop,  // {body}, until a Break
@@ -65,8 +72,13 @@ struct Node {
   std::vector<Region> regions = {};
   int id = -1;
 
-  bool is_pure() const { return opcode <= Opcode::Reduce; }
-  bool writes_memory() const { return opcode == Opcode::Store || opcode == Opcode::AtomicAdd; }
+  bool is_pure() const { return opcode <= Opcode::Scan; }
+  bool is_recomputed() const { return opcode < Opcode::Keep; }
+  bool writes_memory() const { return opcode == Opcode::Store || opcode == Opcode::Atomic; }
+  bool reports() const { return opcode == Opcode::Check || opcode == Opcode::Print; }
+  bool orders_memory() const {
+    return opcode == Opcode::Atomic && static_cast<MemoryOrder>(attribute) != MemoryOrder::Relaxed;
+  }
 };
 
 // One 8-byte argument of the compiled kernel. A View is several, and a Constexpr none.
@@ -79,10 +91,21 @@ struct Parameter {
   int dim = 0;   // of a Size or a Stride
 };
 
-struct Check {
-  std::string message;
+// Memory that is private to a program.
+struct Scratch {
+  DType element;
+  int64_t count;
+};
+
+// The user's values, then a program's three ids and a lane's position.
+inline constexpr int kMaxShownValues = kMaxMessageValues + 3 + kMaxTileRank;
+
+// What a Check or a Print says.
+struct Message {
+  std::string pattern;
   std::vector<DType> types;
   Location where;
+  bool prints;
 };
 
 struct Function {
@@ -97,7 +120,8 @@ struct Function {
 
   std::string name;
   std::vector<Parameter> parameters;
-  std::vector<Check> checks;
+  std::vector<Scratch> scratch;
+  std::vector<Message> messages;
   Region body;
   std::deque<Node> nodes;
 };
@@ -110,6 +134,9 @@ void walk(const Region& region, const Visitor& visit) {
     for (const Region& inner : node->regions) walk(inner, visit);
   }
 }
+
+// "file.cpp:12: in kernel k: `problem`"
+[[noreturn]] void reject(const std::string& kernel, Location where, const std::string& problem);
 
 Function clone(const Function& function);
 

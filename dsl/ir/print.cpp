@@ -9,7 +9,12 @@ std::string attribute_text(const Node& node) {
   switch (node.opcode) {
     case Opcode::Constant: return word_text(node.type.element, node.attribute);
     case Opcode::Reduce: return format("{} axes={}", node.op, node.attribute);
-    case Opcode::AtomicAdd: return std::array{"relaxed", "acquire", "release", "acq_rel"}[node.attribute];
+    case Opcode::Scan: return format("{} axis={}", node.op, node.attribute);
+    case Opcode::Atomic:
+      return format("{} {}", node.op, std::array{"relaxed", "acquire", "release", "acq_rel"}[node.attribute]);
+    case Opcode::Scratch:
+    case Opcode::MultipleOf:
+    case Opcode::Print:
     case Opcode::Parameter:
     case Opcode::ProgramId:
     case Opcode::NumPrograms:
@@ -21,8 +26,7 @@ std::string attribute_text(const Node& node) {
 }
 
 bool has_value(const Node& node) {
-  const bool is_effect =
-      node.opcode == Opcode::Store || node.opcode == Opcode::Check || node.opcode == Opcode::Write;
+  const bool is_effect = node.opcode == Opcode::Store || node.reports() || node.opcode == Opcode::Write;
   return !is_effect && node.opcode <= Opcode::For;
 }
 
@@ -49,9 +53,10 @@ void print_region(const Region& region, const std::string& indent, std::string& 
 
 std::string_view to_string(Opcode opcode) {
   static constexpr std::array kNames{
-      "parameter", "constant", "program_id", "num_programs", "arange",     "expand_dims", "broadcast", "map",
-      "offset",    "reduce",   "load",       "store",        "atomic_add", "check",       "variable",  "read",
-      "write",     "for",      "loop",       "if",           "break",      "return"};
+      "parameter", "scratch", "constant", "program_id", "num_programs", "arange", "expand_dims",
+      "broadcast", "map",     "offset",   "gather",     "multiple_of",  "keep",   "reduce",
+      "scan",      "load",    "store",    "atomic",     "check",        "print",  "variable",
+      "read",      "write",   "for",      "loop",       "if",           "break",  "return"};
   static_assert(kNames.size() == static_cast<size_t>(Opcode::Return) + 1);
   return kNames[static_cast<size_t>(opcode)];
 }
@@ -64,6 +69,10 @@ std::string to_string(const Type& type) {
 std::string short_location(Location where) {
   const std::string_view file = where.file_name();
   return format("{}:{}", file.substr(file.rfind('/') + 1), where.line());
+}
+
+void reject(const std::string& kernel, Location where, const std::string& problem) {
+  fail(ErrorKind::Kernel, "{}:{}: in kernel {}: {}", where.file_name(), where.line(), kernel, problem);
 }
 
 std::string print(const Function& function) {

@@ -37,21 +37,32 @@ std::vector<Type> expected_operands(const Node& node, const Function& function) 
       return {with_shape(node.type, broadcasts(first.shape, shape) ? first.shape : shape)};
     case Opcode::Map: {
       if (node.op == Op::Where) return {mask, node.type, node.type};
-      const bool keeps_type = node.op != Op::Cast && info(node.op).domain != Domain::Ordered;
+      const bool keeps_type = node.op < Op::Bitcast && info(node.op).domain != Domain::Ordered;
       return std::vector<Type>(info(node.op).arity,
                                keeps_type ? node.type : Type{first.element, false, shape});
     }
     case Opcode::Offset: return {pointer, index};
+    case Opcode::Gather: {
+      std::vector<Type> types(1 + first.shape.size(), index);
+      types[0] = with_shape(node.type, first.shape);
+      return types;
+    }
     case Opcode::Reduce: return {with_shape(node.type, first.shape)};
     case Opcode::Load: return {pointer, mask, node.type};
-    case Opcode::Store:
-    case Opcode::AtomicAdd: return {pointer, node.type, mask};
+    case Opcode::Atomic:
+      if (node.op == Op::Replace && node.operands.size() == 4) return {pointer, node.type, mask, node.type};
+      [[fallthrough]];
+    case Opcode::Store: return {pointer, node.type, mask};
+    case Opcode::Print:
     case Opcode::Check: {
       std::vector<Type> types{mask};
-      for (const DType shown : function.checks.at(node.attribute).types)
+      for (const DType shown : function.messages.at(node.attribute).types)
         types.push_back({shown, false, shape});
       return types;
     }
+    case Opcode::MultipleOf:
+    case Opcode::Keep:
+    case Opcode::Scan:
     case Opcode::Variable:
     case Opcode::Read: return {node.type};
     case Opcode::Write: return {node.type, node.type};

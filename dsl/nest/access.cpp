@@ -51,7 +51,7 @@ MaskParts split_mask(Builder& builder, std::span<const Expr> conjuncts, int axis
 std::optional<int> main_axis(Builder& builder, const Nest& nest) {
   const std::vector<Expr> loads = nest.loads();
   // An update that is not contiguous costs more than any number of gathers.
-  const int target_weight = nest.effect == Effect::AtomicAdd ? 1000 : 2;
+  const int target_weight = nest.effect == Effect::Atomic ? 1000 : 2;
   std::optional<int> best;
   int best_score = 0;
   for (int axis = 0; axis < nest.extents.size(); ++axis) {

@@ -1,6 +1,7 @@
 #include "dsl/nest/builder.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
 
 #include "dsl/core/evaluate.hpp"
@@ -20,6 +21,24 @@ DType legal_type(Op op, DType type) {
 bool is_modular(Expr expr) {
   constexpr std::array kModular{Op::Add, Op::Sub, Op::Mul, Op::Neg, Op::And, Op::Or, Op::Xor, Op::Not};
   return expr->kind == Kind::Map && size_of(expr->type) == 8 && std::ranges::count(kModular, expr->op) > 0;
+}
+
+// x / c * c + x % c is x. A reshape leaves such sums.
+std::optional<Linear> undo_division(const Linear& form) {
+  for (const Linear::Term& term : form.terms) {
+    const Expr remainder = term.atom;
+    const int64_t scale = term.coefficient;
+    if (!remainder->is(Op::Mod) || !remainder->operands[1]->is_constant()) continue;
+    for (const Linear::Term& other : form.terms) {
+      const Expr quotient = other.atom;
+      if (!quotient->is(Op::Div) || quotient->operands != remainder->operands) continue;
+      if (other.coefficient != evaluate(Op::Mul, DType::I64, scale, remainder->operands[1]->number)) continue;
+      Linear whole = form.partition([&](Expr atom) { return atom == remainder || atom == quotient; }).second;
+      whole.add(remainder->operands[0], scale);
+      return whole;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -59,21 +78,35 @@ Expr Builder::plain_map(Op op, DType type, std::vector<Expr> operands) {
   return node.range.low == node.range.high ? constant(type, node.range.low) : intern(std::move(node));
 }
 
-Expr Builder::map(Op op, Expr a, Expr b) {
+Expr Builder::map(Op op, Expr a, Expr b, Expr c) {
   const DType type = a->type;
   const DType result = result_type(op, type);
-  if (a->is_constant() && (b == nullptr || b->is_constant())) {
-    return constant(result, evaluate(op, type, a->number, b != nullptr ? b->number : 0));
+  std::vector operands{a, b, c};
+  operands.resize(info(op).arity);
+  if (std::ranges::all_of(operands, [](Expr operand) { return operand->is_constant(); })) {
+    const auto word = [](Expr operand) { return operand != nullptr ? operand->number : 0; };
+    return constant(result, evaluate(op, type, word(a), word(b), word(c)));
   }
   if (op == Op::Gt || op == Op::Ge) return map(op == Op::Gt ? Op::Lt : Op::Le, b, a);
   if (const DType legal = legal_type(op, type); legal != type) {
-    return cast(map(op, cast(a, legal), b != nullptr ? cast(b, legal) : nullptr), result);
+    for (Expr& operand : operands) operand = cast(operand, legal);
+    return cast(apply(op, legal, operands), result);
   }
   Expr simpler = nullptr;
   if (type == DType::Bool) simpler = simplify_logic(op, a, b);
   if (type == DType::I64) simpler = simplify_index_arithmetic(op, a, b);
   if (simpler != nullptr) return simpler;
-  return plain_map(op, result, b != nullptr ? std::vector{a, b} : std::vector{a});
+  return plain_map(op, result, std::move(operands));
+}
+
+Expr Builder::apply(Op op, DType type, std::span<const Expr> operands) {
+  const auto operand = [&](size_t n) { return n < operands.size() ? operands[n] : nullptr; };
+  switch (op) {
+    case Op::Cast: return cast(operands[0], type);
+    case Op::Bitcast: return bitcast(operands[0], type);
+    case Op::Where: return where(operands[0], operands[1], operands[2]);
+    default: return map(op, operands[0], operand(1), operand(2));
+  }
 }
 
 Expr Builder::simplify_logic(Op op, Expr a, Expr b) {
@@ -115,7 +148,8 @@ Expr Builder::simplify_index_arithmetic(Op op, Expr a, Expr b) {
     case Op::Neg: return scaled(a, -1);
     case Op::Mul:
       if (a->is_constant()) std::swap(a, b);
-      return b->is_constant() ? scaled(a, b->number) : nullptr;
+      if (b->is_constant()) return scaled(a, b->number);
+      return a->id > b->id ? map(op, b, a) : nullptr;
     case Op::Shl: return b->is_constant() ? scaled(a, evaluate(Op::Shl, DType::I64, 1, b->number)) : nullptr;
     case Op::Div:
     case Op::Mod: return by_positive_constant ? divide_by_constant(op, a, b->number) : nullptr;
@@ -149,6 +183,7 @@ Expr Builder::divide_by_constant(Op op, Expr dividend, int64_t divisor) {
 }
 
 Expr Builder::sum(const Linear& form) {
+  if (const std::optional<Linear> whole = undo_division(form)) return sum(*whole);
   Expr total = nullptr;
   const auto append = [&](Expr atom, int64_t coefficient) {
     const bool subtracts = total != nullptr && coefficient < 0 && coefficient != Interval{}.low;
@@ -170,6 +205,7 @@ Expr Builder::all_of(std::span<const Expr> masks) {
 
 Expr Builder::where(Expr condition, Expr a, Expr b) {
   if (condition->is_constant() || a == b) return condition->is_constant(0) ? b : a;
+  if (a->kind == Kind::Load && a->mask() == condition && a->other() == b) return a;
   if (a->type == DType::Bool) {
     return map(Op::Or, map(Op::And, condition, a), map(Op::And, map(Op::Not, condition), b));
   }
@@ -202,6 +238,11 @@ Expr Builder::cast(Expr value, DType type) {
   return plain_map(Op::Cast, type, {value});
 }
 
+Expr Builder::bitcast(Expr value, DType type) {
+  if (value->is_constant()) return constant(type, reinterpret_word(value->number, value->type, type));
+  return plain_map(Op::Bitcast, type, {value});
+}
+
 // 64-bit arithmetic of which at most 32 bits are kept, done in u32.
 Expr Builder::low_bits(Expr value) {
   if (!is_modular(value) || held_type(value) != value->type) return cast(value, DType::U32);
@@ -223,9 +264,7 @@ Expr Builder::rebuild(Expr expr, std::span<const Expr> operands) {
   if (std::ranges::equal(operands, expr->operands)) return expr;
   if (expr->kind == Kind::Load)
     return load(static_cast<int>(expr->number), operands[0], operands[1], operands[2]);
-  if (expr->op == Op::Cast) return cast(operands[0], expr->type);
-  if (expr->op == Op::Where) return where(operands[0], operands[1], operands[2]);
-  return map(expr->op, operands[0], operands.size() > 1 ? operands[1] : nullptr);
+  return apply(expr->op, expr->type, operands);
 }
 
 void Builder::rewrite(std::span<Expr* const> roots, const Rule& rule) {

@@ -25,10 +25,13 @@ class Builder {
   Expr leaf(Kind kind, DType type, int64_t number, Interval range, int64_t divisor = 1);
   Expr index(int axis, int64_t extent);
 
-  // Any operation but Where and Cast, on operands of one type. A unary one takes no `b`.
-  Expr map(Op op, Expr a, Expr b = nullptr);
+  // Any operation but Where and the casts, on as many operands of one type as it takes.
+  Expr map(Op op, Expr a, Expr b = nullptr, Expr c = nullptr);
   Expr where(Expr condition, Expr a, Expr b);
   Expr cast(Expr value, DType type);
+  Expr bitcast(Expr value, DType type);
+  // What a Map of `type` computes, whatever its operation.
+  Expr apply(Op op, DType type, std::span<const Expr> operands);
   Expr load(int buffer, Expr offset, Expr mask, Expr other);
 
   Expr sum(const Linear& form);

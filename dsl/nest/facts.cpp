@@ -127,7 +127,7 @@ void infer_facts(Node& node) {
     node.reads_memory |= operand->reads_memory;
   }
   node.range = range_of(node.type);
-  if (is_floating(node.type) || node.kind == Kind::Load) return;
+  if (is_floating(node.type) || node.kind == Kind::Load || node.is(Op::Bitcast)) return;
   if (node.is_constant()) {
     node.range = {node.number, node.number};
     node.divisor = divisor_of(node.number);

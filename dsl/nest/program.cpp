@@ -10,6 +10,7 @@ std::vector<Pointer> root_addresses(SomeNest& nest) {
   std::vector<Pointer> roots{&nest.mask, &nest.value};
   if (nest.target) roots.push_back(&nest.target->offset);
   if (nest.old_value) roots.push_back(&nest.old_value->offset);
+  if (nest.expected != nullptr) roots.push_back(&nest.expected);
   for (auto& shown : nest.shown) roots.push_back(&shown);
   return roots;
 }

@@ -2,8 +2,9 @@
 //
 // A tile is not a value here. Each effect is a nest over its tile's shape, and computes what it needs from
 // the position, so element-wise chains fuse by construction. Only what cannot be recomputed gets storage:
-// variables, reductions, the results of atomics, and loads that a write would overtake. That storage is a
-// buffer like any other, so a change of shape or order is only index arithmetic.
+// variables, reductions and scans, the results of atomics, loads that a write would overtake, and what is
+// costly and shared. That storage is a buffer like any other, so a change of shape or order is only index
+// arithmetic.
 #pragma once
 
 #include <optional>
@@ -16,19 +17,26 @@
 
 namespace tilewright::detail::nest {
 
-// Buffer n is parameter n, whether or not that is a pointer. The program's own tiles follow those.
+// Buffer n is parameter n, whether or not that is a pointer. The program's scratch memory follows
+// those, and then its tiles.
 struct Buffer {
   DType element;                   // never Bool: bools are stored as u8
   std::optional<Shape> tile = {};  // the shape of a tile, which is row-major
+  int64_t scratch = 0;             // the elements of scratch memory
   int alignment = 1;               // bytes
   int base = 0;                    // the buffer through which this one is addressed; usually itself
   int alias_class = 0;             // buffers of different classes never overlap where one is written
   bool written = false;            // this, or anything of its class
   bool merges = false;             // its updates may be merged, reassociated and delayed
+
+  bool is_private() const { return tile || scratch > 0; }
+  int64_t elements() const { return tile ? tile->product() : scratch; }  // of a private one
+  // By the hand of another program.
+  bool may_change_meanwhile() const { return written && !is_private(); }
 };
 
 // The mask of a Check holds where the check fails.
-enum class Effect : uint8_t { Store, AtomicAdd, Reduce, Check };
+enum class Effect : uint8_t { Store, Atomic, Reduce, Check, Print };
 
 // A place in a buffer, for each position of a nest.
 struct Place {
@@ -41,15 +49,16 @@ struct Nest {
   Effect effect;
   Shape extents;
   Expr mask;
-  Expr value;                        // what is stored, added or reduced
-  std::optional<Place> target = {};  // for all but a Check
+  Expr value;                        // what is stored or combined
+  std::optional<Place> target = {};  // for all but a Check and a Print
   Location where = {};
 
-  std::optional<Place> old_value = {};  // AtomicAdd: where its result goes, if that is used
-  Op combine = Op::Add;                 // Reduce
+  Op combine = Op::Add;                 // Atomic and Reduce
+  std::optional<Place> old_value = {};  // Atomic: where its result goes, if that is used
+  Expr expected = nullptr;              // Atomic: only of a compare-and-swap
   Axes reduced = 0;                     // Reduce
-  int check = 0;                        // Check: its number
-  std::vector<Expr> shown = {};         // Check: the values in its message
+  int message = 0;                      // Check and Print: its number
+  std::vector<Expr> shown = {};         // Check and Print: the values in the message
 
   std::vector<Expr*> roots();
   std::vector<Expr> roots() const;
@@ -66,6 +75,16 @@ struct Assign {
   Mode mode;
   Expr local;
   Expr value;
+};
+
+// Replaces the elements of a tile by their running totals along one axis. Seen as [outer, length, inner],
+// that is the middle one.
+struct Scan {
+  int tile;
+  Op combine;
+  int64_t outer;
+  int64_t length;
+  int64_t inner;
 };
 
 struct For {
@@ -92,7 +111,7 @@ enum class Signal : uint8_t {
   Fence,  // orders this program's accesses for other programs
 };
 
-struct Statement : std::variant<Nest, Assign, For, Loop, If, Signal> {
+struct Statement : std::variant<Nest, Assign, Scan, For, Loop, If, Signal> {
   using variant::variant;
 
   // The blocks directly inside.
@@ -108,7 +127,7 @@ struct Program {
 
   // Whether the nest's updates may be merged.
   bool merges(const Nest& nest) const {
-    return nest.effect == Effect::AtomicAdd && buffers[nest.target->buffer].merges;
+    return nest.effect == Effect::Atomic && buffers[nest.target->buffer].merges;
   }
 };
 

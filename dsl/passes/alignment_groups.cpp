@@ -44,7 +44,7 @@ std::vector<AlignmentGroup> find_alignment_groups(nest::Program& program) {
   nest::for_each_nest(program.body, [&](const nest::Nest& nest) {
     const std::optional<int> axis = nest::main_axis(program.builder, nest);
     const auto note = [&](int buffer, Expr offset) {
-      if (!axis || program.buffers[buffer].tile) return;
+      if (!axis || program.buffers[buffer].is_private()) return;
       const Expr origin = nest::contiguous_origin(program.builder, offset, *axis);
       if (origin == nullptr) return;
       if (AlignmentGroup group = group_of(program, buffer, origin); group.max_elements > 1)

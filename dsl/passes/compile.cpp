@@ -1,5 +1,6 @@
 #include "dsl/passes/compile.hpp"
 
+#include "dsl/passes/avoid_division.hpp"
 #include "dsl/passes/hoist_row_loads.hpp"
 #include "dsl/passes/lower.hpp"
 #include "dsl/passes/remove_dead_code.hpp"
@@ -8,16 +9,19 @@
 
 namespace tilewright::detail {
 
-nest::Program compile_to_nests(const ir::Function& traced, std::span<const ParameterFacts> facts) {
+nest::Program compile_to_nests(const ir::Function& traced, std::span<const ParameterFacts> facts,
+                               const KeepPolicy& keep) {
   ir::Function function = ir::clone(traced);
   forward_variables(function);
   factor_uniform_steps(function);
   remove_dead_code(function);
+  keep_shared_values(function, keep);
   ir::verify(function);
 
   nest::Program program = lower(function, facts);
   split_flat_indices(program);
   hoist_row_loads(program);
+  avoid_division(program);
   return program;
 }
 

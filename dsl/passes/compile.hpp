@@ -4,6 +4,7 @@
 #include <span>
 
 #include "dsl/nest/program.hpp"
+#include "dsl/passes/keep_shared_values.hpp"
 
 namespace tilewright::detail {
 
@@ -13,7 +14,8 @@ struct ParameterFacts {
   bool aliased = false;  // a pointer whose bytes overlap another's, where either is written
 };
 
-// Runs every pass that does not depend on the device.
-nest::Program compile_to_nests(const ir::Function& traced, std::span<const ParameterFacts> facts);
+// Runs the passes that all devices share.
+nest::Program compile_to_nests(const ir::Function& traced, std::span<const ParameterFacts> facts,
+                               const KeepPolicy& keep);
 
 }  // namespace tilewright::detail

@@ -77,14 +77,13 @@ std::vector<bool> find_early_reads(const ir::Function& function, const MemoryUse
       early[node->id] = node->type.shape.empty() || last_need[node->id] - slack >= deadline;
     }
     if (node->writes_memory() || node->opcode == Opcode::Write) next_write[storage_of(*node)] = time;
-    if (node->opcode == Opcode::AtomicAdd &&
-        static_cast<MemoryOrder>(node->attribute) != MemoryOrder::Relaxed) {
-      next_fence = time;
-    }
+    if (node->orders_memory()) next_fence = time;
 
-    const bool put_off = reads ? !early[node->id] : node->is_pure() && node->opcode != Opcode::Reduce;
+    const bool put_off = reads ? !early[node->id] : node->is_recomputed();
     for (const Node* operand : node->operands) {
-      const int needed = timeline.last_need(*operand, *node, put_off ? last_need[node->id] : time);
+      int needed = timeline.last_need(*operand, *node, put_off ? last_need[node->id] : time);
+      // Not so through a gather, which needs its tile whole until the nest has ended.
+      if (node->opcode == Opcode::Gather && operand == node->operands[0]) needed += 1;
       last_need[operand->id] = std::max(last_need[operand->id], needed);
     }
   }

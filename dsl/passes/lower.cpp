@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "dsl/nest/facts.hpp"
 #include "dsl/passes/find_early_reads.hpp"
@@ -27,6 +28,8 @@ using Divisors = std::map<int, int64_t>;
 constexpr int64_t kMaxPrograms = std::numeric_limits<int32_t>::max();
 // No size or loop counter reaches this, so adding an index to one cannot wrap.
 constexpr int64_t kMaxCount = int64_t{1} << 62;
+// Of tiles and scratch memory, in bytes.
+constexpr int kAlignment = 16;
 // The passes and the printers recurse over expressions.
 constexpr int kMaxDepth = 2048;
 
@@ -41,6 +44,7 @@ class Lowering {
     program_.name = function.name;
     program_.parameters = function.parameters;
     declare_parameters();
+    declare_scratch(function.scratch);
     early_ = find_early_reads(function, memory_, program_.buffers);
     program_.body = lower(function.body);
   }
@@ -68,6 +72,24 @@ class Lowering {
     }
   }
 
+  // Pieces that one pointer may choose between lie in one buffer.
+  void declare_scratch(std::span<const ir::Scratch> pieces) {
+    const auto first = static_cast<int>(program_.buffers.size());
+    for (const ir::Scratch& piece : pieces) {
+      const int base = memory_.buffer_of(static_cast<int>(program_.buffers.size()));
+      program_.buffers.push_back({.element = stored_type(piece.element),
+                                  .alignment = kAlignment,
+                                  .base = base,
+                                  .alias_class = base,
+                                  .written = true});
+    }
+    for (int n = 0; n < std::ssize(pieces); ++n) {
+      int64_t& size = program_.buffers[memory_.buffer_of(first + n)].scratch;
+      scratch_starts_.push_back(size = cdiv(size, kAlignment) * kAlignment);
+      size += pieces[n].count;
+    }
+  }
+
   nest::Block lower(const ir::Region& region) {
     nest::Block block;
     for (const Node* node : region) lower(*node, block);
@@ -83,9 +105,12 @@ class Lowering {
       case Opcode::Variable: return keep(node, operand(node, 0), Assign::Mode::Variable, block);
       case Opcode::Write: return lower_write(node, block);
       case Opcode::Store: block.emplace_back(write_nest(Effect::Store, node)); return;
-      case Opcode::AtomicAdd: return lower_atomic(node, block);
+      case Opcode::Atomic: return lower_atomic(node, block);
       case Opcode::Reduce: return lower_reduce(node, block);
-      case Opcode::Check: return lower_check(node, block);
+      case Opcode::Keep: return compute_in_nest(node, operand(node, 0), block);
+      case Opcode::Scan: return lower_scan(node, block);
+      case Opcode::Check:
+      case Opcode::Print: return lower_report(node, block);
       case Opcode::For: return lower_for(node, block);
       case Opcode::Loop: block.emplace_back(nest::Loop{lower(node.regions[0])}); return;
       case Opcode::If: return lower_if(node, block);
@@ -97,11 +122,16 @@ class Lowering {
 
   void lower_early_read(const Node& node, nest::Block& block) {
     const Expr value = element(node, whole(node));
-    if (node.opcode == Opcode::Read || !program_.buffers[memory_.buffer_of(*node.operands[0])].written) {
-      return keep(node, value, Assign::Mode::Constant, block);
+    if (node.opcode == Opcode::Load) {
+      // Another program may be writing it. A nest reads it once, so all of this program's threads see one
+      // value.
+      if (program_.buffers[memory_.buffer_of(*node.operands[0])].may_change_meanwhile())
+        return compute_in_nest(node, value, block);
     }
-    // Another program may be writing it. A nest reads it once, so all of this program's threads see one
-    // value.
+    keep(node, value, Assign::Mode::Constant, block);
+  }
+
+  void compute_in_nest(const Node& node, Expr value, nest::Block& block) {
     block.emplace_back(fill_nest(new_tile(node), value, node));
     take_scalar_result(node, block);
   }
@@ -137,7 +167,9 @@ class Lowering {
 
   void lower_atomic(const Node& node, nest::Block& block) {
     const auto order = static_cast<MemoryOrder>(node.attribute);
-    nest::Nest update = write_nest(Effect::AtomicAdd, node);
+    nest::Nest update = write_nest(Effect::Atomic, node);
+    update.combine = node.op;
+    if (node.operands.size() > 3) update.expected = stored(operand(node, 3));
     if (memory_.is_used(node)) {
       const int tile = new_tile(node);
       update.old_value = place(tile, whole(node));
@@ -171,20 +203,30 @@ class Lowering {
     take_scalar_result(node, block);
   }
 
+  void lower_scan(const Node& node, nest::Block& block) {
+    compute_in_nest(node, operand(node, 0), block);
+    const Shape& shape = node.type.shape;
+    const auto axis = static_cast<int>(node.attribute);
+    const int64_t inner = row_major_strides(shape)[axis];
+    block.emplace_back(
+        nest::Scan{tiles_.at(&node), node.op, shape.product() / shape[axis] / inner, shape[axis], inner});
+  }
+
   // Nests write to tiles, but scalars are used outside nests too.
   void take_scalar_result(const Node& node, nest::Block& block) {
     if (node.type.shape.empty()) keep(node, read_tile(node, {}), Assign::Mode::Constant, block);
   }
 
-  void lower_check(const Node& node, nest::Block& block) {
-    nest::Nest check{.effect = Effect::Check,
-                     .extents = node.type.shape,
-                     .mask = builder().map(Op::Not, operand(node, 0)),
-                     .value = builder().boolean(true),
-                     .where = node.where,
-                     .check = static_cast<int>(node.attribute)};
-    for (int n = 1; n < std::ssize(node.operands); ++n) check.shown.push_back(stored(operand(node, n)));
-    if (!check.mask->is_constant(0)) block.emplace_back(std::move(check));
+  void lower_report(const Node& node, nest::Block& block) {
+    const bool prints = node.opcode == Opcode::Print;
+    nest::Nest report{.effect = prints ? Effect::Print : Effect::Check,
+                      .extents = node.type.shape,
+                      .mask = prints ? operand(node, 0) : builder().map(Op::Not, operand(node, 0)),
+                      .value = builder().boolean(true),
+                      .where = node.where,
+                      .message = static_cast<int>(node.attribute)};
+    for (int n = 1; n < std::ssize(node.operands); ++n) report.shown.push_back(stored(operand(node, n)));
+    if (!report.mask->is_constant(0)) block.emplace_back(std::move(report));
   }
 
   void lower_if(const Node& node, nest::Block& block) {
@@ -229,12 +271,12 @@ class Lowering {
   Expr at(const Node& node, const Point& point) {
     if (const auto local = locals_.find(&node); local != locals_.end()) return local->second;
     if (tiles_.contains(&node)) return read_tile(node, point);
-    Expr& known = elements_[{&node, point}];
+    Expr& known = elements_[{&node, point, guard_}];
     if (known != nullptr) return known;
     if (++depth_ > kMaxDepth) {
-      fail(ErrorKind::Kernel,
-           "{}: in kernel {}: an expression is more than {} operations deep; use tl::range and a tl::Var",
-           ir::short_location(node.where), program_.name, kMaxDepth);
+      ir::reject(
+          program_.name, node.where,
+          format("an expression is more than {} operations deep; use tl::range and a tl::Var", kMaxDepth));
     }
     known = element(node, point);
     --depth_;
@@ -243,11 +285,10 @@ class Lowering {
 
   Expr element(const Node& node, Point point) {
     nest::Builder& b = builder();
-    const auto input = [&](int n) {
-      return n < std::ssize(node.operands) ? at(*node.operands[n], point) : nullptr;
-    };
+    const auto input = [&](int n) { return at(*node.operands[n], point); };
     switch (node.opcode) {
       case Opcode::Parameter: return parameter(static_cast<int>(node.attribute));
+      case Opcode::Scratch: return b.integer(scratch_starts_[node.attribute]);
       case Opcode::Constant: return b.constant(node.type.element, node.attribute);
       case Opcode::ProgramId:
         return b.leaf(Kind::ProgramId, DType::I64, node.attribute, {0, kMaxPrograms - 1});
@@ -263,20 +304,42 @@ class Lowering {
         }
         return input(0);
       }
+      case Opcode::Gather: return gathered(node, point);
+      case Opcode::MultipleOf: return as_multiple(input(0), node.attribute);
       case Opcode::Read: return input(0);
       default: break;
     }
-    // In this order, whatever the C++ compiler: ids order the terms of a sum, and so shape the generated
-    // source.
-    const std::array inputs{input(0), input(1), input(2)};
+    std::vector<Expr> inputs;
+    for (int n = 0; n < std::ssize(node.operands); ++n) inputs.push_back(input(n));
     if (node.opcode == Opcode::Load) {
-      return b.cast(b.load(memory_.buffer_of(*node.operands[0]), inputs[0], inputs[1], stored(inputs[2])),
+      const Expr mask = b.map(Op::And, guard_, inputs[1]);
+      return b.cast(b.load(memory_.buffer_of(*node.operands[0]), inputs[0], mask, stored(inputs[2])),
                     node.type.element);
     }
-    if (node.opcode == Opcode::Offset) return b.map(Op::Add, inputs[0], inputs[1]);
-    if (node.op == Op::Cast) return b.cast(inputs[0], node.type.element);
-    return node.op == Op::Where ? b.where(inputs[0], inputs[1], inputs[2])
-                                : b.map(node.op, inputs[0], inputs[1]);
+    return b.apply(node.opcode == Opcode::Offset ? Op::Add : node.op, node.type.element, inputs);
+  }
+
+  Expr gathered(const Node& node, const Point& point) {
+    nest::Builder& b = builder();
+    const Node& tile = *node.operands[0];
+    Point from;
+    Expr inside = b.boolean(true);
+    for (int axis = 0; axis < tile.type.shape.size(); ++axis) {
+      const Expr index = from.emplace_back(at(*node.operands[1 + axis], point));
+      inside = b.map(Op::And, inside, b.map(Op::Ge, index, b.integer(0)));
+      inside = b.map(Op::And, inside, b.map(Op::Lt, index, b.integer(tile.type.shape[axis])));
+    }
+    const Expr outer = std::exchange(guard_, b.map(Op::And, guard_, inside));
+    const Expr value = at(tile, from);
+    guard_ = outer;
+    return b.where(inside, value, b.constant(value->type, 0));
+  }
+
+  // Clearing the low bits shows the divisor to every analysis, and a broken promise cannot misalign an
+  // access.
+  Expr as_multiple(Expr value, int64_t divisor) {
+    const int64_t power = nest::divisor_of(divisor);
+    return value->divisor >= power ? value : builder().map(Op::And, value, builder().integer(-power));
   }
 
   Expr parameter(int number) {
@@ -306,7 +369,7 @@ class Lowering {
     const auto number = static_cast<int>(program_.buffers.size());
     program_.buffers.push_back({.element = stored_type(scalar_type(node.type)),
                                 .tile = node.type.shape,
-                                .alignment = 16,
+                                .alignment = kAlignment,
                                 .base = number,
                                 .alias_class = number,
                                 .written = true});
@@ -323,8 +386,7 @@ class Lowering {
   Expr read_tile(const Node& node, const Point& point) {
     const auto [tile, offset] = place(tiles_.at(&node), point);
     const Expr zero = builder().constant(program_.buffers[tile].element, 0);
-    return builder().cast(builder().load(tile, offset, builder().boolean(true), zero),
-                          scalar_type(node.type));
+    return builder().cast(builder().load(tile, offset, guard_, zero), scalar_type(node.type));
   }
 
   Expr stored(Expr value) { return builder().cast(value, stored_type(value->type)); }
@@ -337,7 +399,10 @@ class Lowering {
   std::vector<bool> early_;
   std::map<const Node*, Expr> locals_;
   std::map<const Node*, int> tiles_;
-  std::map<std::pair<const Node*, Point>, Expr> elements_;
+  std::vector<int64_t> scratch_starts_;                            // within its buffer
+  std::map<std::tuple<const Node*, Point, Expr>, Expr> elements_;  // by node, point and guard
+  // Under a Gather, where the point lies within its tile. Elsewhere nothing may be loaded.
+  Expr guard_ = program_.builder.boolean(true);
   int depth_ = 0;
 };
 

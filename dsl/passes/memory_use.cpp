@@ -10,30 +10,37 @@ using ir::Opcode;
 
 MemoryUse::MemoryUse(const ir::Function& function)
     : origins_(function.nodes.size(), -1),
-      parents_(function.parameters.size()),
-      uses_(function.parameters.size()),
+      parents_(function.parameters.size() + function.scratch.size()),
+      uses_(parents_.size()),
       used_(function.nodes.size()) {
   std::iota(parents_.begin(), parents_.end(), 0);
   ir::walk(function.body, [&](const Node& node) {
     for (const Node* operand : node.operands) used_[operand->id] = true;
-    if (node.type.pointer) trace_origin(node);
+    if (node.type.pointer) trace_origin(function, node);
   });
   ir::walk(function.body, [&](const Node& node) {
     if (node.opcode != Opcode::Load && !node.writes_memory()) return;
-    const bool is_atomic = node.opcode == Opcode::AtomicAdd;
+    const bool is_atomic = node.opcode == Opcode::Atomic;
     Use& use = uses_[buffer_of(*node.operands[0])];
     use.written |= node.writes_memory();
-    use.observed |= !is_atomic || is_used(node);
-    orders_memory_ |= is_atomic && static_cast<MemoryOrder>(node.attribute) != MemoryOrder::Relaxed;
+    use.observed |=
+        !is_atomic || is_used(node) || node.op == Op::Replace || use.update.value_or(node.op) != node.op;
+    if (is_atomic) use.update = node.op;
+    orders_memory_ |= node.orders_memory();
   });
 }
 
-void MemoryUse::trace_origin(const Node& node) {
+void MemoryUse::trace_origin(const ir::Function& function, const Node& node) {
+  const auto parameters = static_cast<int>(function.parameters.size());
   int& origin = origins_[node.id];
   if (node.opcode == Opcode::Parameter) origin = static_cast<int>(node.attribute);
+  if (node.opcode == Opcode::Scratch) origin = parameters + static_cast<int>(node.attribute);
   for (const Node* operand : node.operands) {
     if (!operand->type.pointer) continue;
     if (origin < 0) origin = origins_[operand->id];
+    if ((origin < parameters) != (origins_[operand->id] < parameters))
+      ir::reject(function.name, node.where,
+                 "one pointer cannot choose between scratch memory and an argument");
     parents_[buffer_of(*operand)] = buffer_of(origin);
   }
 }

@@ -1,4 +1,4 @@
-// Removes what no store, atomic, check or control flow depends on: unused loads and variables included.
+// Removes what no store, atomic, message or control flow depends on: unused loads and variables included.
 #pragma once
 
 #include "dsl/ir/ir.hpp"

@@ -38,8 +38,8 @@ void Tracer::declare_parameters(const KernelSource& source) {
     function_.parameters.push_back(parameter);
   };
   for (int position = 0; position < std::ssize(source.parameters); ++position) {
-    const auto [kind, element] = source.parameters[position];
-    if (kind == ParameterKind::Constexpr) continue;
+    const auto [kind, element, optional] = source.parameters[position];
+    if (kind == ParameterKind::Constexpr || (optional && binding(position) == kAbsent)) continue;
     declare({kind == ParameterKind::Scalar ? Role::Scalar : Role::Pointer, element, position});
     for (int dim = 0; kind == ParameterKind::View && dim < view_rank(binding(position)); ++dim) {
       declare({Role::Size, DType::I64, position, dim});
@@ -116,9 +116,14 @@ ir::Node* Tracer::parameter(int position, Role role, int dim) {
 
 int Tracer::position_of(Value data) { return function_.parameters[node_of(data)->attribute].position; }
 
-int Tracer::add_check(ir::Check check) {
-  function_.checks.push_back(std::move(check));
-  return static_cast<int>(function_.checks.size()) - 1;
+int Tracer::add_message(ir::Message message) {
+  function_.messages.push_back(std::move(message));
+  return static_cast<int>(function_.messages.size()) - 1;
+}
+
+int Tracer::add_scratch(ir::Scratch scratch) {
+  function_.scratch.push_back(scratch);
+  return static_cast<int>(function_.scratch.size()) - 1;
 }
 
 void Tracer::open(ir::Node* owner) { scopes_.push_back({owner}); }

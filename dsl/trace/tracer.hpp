@@ -13,8 +13,10 @@
 namespace tilewright::detail {
 
 // Traces a kernel. `bindings` has a word for each parameter in its signature: a Constexpr's value, a View's
-// view_binding, and 0 for the others.
+// view_binding, kAbsent for an optional tensor that is left out, and 0 for the others.
 ir::Function trace_kernel(const KernelSource& source, std::span<const Word> bindings);
+
+inline constexpr Word kAbsent = -1;
 
 // What a trace knows of a View: its rank, and a bit for each dimension whose stride is 1.
 constexpr Word view_binding(int rank, unsigned unit_strides) { return rank | (Word{unit_strides} << 8); }
@@ -47,7 +49,9 @@ class Tracer {
   ir::Node* parameter(int position, ir::Parameter::Role role, int dim = 0);
   // The position in the signature of the View or pointer that `data` is.
   int position_of(Value data);
-  int add_check(ir::Check check);
+  // These return its number.
+  int add_message(ir::Message message);
+  int add_scratch(ir::Scratch scratch);
 
   // Starts a new region of `owner`.
   void open(ir::Node* owner);
@@ -59,8 +63,7 @@ class Tracer {
 
   template <class... Values>
   [[noreturn]] void reject(std::string_view pattern, const Values&... values) const {
-    fail(ErrorKind::Kernel, "{}:{}: in kernel {}: {}", where_.file_name(), where_.line(), function_.name,
-         format(pattern, values...));
+    ir::reject(function_.name, where_, format(pattern, values...));
   }
 
  private:

@@ -83,12 +83,4 @@ inline int run(int argc, char** argv, const Syntax& syntax,
   }
 }
 
-// Prints and returns whether the two are equal.
-template <class T>
-bool verify(const char* what, const tilewright::Tensor& result, const std::vector<T>& expected) {
-  const bool right = result.to_vector<T>() == expected;
-  std::printf("%s on %s: %s\n", what, to_string(result.device()).c_str(), right ? "right" : "WRONG");
-  return right;
-}
-
 }  // namespace examples

@@ -38,6 +38,13 @@ void Call::expect_like(Named argument, DType type, const Shape& shape) const {
   }
 }
 
+void Call::expect_vector(Named argument) const {
+  expect_device(argument);
+  if (argument.tensor.rank() != 1)
+    reject(ErrorKind::Value, "{} has shape {}, but must have one dimension", argument.name,
+           argument.tensor.shape());
+}
+
 void Call::expect_apart(Named output, std::initializer_list<Named> inputs) const {
   if (overlaps_itself(output.tensor)) {
     reject(ErrorKind::Value, "{} overlaps itself: it has shape {} and strides {}", output.name,

@@ -35,6 +35,7 @@ class Call {
   // Each of these checks the device too.
   void expect_index(Named index) const;
   void expect_like(Named argument, DType type, const Shape& shape) const;
+  void expect_vector(Named argument) const;
   // That the output overlaps neither itself nor an input.
   void expect_apart(Named output, std::initializer_list<Named> inputs) const;
 

@@ -1,8 +1,10 @@
 // What the compiler makes of users' kernels: the decisions that speed depends on.
 #include "backends/cpu/compiler.hpp"
 #include "backends/cpu/emit.hpp"
+#include "backends/cpu/plan.hpp"
 #include "backends/runtime/backend.hpp"
 #include "backends/runtime/executable.hpp"
+#include "examples/04_softmax.hpp"
 #include "tests/support/environment.hpp"
 #include "tests/support/host_cuda.hpp"
 #include "tests/support/random_kernel.hpp"
@@ -29,9 +31,9 @@ TEST(GeneratedCode, AFlatIndexBecomesRowsWithMergedUpdates) {
     };
     EXPECT_THAT(source_of(Device::cpu(), launch),
                 AllOf(HasSubstr("RowReplay<"), HasSubstr("prefetch<"), Not(HasSubstr("gather(")),
-                      Not(HasSubstr("atomic_add("))));
+                      Not(HasSubstr("atomic<Add>("))));
     EXPECT_THAT(source_of(host_cuda_device(), launch),
-                AllOf(HasSubstr("load<4>"), HasSubstr("Run<float, 4,"), Not(HasSubstr("barrier"))));
+                AllOf(HasSubstr("load<4>"), HasSubstr("Run<Add, float, 4,"), Not(HasSubstr("barrier"))));
   }
 }
 
@@ -55,7 +57,7 @@ TEST(GeneratedCode, AnOverlapSelectsPlainAtomics) {
     const Tensor both = floats(d);
     spmm_atomic.launch(d, 1, Tensor::zeros<int64_t>({2, 1}, d), both, both, 1, 16, 2048);
   };
-  EXPECT_THAT(source_of(Device::cpu(), launch), AllOf(HasSubstr("atomic_add("), Not(HasSubstr("Queue<"))));
+  EXPECT_THAT(source_of(Device::cpu(), launch), AllOf(HasSubstr("atomic<Add>("), Not(HasSubstr("Queue<"))));
   EXPECT_THAT(source_of(host_cuda_device(), launch), AllOf(HasSubstr("barrier"), Not(HasSubstr("Run<"))));
 }
 
@@ -82,9 +84,142 @@ TEST(GeneratedCode, AnAdvancingPointerTileStaysContiguous) {
   EXPECT_THAT(source_of(host_cuda_device(), launch), HasSubstr("store<4>"));
 }
 
+int occurrences(const std::string& source, const std::string& text) {
+  int count = 0;
+  for (size_t at = source.find(text); at != std::string::npos; at = source.find(text, at + 1)) ++count;
+  return count;
+}
+
+// Whether every nest over a tile ends in a loop over vectors of several lanes, whose tail is one masked
+// vector. Those have no scalar loop of their own, so a nest has one fewer than its tile has axes.
+auto is_vectorised(int nests, int axes) {
+  return ::testing::ResultOf(
+      [](const std::string& source) {
+        const int vector_loops = occurrences(source, "for_vectors<") + occurrences(source, "accumulate<");
+        return std::array{vector_loops, occurrences(source, "for (int32_t"),
+                          occurrences(source, "for_vectors<1>") + occurrences(source, "splat<1>")};
+      },
+      ElementsAre(nests, nests * (axes - 1), 0));
+}
+
+TEST(GeneratedCode, TailsAreVectorsForEveryType) {
+  boost::hana::unpack(detail::element_types, []<class... Tags>(Tags...) {
+    const Kernel kernel{
+        "tails", [](tl::Ptr<typename Tags::type>... cells, tl::Scalar<int> n) {
+          auto i = tl::program_id(0) * 77 + tl::arange(0, 77);
+          (tl::store(cells + 100 + i,
+                     tl::where(tl::load(cells + i, i < n) != 0, tl::load(cells + i + 1, i < n), 1), i < n),
+           ...);
+        }};
+    const auto launch = [&](Device d) {
+      kernel.launch(d, 1, Tensor::zeros<typename Tags::type>({200}, d)..., 5);
+    };
+    // Each type has a store, and two loads that go into tiles before it.
+    EXPECT_THAT(
+        source_of(Device::cpu(), launch),
+        AllOf(is_vectorised(3 * sizeof...(Tags), 1), Not(HasSubstr("gather(")), Not(HasSubstr("scatter("))));
+  });
+}
+
+TEST(GeneratedCode, TailsAreVectorsInReductionsAlongEitherAxis) {
+  const auto source_for = [](int axis, bool transposed) {
+    const Kernel kernel{
+        "sums", [axis](tl::View<const int8_t> in, tl::View<float> out) {
+          auto sums = tl::sum(tl::exp(tl::cast<float>(tl::load(in.tile({0, 0}, {19, 19})))), axis);
+          tl::store(out.tile({0}, {19}), sums);
+        }};
+    return source_of(Device::cpu(), [&](Device d) {
+      const Tensor in = Tensor::zeros<int8_t>({11, 13}, d);
+      kernel.launch(d, 1, transposed ? in.transpose(0, 1) : in, floats(d));
+    });
+  };
+  for (const int axis : {0, 1}) {
+    for (const bool transposed : {false, true}) {
+      const std::string source = source_for(axis, transposed);
+      // Across the contiguous axis, the totals are cleared and then added to, a vector at a time.
+      const bool is_along_memory = (axis == 1) != transposed;
+      EXPECT_EQ(occurrences(source, "accumulate<"), is_along_memory ? 1 : 0) << source;
+      EXPECT_EQ(occurrences(source, "for_vectors<"), is_along_memory ? 1 : 3) << source;
+      EXPECT_EQ(occurrences(source, "for (int32_t"), 1) << source;
+      EXPECT_THAT(source, AllOf(HasSubstr("at_most("), Not(HasSubstr("gather("))));
+    }
+  }
+}
+
+TEST(GeneratedCode, TailsAreVectorsInATransposedTile) {
+  const auto source_for = [](bool from_transposed, bool to_transposed) {
+    const Kernel kernel{"copy", [](tl::View<const bool> in, tl::View<bool> out) {
+                          tl::store(out.tile({0, 0}, {24, 24}), !tl::load(in.tile({0, 0}, {24, 24})));
+                        }};
+    return source_of(Device::cpu(), [&](Device d) {
+      const auto matrix = [&](bool transposed) {
+        return transposed ? Tensor::zeros<bool>({13, 11}, d).transpose(0, 1)
+                          : Tensor::zeros<bool>({11, 13}, d);
+      };
+      kernel.launch(d, 1, matrix(from_transposed), matrix(to_transposed));
+    });
+  };
+  for (const bool to_transposed : {false, true}) {
+    const auto stores_vectors = AllOf(is_vectorised(1, 2), HasSubstr("store("), Not(HasSubstr("scatter(")));
+    EXPECT_THAT(source_for(to_transposed, to_transposed), AllOf(stores_vectors, Not(HasSubstr("gather("))));
+    EXPECT_THAT(source_for(!to_transposed, to_transposed), AllOf(stores_vectors, HasSubstr("gather(")));
+  }
+}
+
+TEST(GeneratedCode, WhatIsCostlyAndSharedIsComputedOnce) {
+  const auto launch = [](Device d) {
+    Kernel("softmax", tutorial::softmax_kernel).launch(d, 1, floats(d), floats(d), 4, 1000, 4096);
+  };
+  EXPECT_EQ(occurrences(source_of(Device::cpu(), launch), "exp("), 1);
+  const std::string cuda = source_of(host_cuda_device(), launch);
+  EXPECT_EQ(occurrences(cuda, "exp("), 1);
+  EXPECT_EQ(occurrences(cuda, "load<4>"), 1);
+  EXPECT_THAT(cuda, Not(HasSubstr("* const tile"))) << "no tile is in shared memory";
+}
+
+TEST(GeneratedCode, AScalarDivisorBecomesAReciprocal) {
+  const Kernel kernel{"split", [](tl::Ptr<float> out, tl::Scalar<int> width) {
+                        auto i = tl::program_id(0) * 512 + tl::arange(0, 512);
+                        tl::store(out + i / width * width + i % width, i / width);
+                      }};
+  for (const Device device : {Device::cpu(), host_cuda_device()}) {
+    const std::string source = source_of(device, [&](Device d) { kernel.launch(d, 1, floats(d), 7); });
+    EXPECT_EQ(occurrences(source, "divide("), 1);
+    EXPECT_THAT(source, AllOf(HasSubstr("umulhi("), Not(HasSubstr("modulo(")), Not(HasSubstr("scatter("))));
+  }
+}
+
+TEST(GeneratedCode, AHintWidensAccessesAtALoadedOffset) {
+  const auto source_for = [](int divisor) {
+    const Kernel kernel{"hinted", [divisor](tl::Ptr<const int64_t> start, tl::Ptr<float> out) {
+                          tl::store(out + tl::multiple_of(tl::load(start) + tl::arange(0, 512), divisor), 1);
+                        }};
+    return source_of(host_cuda_device(),
+                     [&](Device d) { kernel.launch(d, 1, Tensor::zeros<int64_t>({1}, d), floats(d)); });
+  };
+  EXPECT_THAT(source_for(1), Not(HasSubstr("store<")));
+  EXPECT_THAT(source_for(12), HasSubstr("store<4>"));
+}
+
+TEST(GeneratedCode, MaximaAreMergedLikeSums) {
+  const Kernel kernel{
+      "scatter_max", [](tl::Ptr<const int64_t> rows, tl::Ptr<const f16> in, tl::Ptr<f16> out) {
+        auto n = tl::expand_dims(tl::arange(0, 64), 1);
+        auto f = tl::arange(0, 32);
+        tl::atomic_max(out + tl::load(rows + n) * 32 + f, tl::load(in + n * 32 + f), tl::relaxed);
+      }};
+  const auto launch = [&](Device d) {
+    kernel.launch(d, 1, Tensor::zeros<int64_t>({64}, d), Tensor::zeros<f16>({2048}, d),
+                  Tensor::zeros<f16>({32}, d));
+  };
+  EXPECT_THAT(source_of(Device::cpu(), launch), HasSubstr("RowReplay<Maximum"));
+  EXPECT_THAT(source_of(host_cuda_device(), launch), HasSubstr("Run<Maximum"));
+}
+
 TEST(GeneratedCode, UsersTextStaysOutOfIt) {
   const Kernel kernel{"a b\"; $(x)\n#error ../", [](tl::Ptr<float> out) {
                         tl::check(tl::load(out) == 0, "\n#error secret");
+                        tl::if_(tl::load(out) != 0, [] { tl::device_print("\n#error secret"); });
                         tl::store(out, 1);
                       }};
   for (const Device device : {Device::cpu(), host_cuda_device()}) {
@@ -104,7 +239,7 @@ class CompileOnlyBackend final : public detail::Backend {
   std::string description() const override { return target_.name; }
 
   std::unique_ptr<detail::Executable> compile(const detail::Specialization& kernel) override {
-    detail::nest::Program program = compile_to_nests(kernel.function, kernel.facts);
+    detail::nest::Program program = compile_to_nests(kernel.function, kernel.facts, detail::cpu::kKeepPolicy);
     bytes += detail::cpu::compile(program.name, detail::cpu::emit(program, target_.vector_bytes), target_)
                  .code.size();
     return detail::interpreter_backend().compile(kernel);

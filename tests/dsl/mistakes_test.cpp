@@ -40,6 +40,48 @@ TEST(TraceMistakes, Shapes) {
               HasSubstr("shape [5] does not broadcast to [4]"));
 }
 
+TEST(TraceMistakes, Rearrangements) {
+  const auto tile = [] { return tl::zeros<float>(3, 4); };
+  EXPECT_THAT(trace_error([&](auto) {
+                tl::reshape(tile(), {5, -1});
+              }),
+              HasSubstr("reshape: shape [3, 4] has 12 elements, which do not fill shape [5, -1]"));
+  EXPECT_THAT(trace_error([&](auto) {
+                tl::permute(tile(), {1, -1});
+              }),
+              HasSubstr("permute: the order [1, -1] names an axis twice"));
+  EXPECT_THAT(trace_error([&](auto) { tl::slice(tile(), 1, 2, 5); }),
+              HasSubstr("slice: 2 up to 5 is empty or outside axis 1 of shape [3, 4]"));
+  EXPECT_THAT(trace_error([&](auto) { tl::select(tile(), 0, 3); }),
+              HasSubstr("select: index 3 is outside axis 0"));
+  EXPECT_THAT(trace_error([&](auto) { tl::cat(tile(), tl::trans(tile())); }),
+              HasSubstr("cat: shapes [3, 4] and [4, 3] may differ only along axis 0"));
+  EXPECT_THAT(trace_error([&](auto) { tl::split(tile()); }),
+              HasSubstr("split: the last extent of shape [3, 4] must be 2"));
+  EXPECT_THAT(trace_error([&](auto) { tl::gather(tile(), tl::zeros<int>(2, 9), 1); }),
+              HasSubstr("gather's index: shape [2, 9] does not broadcast to [3, 9]"));
+}
+
+TEST(TraceMistakes, CollectivesScratchAndMessages) {
+  EXPECT_THAT(trace_error([](auto) { tl::histogram(tl::arange(0, 4), 0); }),
+              HasSubstr("histogram: there are 0 bins"));
+  EXPECT_THAT(trace_error([](auto) { tl::cumsum(tl::arange(0, 4), 1); }), HasSubstr("scan: axis is 1"));
+  EXPECT_THAT(
+      trace_error([](auto) {
+        tl::reduce(tl::arange(0, 4), 0, [](auto a, auto b) {
+          tl::if_(a < b, [] {});
+          return a;
+        });
+      }),
+      HasSubstr("a branch cannot depend on the values that a reduction or a scan combines; use tl::where"));
+  EXPECT_THAT(trace_error([](auto out) {
+                tl::store(tl::where(tl::program_id(0) == 0, out, tl::scratch<float>(1)), 1);
+              }),
+              HasSubstr("one pointer cannot choose between scratch memory and an argument"));
+  EXPECT_THAT(trace_error([](auto) { tl::device_print("{} and {}", 1); }),
+              HasSubstr("device_print: the message has more {} than the 1 values"));
+}
+
 TEST(TraceMistakes, ALiteralMustFitAnUnsignedTile) {
   EXPECT_THAT(trace_error([](auto out) { tl::store(out, tl::cast<uint8_t>(tl::program_id(0)) < 300); }),
               HasSubstr("300 does not fit in u8"));
@@ -130,21 +172,32 @@ TEST_P(CompileMistakes, GetOneWordedMessage) {
 
 INSTANTIATE_TEST_SUITE_P(
     , CompileMistakes,
-    ::testing::Values(Mistake{"Bool", "if (n < 3) return", "a traced value does not convert to bool"},
-                      Mistake{"Assignment", "i = i + 1", "tiles and parameters cannot be assigned"},
-                      Mistake{"Update", "n += 1", "tiles and parameters cannot be assigned"},
-                      Mistake{"Mask", "tl::load(in + i, i)", "a mask or a condition must be bool"},
-                      Mistake{"Axis", "tl::sum(i, 0.5)", "an axis or an extent must be an integer"},
-                      Mistake{"TracedExtent", "tl::arange(0, n)", "an axis or an extent must be an integer"},
-                      Mistake{"Const", "tl::store(in, 1)", "this pointer is to const"},
-                      Mistake{"NoPointer", "tl::load(i)", "must be a pointer"},
-                      Mistake{"FloatOffset", "tl::load(in + 0.5)",
-                              "a pointer can only be moved by an integer"},
-                      Mistake{"FloatBits", "tl::load(in) & 1", "take integers, not floats"},
-                      Mistake{"StoreRank", "tl::store(out, i)", "needs a pointer for each value"},
-                      Mistake{"VarRank", "tl::Var total = 0; total += i", "a higher rank than the Var"},
-                      Mistake{"VarType", "tl::Var total = 0; total += tl::load(in)", "use tl::cast"},
-                      Mistake{"TileBranch", "tl::if_(i < n, [] {})", "one bool for the whole program"}),
+    ::testing::Values(
+        Mistake{"Bool", "if (n < 3) return", "a traced value does not convert to bool"},
+        Mistake{"Assignment", "i = i + 1", "tiles and parameters cannot be assigned"},
+        Mistake{"Update", "n += 1", "tiles and parameters cannot be assigned"},
+        Mistake{"Mask", "tl::load(in + i, i)", "a mask or a condition must be bool"},
+        Mistake{"Axis", "tl::sum(i, 0.5)", "an axis or an extent must be an integer"},
+        Mistake{"TracedExtent", "tl::arange(0, n)", "an axis or an extent must be an integer"},
+        Mistake{"Const", "tl::store(in, 1)", "this pointer is to const"},
+        Mistake{"NoPointer", "tl::load(i)", "must be a pointer"},
+        Mistake{"FloatOffset", "tl::load(in + 0.5)", "a pointer can only be moved by an integer"},
+        Mistake{"FloatBits", "tl::load(in) & 1", "take integers, not floats"},
+        Mistake{"StoreRank", "tl::store(out, i)", "needs a pointer for each value"},
+        Mistake{"VarRank", "tl::Var total = 0; total += i", "a higher rank than the Var"},
+        Mistake{"VarType", "tl::Var total = 0; total += tl::load(in)", "use tl::cast"},
+        Mistake{"TileBranch", "tl::if_(i < n, [] {})", "one bool for the whole program"},
+        Mistake{"IntegerMath", "tl::exp(i)", "a math function takes floats"},
+        Mistake{"BitcastSize", "tl::bitcast<double>(i)", "between numbers of one size"},
+        Mistake{"TransRank", "tl::trans(i)", "tl::trans needs two axes"},
+        Mistake{"GatherIndex", "tl::gather(i, tl::load(in + i), 0)", "takes a tile of integers"},
+        Mistake{"ScalarAxis", "tl::argmax(n, 0)", "a scalar has none"},
+        Mistake{"AtomicBits", "tl::atomic_or(out, 1)", "not on floats"},
+        Mistake{"CombineArity", "tl::reduce(i, 0, [](auto a) { return a; })", "takes two states of scalars"},
+        Mistake{"CombineResult",
+                "tl::reduce(std::tuple(i, i), 0, [](auto a, auto) { return std::get<0>(a); })",
+                "one scalar for each field"},
+        Mistake{"FloatHistogram", "tl::histogram(tl::load(in + i), 4)", "counts integers"}),
     [](const auto& info) { return info.param.name; });
 
 }  // namespace

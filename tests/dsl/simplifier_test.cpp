@@ -46,8 +46,8 @@ TEST(Simplifier, KeepsValuesAndInfersTrueFacts) {
       const auto [other, other_value] =
           random() % 2 == 0 ? pool[random() % pool.size()] : std::pair(b.integer(small), small);
       const DType type = random() % 3 == 0 ? static_cast<DType>(1 + random() % 8) : DType::I64;
-      const auto op = static_cast<Op>(random() % static_cast<int>(Op::Where));
-      if (op == Op::Excess && type != DType::I64) continue;
+      const auto op = static_cast<Op>(random() % static_cast<int>(Op::Floor));
+      if ((op == Op::Excess && type != DType::I64) || op == Op::MulHigh) continue;
       const DType via = is_signed_integer(type) ? DType::I64 : type;
       const auto narrowed = [&](Expr expr) { return b.cast(b.cast(expr, type), via); };
       const auto narrowed_value = [&](Word word, Expr expr) {

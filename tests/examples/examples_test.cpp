@@ -26,8 +26,9 @@ class Examples : public DeviceTest {
 RUN_ON(Examples, "cpu", "gpu");
 
 TEST_P(Examples, TutorialsAreRight) {
-  for (const char* name : {"01_vector_add", "02_row_sums", "03_atomic_spmm"})
-    EXPECT_THAT(output_of(name), HasSubstr(": right"));
+  for (const char* name : {"01_vector_add", "02_row_sums", "03_atomic_spmm", "04_softmax", "05_layer_norm",
+                           "06_dropout", "07_histogram", "08_message_passing"})
+    EXPECT_THAT(output_of(name), AllOf(HasSubstr(": right"), Not(HasSubstr("WRONG"))));
 }
 
 TEST_P(Examples, SpmmRunsOnAGeneratedGraph) {

@@ -55,7 +55,7 @@ class HostCudaBackend final : public Backend {
   std::string description() const override { return "CUDA source on the host"; }
   bool uses_alignment() const override { return true; }
   void* allocate(size_t bytes, void* stream) override { return Backend::allocate(bytes + bytes % 2, stream); }
-  void synchronize() override { cuda::throw_if_failed(failure_); }
+  void synchronize() override { cuda::deliver(reports_); }
   void synchronize_stream(void* /*stream*/) override { synchronize(); }
 
   std::unique_ptr<Executable> compile(const Specialization& kernel) override {
@@ -74,15 +74,15 @@ class HostCudaBackend final : public Backend {
         : device_(device),
           source_(std::move(source)),
           entry_(compile_for_host(function.name, source_)),
-          first_check_(register_checks(function)) {}
+          first_message_(register_messages(function)) {}
 
     void launch(const Launch& launch) const override {
       const std::lock_guard lock(device_.mutex_);  // as on one stream
       device_.synchronize();
       const bool waits = source_.text.find("barrier") != std::string::npos ||
-                         source_.text.find("reduce_across") != std::string::npos;
+                         source_.text.find("across_threads") != std::string::npos;
       FibreBlock block(source_.threads, source_.shared_bytes, waits);
-      cuda::launch_in_pieces(launch, &device_.failure_, first_check_,
+      cuda::launch_in_pieces(launch, &device_.reports_, first_message_,
                              [&](int64_t x, int64_t y, int64_t z, void** parameters) {
                                if (y > 65535 || z > 65535)
                                  fail(ErrorKind::Internal, "a GPU refuses this grid");
@@ -99,11 +99,11 @@ class HostCudaBackend final : public Backend {
     HostCudaBackend& device_;
     cuda::Source source_;
     ThreadEntry entry_;
-    int first_check_;
+    int first_message_;
   };
 
   std::mutex mutex_;
-  cuda::Failure failure_{};
+  cuda::Reports reports_{};
 };
 
 }  // namespace

@@ -42,6 +42,10 @@ class Generator {
     }
     if (shape_.product() > 1024) shape_ = {shape_[0], 3};
     for (int axis = 0; axis < shape_.size(); ++axis) pool_.push_back(index(axis));
+    for (int n = 0; n < kTypes; ++n) {
+      constexpr std::array kUpdates{Op::Add, Op::Add, Op::Add, Op::Minimum, Op::Maximum, Op::Or, Op::Xor};
+      updates_[n] = kUpdates[below(is_floating(static_cast<DType>(n)) ? 5 : 7)];
+    }
     pool_.push_back(program());
     pool_.push_back(parameter(kLimit));
   }
@@ -187,14 +191,15 @@ class Generator {
     if (one_in(3)) read_back();
   }
 
-  void atomic_add() {
+  // Each buffer has one operation, so its result does not depend on the order.
+  void atomic() {
     const DType type = pick(std::array{DType::F32, DType::F32, DType::F32, DType::F64, DType::I32, DType::I64,
                                        DType::U8, DType::I16});
     const Typed at = offset();
-    const Typed amount = small(5);
+    const Typed amount = apply(Op::Sub, small(7), 2);
     const Typed active = mask();
-    trace::atomic_add(pointer(kSums, type, at), amount.value, active.value,
-                      one_in(16) ? lang::acq_rel : lang::relaxed, kNowhere);
+    trace::atomic(updates_[static_cast<int>(type)], pointer(kSums, type, at), amount.value, active.value,
+                  one_in(16) ? lang::acq_rel : lang::relaxed, kNowhere);
   }
 
   Typed elementwise() {
@@ -205,7 +210,12 @@ class Generator {
       const DType type = detail::operand_type(Op::Where, {a.type}, {b.type});
       return {trace::map(Op::Where, type, {mask().value, a.value, b.value}, kNowhere), type};
     }
-    const auto op = static_cast<Op>(below(static_cast<int>(Op::Where)));
+    if (one_in(6)) return math(a, b);
+    const auto op = static_cast<Op>(below(static_cast<int>(Op::Floor)));
+    if (op == Op::MulHigh) {
+      const DType type = one_in(2) ? DType::U32 : DType::U64;
+      return apply(op, cast(a, type), cast(b, type));
+    }
     if (info(op).arity == 1) b = a;
     if (op == Op::Excess || !accepts(op, a.type) || !accepts(op, b.type)) return elementwise();
     const Typed result = apply(op, a, b);
@@ -214,6 +224,95 @@ class Generator {
     return op == Op::Mul && is_floating(result.type)
                ? apply(Op::Maximum, result, cast(integer(-1000), result.type))
                : result;
+  }
+
+  // Only what is the same on every device: exact functions, and others whose result is rounded to a whole
+  // number.
+  Typed math(Typed a, Typed b) {
+    const DType type = pick(std::array{DType::F16, DType::BF16, DType::F32, DType::F32, DType::F64});
+    const Typed x = cast(a, type);
+    switch (below(5)) {
+      case 0: return {trace::map(Op::Fma, type, {x.value, b.value, value().value}, kNowhere), type};
+      case 1: {
+        const Typed bits = cast(a, detail::integer_dtype(size_of(type), one_in(2)));
+        return {trace::bitcast(bits.value, type, kNowhere), type};
+      }
+      case 2: {
+        const Typed exponent = cast(small(8), type);
+        const Typed power =
+            apply(Op::Add, apply(Op::Exp2, exponent, exponent), {detail::lower(0.25F, kNowhere), DType::F32});
+        return apply(Op::Floor, power, power);
+      }
+      case 3:
+        return {trace::random(trace::Distribution::Uniform, program().value, cast(a, DType::I64).value,
+                              kNowhere)[below(4)],
+                DType::F32};
+      default: return apply(pick(std::array{Op::Floor, Op::Ceil, Op::Sqrt}), x, x);
+    }
+  }
+
+  // Another tile of the same shape.
+  Typed rearrangement() {
+    const Typed x = whole(value());
+    const int axis = below(shape_.size());
+    const int64_t extent = shape_[axis];
+    switch (below(5)) {
+      case 0: return {trace::flip(x.value, axis, kNowhere), x.type};
+      case 1: {
+        Shape order;
+        for (int n = 0; n < shape_.size(); ++n) order.insert(below(n + 1), n);
+        return {trace::reshape(trace::permute(x.value, order, kNowhere), shape_, kNowhere), x.type};
+      }
+      case 2: {
+        if (extent == 1) return x;
+        const int seam = 1 + below(extent - 1);
+        const Value tail = trace::slice(x.value, axis, seam, extent, 1, kNowhere);
+        return {trace::cat(x.type, tail, trace::slice(whole(value()).value, axis, 0, seam, 1, kNowhere), axis,
+                           kNowhere),
+                x.type};
+      }
+      case 3: {
+        const Typed shifted =
+            one_in(2) ? small(static_cast<int>(extent) + 2) : apply(Op::Add, index(axis), program());
+        return {trace::gather(x.value, whole(apply(Op::Sub, shifted, 1)).value, axis, kNowhere), x.type};
+      }
+      default:
+        return {trace::expand_dims(trace::select(x.value, axis, program().value, kNowhere), axis, kNowhere),
+                x.type};
+    }
+  }
+
+  Typed collective() {
+    const Typed x = whole(value());
+    const Typed counts = whole(cast(small(9), pick(std::array{DType::F32, DType::I64, DType::U32})));
+    const int axis = below(shape_.size());
+    const auto restored = [&](Value reduced) { return trace::expand_dims(reduced, axis, kNowhere); };
+    const auto add = [&](const detail::Values& a, const detail::Values& b) {
+      return detail::Values{trace::map(Op::Add, counts.type, {a[0], b[0]}, kNowhere)};
+    };
+    switch (below(7)) {
+      case 0:
+        return {trace::scan(Op::Add, counts.type, counts.value, axis, one_in(3), kNowhere), counts.type};
+      case 1: return {trace::scan({counts.value}, axis, add, one_in(3), kNowhere)[0], counts.type};
+      case 2: return {restored(trace::reduce({counts.value}, axis, add, kNowhere)[0]), counts.type};
+      case 3: return {trace::sort(x.value, axis, one_in(2), kNowhere), x.type};
+      case 4:
+        return {restored(trace::find_extreme(one_in(2) ? Op::Minimum : Op::Maximum, x.type, x.value, axis,
+                                             kNowhere)),
+                DType::I64};
+      case 5: return {trace::histogram(counts.value, shape_[axis], mask().value, axis, kNowhere), DType::I32};
+      default: return through_scratch(x);
+    }
+  }
+
+  // Stores `x` in one order, and loads it through an index.
+  Typed through_scratch(Typed x) {
+    const Value start = trace::scratch(x.type, shape_.product(), kNowhere);
+    const auto at = [&](Typed offset) { return trace::offset(start, offset.value, false, kNowhere); };
+    const Typed own = apply(Op::Sub, lane_offsets(0, one_in(2)), apply(Op::Mul, program(), kOutputShare));
+    trace::store(at(own), x.value, mask().value, kNowhere);
+    const Typed other = one_in(2) ? own : small(static_cast<int>(shape_.product()));
+    return {trace::load(at(other), mask().value, integer(1).value, kNowhere), x.type};
   }
 
   Typed reduction(std::optional<int64_t> axis) {
@@ -267,8 +366,10 @@ class Generator {
 
   void statements(int count, int depth) {
     for (int n = 0; n < count; ++n) {
-      const int choice = below(20);
-      if (choice < 9) {
+      const int choice = below(24) - 4;
+      if (choice < 0) {
+        pool_.push_back(choice < -2 ? rearrangement() : collective());
+      } else if (choice < 9) {
         pool_.push_back(elementwise());
       } else if (choice < 12) {
         pool_.push_back(load());
@@ -277,7 +378,7 @@ class Generator {
       } else if (choice < 17) {
         store(value());
       } else if (choice < 19 || depth == 2) {
-        atomic_add();
+        atomic();
       } else {
         region(depth);
       }
@@ -288,6 +389,7 @@ class Generator {
   Shape shape_;
   std::vector<Typed> pool_;  // each broadcasts to shape_
   std::array<int, kTypes> used_{};
+  std::array<Op, kTypes> updates_{};
 };
 
 std::vector<double> random_inputs(std::mt19937& random, DType type) {

@@ -65,7 +65,7 @@ class Locks {
 // A replay may read this many records past the last, to prefetch from the addresses in them.
 constexpr int kLookAhead = 32;
 
-// An atomic_add whose updates are filed as records and replayed later. A record starts with its target's
+// An atomic whose updates are filed as records and replayed later. A record starts with its target's
 // address.
 struct Site {
   // Takes the lock of each run of one target, unless `locks` is null.
@@ -89,7 +89,8 @@ struct Worker {
   int64_t program;                          // the one that is running, counted with axis 0 fastest
   Queue* queues;                            // by site
   void (*drain)(Worker* worker, int site);  // empties the site's queue
-  void (*report)(Worker* worker, int check, const uint64_t* values, int count);
+  void (*report)(Worker* worker, int message, const uint64_t* values,
+                 int count);  // a failed check, or a print
 };
 
 // What a compiled kernel exports, as `tilewright_module`.

@@ -38,6 +38,11 @@ TW_INLINE Mask<N> operator&(First<N> a, Mask<N> b) {
   return a.mask() && b;
 }
 
+template <int N>
+TW_INLINE Mask<N> operator&(Mask<N> a, Mask<N> b) {
+  return a && b;
+}
+
 template <class T, int N>
 TW_INLINE Vec<T, N> where(All<N> /*all*/, Vec<T, N> a, Vec<T, N> /*b*/) {
   return a;
@@ -70,17 +75,25 @@ TW_INLINE int first_lane(Mask<N> lanes) {
   return static_cast<int>(hn::FindFirstTrue(MaskTag<N>(), lanes.raw));
 }
 
-template <class T, int N>
-TW_INLINE T lane_of(Vec<T, N> vector, int lane) {
-  return Elements<T, N>(vector)[lane];
+// Calls `body(column, lanes)` for whole vectors up to `clear_end`, then for masked ones: usually one, the
+// tail.
+template <int N, class Body>
+TW_INLINE void for_vectors(int32_t begin, int32_t clear_end, int32_t end, Body body) {
+  int32_t column = begin;
+  for (; column + N <= clear_end; column += N) body(column, All<N>());
+  for (; column < end; column += N) body(column, first<N>(end - column));
 }
 
-// Calls `body(column, lanes)` for whole vectors, then for one masked tail.
-template <int N, class Body>
-TW_INLINE void for_vectors(int32_t begin, int32_t end, Body body) {
-  int32_t column = begin;
-  for (; column + N <= end; column += N) body(column, All<N>());
-  if (column < end) body(column, First<N>{static_cast<size_t>(end - column)});
+// The lanes of an access that ends `count` columns from here. In such a loop that is never within a whole
+// vector.
+template <int N>
+TW_INLINE All<N> at_most(int64_t /*count*/, All<N> all) {
+  return all;
+}
+
+template <int N>
+TW_INLINE First<N> at_most(int64_t count, First<N> lanes) {
+  return lanes & first<N>(count);
 }
 
 template <class T>
@@ -92,6 +105,9 @@ template <class T, class Offset, int N, class Lanes>
 TW_INLINE Vec<T, N> gather(const T* base, Vec<Offset, N> offsets, Lanes lanes, Vec<T, N> other) {
   if constexpr (sizeof(T) == sizeof(Offset) && kSame<Lanes, All<N>>) {
     return {hn::GatherIndex(Tag<T, N>(), base, offsets.raw)};
+  } else if constexpr (sizeof(T) == sizeof(Offset)) {
+    const auto active = resize_mask(Tag<T, N>(), MaskTag<N>(), (lanes & splat<N>(true)).raw);
+    return {hn::MaskedGatherIndexOr(other.raw, active, Tag<T, N>(), base, offsets.raw)};
   } else {
     const Elements<Offset, N> places(offsets);
     const Elements<T, N> others(other);
@@ -124,8 +140,8 @@ TW_INLINE Vec<T, N> load(const T* address, First<N> lanes, Vec<T, N> other = spl
 
 template <class T, int N>
 TW_INLINE Vec<T, N> load(const T* address, Mask<N> lanes, Vec<T, N> other = splat<N>(T())) {
-  return hn::AllTrue(MaskTag<N>(), lanes.raw) ? load(address, All<N>())
-                                              : gather(address, iota<N>(0), lanes, other);
+  if (hn::AllTrue(MaskTag<N>(), lanes.raw)) return load(address, All<N>());
+  return hn::AllFalse(MaskTag<N>(), lanes.raw) ? other : gather(address, iota<N>(0), lanes, other);
 }
 
 template <class T, int N>
@@ -153,22 +169,6 @@ TW_INLINE void prefetch(const T* address) {
   for (int64_t offset = 0; offset < kBytes; offset += 64) __builtin_prefetch(bytes + offset, ForWriting);
   // Rows whose size is no power of two start anywhere in a line.
   if constexpr ((kBytes & (kBytes - 1)) != 0) __builtin_prefetch(bytes + kBytes - 1, ForWriting);
-}
-
-// A relaxed atomic add, for updates that may not be merged. It returns the old value.
-template <class T>
-TW_INLINE T atomic_add(T* address, T value) {
-  if constexpr (kIsReal<Sum<T>>) {
-    T old;
-    T sum;
-    __atomic_load(address, &old, __ATOMIC_RELAXED);
-    do {  // this compares bits, so it does not spin on NaN
-      sum = cast<T>(cast<Sum<T>>(old) + cast<Sum<T>>(value));
-    } while (!__atomic_compare_exchange(address, &old, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
-    return old;
-  } else {
-    return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
-  }
 }
 
 }  // namespace tw

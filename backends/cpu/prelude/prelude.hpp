@@ -1,6 +1,7 @@
 // All that generated CPU code includes. It is precompiled once for each compiler and target.
 #pragma once
 
+#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 #include "backends/cpu/prelude/abi.hpp"
@@ -43,6 +44,9 @@ TW_INLINE f16 to_f16(float x) { return static_cast<f16>(hwy::BitCastScalar<uint1
 TW_INLINE float float_remainder(float a, float b) { return __builtin_fmodf(a, b); }
 TW_INLINE double float_remainder(double a, double b) { return __builtin_fmod(a, b); }
 
+TW_INLINE uint32_t umulhi(uint32_t a, uint32_t b) { return uint64_t{a} * b >> 32; }
+TW_INLINE uint64_t umulhi(uint64_t a, uint64_t b) { return __uint128_t{a} * b >> 64; }
+
 TW_INLINE void fence() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 
 }  // namespace tw
@@ -52,8 +56,11 @@ TW_INLINE void fence() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 //
 #include "backends/cpu/prelude/vector.hpp"
 //
+#include "backends/cpu/prelude/math.hpp"
 #include "backends/cpu/prelude/memory.hpp"
 //
+#include "backends/cpu/prelude/atomics.hpp"
+#include "backends/cpu/prelude/collectives.hpp"
 #include "backends/cpu/prelude/updates.hpp"
 
 namespace tw {
@@ -86,9 +93,9 @@ TW_INLINE void for_programs(Worker& worker, int64_t first, int64_t end, Body bod
 }
 
 template <class... Values>
-[[gnu::cold, gnu::noinline]] void report(Worker& worker, int check, Values... values) {
+[[gnu::cold, gnu::noinline]] void report(Worker& worker, int message, Values... values) {
   const uint64_t words[] = {raw(values)..., 0};
-  worker.report(&worker, check, words, sizeof...(Values));
+  worker.report(&worker, message, words, sizeof...(Values));
 }
 
 }  // namespace tw

@@ -34,26 +34,27 @@ TW_INLINE abi::Locks::Guard lock(const abi::Locks* locks, const T* address, int6
 }
 
 // Replays updates of single elements: an Update has a `target` and a `value`.
-template <class Update>
+template <class Fold, class Update>
 void replay_elements(const void* records, int64_t count, const abi::Locks* locks) {
   using T = decltype(Update::value);
   const Update* update = static_cast<const Update*>(records);
   for (const Update* const last = update + count; update != last;) {
     T* const target = update->target;
     prefetch<1, true>(update[abi::kLookAhead].target);
-    Sum<T> sum = cast<Sum<T>>(update->value);
-    while (++update != last && update->target == target) sum += cast<Sum<T>>(update->value);
+    Total<T> total = cast<Total<T>>(update->value);
+    while (++update != last && update->target == target)
+      total = Fold::apply(total, cast<Total<T>>(update->value));
     const auto guard = lock<1>(locks, target);
-    *target = cast<T>(cast<Sum<T>>(*target) + sum);
+    *target = cast<T>(Fold::apply(cast<Total<T>>(*target), total));
   }
 }
 
 // Replays updates of rows. An Update has a `target`, the columns `begin` up to `end`, `value(column, lanes)`,
 // and `prefetch_sources<Count>(column)`.
 //
-// A run is the consecutive updates of one row. It is added up in registers, a band of columns at a time, and
+// A run is the consecutive updates of one row. It is combined in registers, a band of columns at a time, and
 // reaches memory once.
-template <class Update, class T, int N, int Width>
+template <class Fold, class Update, class T, int N, int Width>
 class RowReplay {
  public:
   static void replay(const void* records, int64_t count, const abi::Locks* locks) {
@@ -61,8 +62,8 @@ class RowReplay {
     const RowReplay batch{update + count, locks};
     for (int ahead = 0; ahead < kAhead; ++ahead) prefetch_band<kFirstBand>(update[ahead], 0, true);
     while (update != batch.last_) {
-      update = HWY_LIKELY(update->begin == 0 && update->end == Width) ? batch.add_whole_rows(update)
-                                                                      : batch.add_partial_rows(update);
+      update = HWY_LIKELY(update->begin == 0 && update->end == Width) ? batch.merge_whole_rows(update)
+                                                                      : batch.merge_partial_rows(update);
     }
   }
 
@@ -75,51 +76,53 @@ class RowReplay {
   RowReplay(const Update* last, const abi::Locks* locks) : last_(last), locks_(locks) {}
 
   // Each of these returns the update after the run that starts at `first`.
-  TW_INLINE const Update* add_whole_rows(const Update* first) const {
+  TW_INLINE const Update* merge_whole_rows(const Update* first) const {
     constexpr int kRest = Width % kBand;
     const Update* next = first;
     for (int column = 0; column < Width - kRest; column += kBand)
-      next = add_band<kBand>(first, column, All<N>());
-    if constexpr (kRest % N != 0) return add_band<kRest>(first, Width - kRest, First<N>{kRest % N});
-    if constexpr (kRest != 0) return add_band<kRest>(first, Width - kRest, All<N>());
+      next = merge_band<kBand>(first, column, All<N>());
+    if constexpr (kRest % N != 0) return merge_band<kRest>(first, Width - kRest, First<N>{kRest % N});
+    if constexpr (kRest != 0) return merge_band<kRest>(first, Width - kRest, All<N>());
     return next;
   }
 
-  const Update* add_partial_rows(const Update* first) const {
+  const Update* merge_partial_rows(const Update* first) const {
     const Update* next = first;
     int column = first->begin;
     if constexpr (Width > 4 * N) {
-      for (; column + 4 * N <= first->end; column += 4 * N) next = add_band<4 * N>(first, column, All<N>());
+      for (; column + 4 * N <= first->end; column += 4 * N) next = merge_band<4 * N>(first, column, All<N>());
     }
     for (; column < first->end; column += N)
-      next = add_band<N>(first, column, tw::first<N>(first->end - column));
+      next = merge_band<N>(first, column, tw::first<N>(first->end - column));
     return next;
   }
 
   // `tail` has the active lanes of the band's last vector.
   template <int Columns, class Tail>
-  TW_INLINE const Update* add_band(const Update* first, int column, Tail tail) const {
+  TW_INLINE const Update* merge_band(const Update* first, int column, Tail tail) const {
     constexpr int kWhole = (Columns + N - 1) / N - (kSame<Tail, All<N>> ? 0 : 1);
-    Vec<Sum<T>, N> sums[kWhole + 1];
+    Vec<Total<T>, N> totals[kWhole + 1];
     const auto for_each_vector = [&](auto body) TW_INLINE_LAMBDA {
 #pragma GCC unroll 8
-      for (int n = 0; n < kWhole; ++n) body(sums[n], column + n * N, All<N>());
-      if constexpr (!kSame<Tail, All<N>>) body(sums[kWhole], column + kWhole * N, tail);
+      for (int n = 0; n < kWhole; ++n) body(totals[n], column + n * N, All<N>());
+      if constexpr (!kSame<Tail, All<N>>) body(totals[kWhole], column + kWhole * N, tail);
     };
 
-    for_each_vector([](auto& sum, int, auto) TW_INLINE_LAMBDA { sum = splat<N>(kEmptySum<T>); });
+    for_each_vector([](auto& total, int, auto)
+                        TW_INLINE_LAMBDA { total = splat<N>(Fold::template identity<Total<T>>()); });
     const Update* update = first;
     do {
       prefetch_band<Columns>(update[kAhead], column, update == first);
-      for_each_vector([&](auto& sum, int at, auto lanes)
-                          TW_INLINE_LAMBDA { sum = sum + cast<Sum<T>>(update->value(at, lanes)); });
+      for_each_vector([&](auto& total, int at, auto lanes) TW_INLINE_LAMBDA {
+        total = Fold::apply(total, cast<Total<T>>(update->value(at, lanes)));
+      });
     } while (++update != last_ && update->target == first->target && update->begin == first->begin &&
              update->end == first->end);
 
     T* const row = first->target;
     const auto guard = lock<Columns>(locks_, row + column);
-    for_each_vector([&](auto& sum, int at, auto lanes) TW_INLINE_LAMBDA {
-      store(row + at, cast<T>(cast<Sum<T>>(load(row + at, lanes)) + sum), lanes);
+    for_each_vector([&](auto& total, int at, auto lanes) TW_INLINE_LAMBDA {
+      store(row + at, cast<T>(Fold::apply(cast<Total<T>>(load(row + at, lanes)), total)), lanes);
     });
     return update;
   }

@@ -58,21 +58,16 @@ struct Elements {
   Lane lanes[N];
 };
 
+template <class T, int N>
+TW_INLINE T lane_of(Vec<T, N> vector, int lane) {
+  return Elements<T, N>(vector)[lane];
+}
+
 template <class T, int N, class Function>
 TW_INLINE Vec<T, N> generate(Function lane_value) {
   hn::TFromD<Tag<T, N>> lanes[N];
   for (int lane = 0; lane < N; ++lane) lanes[lane] = static_cast<hn::TFromD<Tag<T, N>>>(lane_value(lane));
   return {hn::LoadU(Tag<T, N>(), lanes)};
-}
-
-template <class T, int N, class Combine>
-TW_INLINE T reduce_lanes(Vec<T, N> vector, Combine combine) {
-  Elements<T, N> partial(vector);
-  for (int half = N / 2; half > 0; half /= 2) {
-    for (int lane = 0; lane < half; ++lane)
-      partial.lanes[lane] = combine(partial[lane], partial[lane + half]);
-  }
-  return partial[0];
 }
 
 #define TW_ARITHMETIC(name, highway)                   \
@@ -86,6 +81,7 @@ TW_ARITHMETIC(operator*, Mul)
 TW_ARITHMETIC(operator&, And)
 TW_ARITHMETIC(operator|, Or)
 TW_ARITHMETIC(operator^, Xor)
+TW_ARITHMETIC(umulhi, MulHigh)
 #undef TW_ARITHMETIC
 
 #define TW_COMPARISON(name, highway)                                            \
@@ -147,16 +143,18 @@ TW_INLINE Vec<T, N> where(Mask<N> condition, Vec<T, N> a, Vec<T, N> b) {
   return {hn::IfThenElse(resize_mask(Tag<T, N>(), MaskTag<N>(), condition.raw), a.raw, b.raw)};
 }
 
-// Highway's Min and Max treat NaN differently by target.
-template <class T, int N>
-TW_INLINE Vec<T, N> minimum(Vec<T, N> a, Vec<T, N> b) {
-  return {kIsReal<T> ? where(a < b || a != a, a, b).raw : hn::Min(a.raw, b.raw)};
-}
-
-template <class T, int N>
-TW_INLINE Vec<T, N> maximum(Vec<T, N> a, Vec<T, N> b) {
-  return {kIsReal<T> ? where(b < a || a != a, a, b).raw : hn::Max(a.raw, b.raw)};
-}
+// Given a NaN, Highway's Min and Max return their second operand on x86, and vary elsewhere.
+#define TW_EXTREME(name, highway)                                                               \
+  template <class T, int N>                                                                     \
+  TW_INLINE Vec<T, N> name(Vec<T, N> a, Vec<T, N> b) {                                          \
+    Vec<T, N> result{hn::highway(a.raw, b.raw)};                                                \
+    if constexpr (kIsReal<T> && !HWY_ARCH_X86) result = where(b != b, b, result);               \
+    if constexpr (kIsReal<T>) result.raw = hn::IfThenElse(hn::IsNaN(a.raw), a.raw, result.raw); \
+    return result;                                                                              \
+  }
+TW_EXTREME(minimum, Min)
+TW_EXTREME(maximum, Max)
+#undef TW_EXTREME
 
 // x86 divides integers one at a time.
 #define TW_BY_LANE(name)                                                            \
@@ -199,6 +197,11 @@ TW_INLINE Vec<T, N> shift_right(Vec<T, N> a, Vec<T, N> count) {
   const auto capped = capped_count(count).raw;
   const auto shifted = hn::Shr(a.raw, capped);
   return {kIsSigned<T> ? shifted : hn::IfThenElseZero(hn::Eq(capped, count.raw), shifted)};
+}
+
+template <class To, class From, int N>
+TW_INLINE Vec<To, N> from_bits(Vec<From, N> bits) {
+  return {hn::BitCast(Tag<To, N>(), bits.raw)};
 }
 
 template <class To, class V>

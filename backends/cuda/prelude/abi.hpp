@@ -3,21 +3,28 @@
 
 namespace tw::gpu_abi {
 
-// The first failed check since the host last looked, in host memory that the GPU can write.
-struct Failure {
+struct Message {
+  int32_t number;
+  uint64_t values[12];
+};
+
+// What kernels have to tell the host, in host memory that the GPU can write.
+struct Reports {
   static constexpr uint32_t kNone = 0;
   static constexpr uint32_t kBeingWritten = 1;
   static constexpr uint32_t kReady = 2;
+  static constexpr uint64_t kLines = 1 << 14;
 
-  uint32_t state;
-  int32_t check;
-  uint64_t values[6];
+  uint32_t state;    // of the failure
+  uint64_t printed;  // also counts the lines that found no room
+  Message failure;   // the first failed check since the host last looked
+  Message lines[kLines];
 };
 
 // Every kernel's last parameter.
 struct Launch {
-  Failure* failure;
-  int32_t first_check;
+  Reports* reports;
+  int32_t first_message;
   int32_t grid[3];
   // A GPU's grid stops at 65535 along axes 1 and 2, so a larger one is launched in pieces. This is the
   // piece's.

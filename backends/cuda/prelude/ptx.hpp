@@ -70,6 +70,28 @@ TW_INLINE bf16 to_bf16(float x) {
 TW_INLINE float float_remainder(float a, float b) { return fmodf(a, b); }
 TW_INLINE double float_remainder(double a, double b) { return fmod(a, b); }
 
+TW_INLINE uint32_t umulhi(uint32_t a, uint32_t b) { return __umulhi(a, b); }
+TW_INLINE uint64_t umulhi(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
+TW_INLINE float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
+TW_INLINE double fma(double a, double b, double c) { return ::fma(a, b, c); }
+
+#define TW_MATH(name)                                    \
+  TW_INLINE float name(float x) { return ::name##f(x); } \
+  TW_INLINE double name(double x) { return ::name(x); }
+TW_MATH(floor)
+TW_MATH(ceil)
+TW_MATH(sqrt)
+TW_MATH(rsqrt)
+TW_MATH(exp)
+TW_MATH(exp2)
+TW_MATH(log)
+TW_MATH(log2)
+TW_MATH(sin)
+TW_MATH(cos)
+TW_MATH(tanh)
+TW_MATH(erf)
+#undef TW_MATH
+
 // One access of N elements, at an address aligned to all of them.
 template <class T, int N>
 struct alignas(N * sizeof(T)) Packet {
@@ -96,18 +118,39 @@ TW_INLINE uint16_t compare_and_swap(uint16_t* address, uint16_t expected, uint16
   return old;
 }
 
-TW_INLINE uint32_t compare_and_swap(uint32_t* address, uint32_t expected, uint32_t desired) {
-  return atomicCAS(address, expected, desired);
+// CUDA's functions know 64-bit integers as `long long`.
+TW_INLINE int* native(int32_t* address) { return address; }
+TW_INLINE unsigned* native(uint32_t* address) { return address; }
+TW_INLINE long long* native(int64_t* address) { return reinterpret_cast<long long*>(address); }
+TW_INLINE unsigned long long* native(uint64_t* address) {
+  return reinterpret_cast<unsigned long long*>(address);
 }
+
+template <class T>
+TW_INLINE T compare_and_swap(T* address, T expected, T desired) {
+  return atomicCAS(native(address), expected, desired);
+}
+
+// On integers of 32 and 64 bits.
+#define TW_WORD_ATOMIC(name, function)       \
+  template <class T>                         \
+  TW_INLINE T name(T* address, T value) {    \
+    return function(native(address), value); \
+  }
+TW_WORD_ATOMIC(atomic_min, atomicMin)
+TW_WORD_ATOMIC(atomic_max, atomicMax)
+TW_WORD_ATOMIC(atomic_and, atomicAnd)
+TW_WORD_ATOMIC(atomic_or, atomicOr)
+TW_WORD_ATOMIC(atomic_xor, atomicXor)
+TW_WORD_ATOMIC(atomic_exchange, atomicExch)
+#undef TW_WORD_ATOMIC
 
 TW_INLINE float atomic_add(float* address, float value) { return atomicAdd(address, value); }
 TW_INLINE double atomic_add(double* address, double value) { return atomicAdd(address, value); }
 TW_INLINE int32_t atomic_add(int32_t* address, int32_t value) { return atomicAdd(address, value); }
 TW_INLINE uint32_t atomic_add(uint32_t* address, uint32_t value) { return atomicAdd(address, value); }
 
-TW_INLINE uint64_t atomic_add(uint64_t* address, uint64_t value) {
-  return atomicAdd(reinterpret_cast<unsigned long long*>(address), static_cast<unsigned long long>(value));
-}
+TW_INLINE uint64_t atomic_add(uint64_t* address, uint64_t value) { return atomicAdd(native(address), value); }
 
 TW_INLINE int64_t atomic_add(int64_t* address, int64_t value) {
   return atomic_add(reinterpret_cast<uint64_t*>(address), uint64_t(value));

@@ -30,17 +30,22 @@ namespace detail {
 
 class KernelState;
 
-// A tensor, or else a number.
+// A tensor, a number, or nothing.
 struct Argument {
   const Tensor* tensor = nullptr;
   DType type = DType::Bool;
   Word word = 0;
+  bool is_absent = false;
 };
 
 template <class T>
 Argument to_argument(const T& value) {
   if constexpr (std::same_as<T, Tensor>) {
     return {&value, value.dtype()};
+  } else if constexpr (std::same_as<T, std::nullopt_t>) {
+    return {.is_absent = true};
+  } else if constexpr (std::same_as<T, std::optional<Tensor>>) {
+    return value ? to_argument(*value) : to_argument(std::nullopt);
   } else if constexpr (Element<Underlying<T>>) {
     return {nullptr, dtype_of<Underlying<T>>, to_word(static_cast<Underlying<T>>(value))};
   } else {
@@ -64,7 +69,8 @@ class Kernel {
   // The same kernel, to be launched with other options.
   Kernel with(const LaunchOptions& options) const;
 
-  // Takes a Tensor for each Ptr and View, and a number for each Scalar and Constexpr.
+  // Takes a Tensor for each Ptr and View, and a number for each Scalar and Constexpr. An optional
+  // parameter also takes std::nullopt, or a std::optional<Tensor>.
   template <class... Arguments>
   void launch(const Stream& stream, const Grid& grid, const Arguments&... arguments) const {
     launch_erased(stream, grid,
@@ -72,6 +78,8 @@ class Kernel {
   }
 
  private:
+  friend class Autotuner;
+
   explicit Kernel(detail::KernelSource source);
 
   void launch_erased(const Stream& stream, const Grid& grid,
@@ -85,6 +93,7 @@ class Kernel {
 struct CompileStats {
   int64_t compiled = 0;  // built by a compiler
   int64_t loaded = 0;    // read from the disk cache
+  int64_t tuned = 0;     // searches of an Autotuner
 };
 
 CompileStats compile_stats();

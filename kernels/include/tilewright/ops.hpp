@@ -54,4 +54,28 @@ Tensor index_add(const Tensor& input, int dim, const Tensor& index, const Tensor
 Tensor index_add_(const Tensor& input, int dim, const Tensor& index, const Tensor& source,
                   const IndexAddInPlaceOptions& options = {});
 
+struct CumsumOptions {
+  bool exclusive = false;          // each sum then stops before its own element
+  std::optional<Tensor> out = {};  // overwritten, and returned
+  std::optional<Stream> stream = {};
+};
+
+// The running sums of a vector: i64 for integers and bools, else of its own type.
+Tensor cumsum(const Tensor& input, const CumsumOptions& options = {});
+
+struct SortOptions {
+  bool descending = false;
+  std::optional<int64_t> key_limit =
+      {};  // integer keys lie from 0 up to this, which saves passes; it is checked
+  std::optional<Stream> stream = {};
+};
+
+struct Sorted {
+  Tensor values;
+  Tensor indices;  // i64: values[n] is keys[indices[n]]
+};
+
+// Sorts a vector, and keeps equal keys in their order. NaN counts as the largest, and -0.0 as 0.0.
+Sorted sort(const Tensor& keys, const SortOptions& options = {});
+
 }  // namespace tilewright::ops

@@ -1,6 +1,7 @@
 // All of Tilewright: the language, devices and tensors, the bundled operators, and files.
 #pragma once
 
+#include "tilewright/autotuner.hpp"
 #include "tilewright/device.hpp"
 #include "tilewright/error.hpp"
 #include "tilewright/io.hpp"

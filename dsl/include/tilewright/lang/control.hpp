@@ -3,7 +3,7 @@
 
 #include <iterator>
 
-#include "tilewright/lang/functions.hpp"
+#include "tilewright/lang/operands.hpp"
 
 namespace tilewright::detail {
 

@@ -11,10 +11,12 @@ namespace tilewright::detail {
 
 // clang-format off
 enum class Op : uint8_t {
-  Add, Sub, Mul, Div, Mod, CeilDiv, Minimum, Maximum, Excess, Neg, Abs,
+  Add, Sub, Mul, Div, Mod, CeilDiv, Minimum, Maximum, Excess, Neg, Abs, MulHigh,
   And, Or, Xor, Not, Shl, Shr,
   Eq, Ne, Lt, Le, Gt, Ge,
-  Where, Cast,
+  Floor, Ceil, Sqrt, Fma,
+  Exp, Exp2, Log, Log2, Rsqrt, Sin, Cos, Tanh, Erf, Sigmoid,
+  Replace, Where, Bitcast, Cast,
 };
 // clang-format on
 
@@ -23,6 +25,8 @@ enum class Domain : uint8_t {
   Integers,  // likewise
   Bits,      // integers, or bools that stay bools
   Ordered,   // numbers in, bool out
+  Reals,     // floats, correctly rounded
+  Analytic,  // floats, to within a few ULP, and at some cost
   Any,
 };
 
@@ -30,7 +34,8 @@ struct OpInfo {
   std::string_view name;
   int arity;
   Domain domain;
-  // C++ that every back end's prelude accepts, for scalars and vectors alike.
+  // C++ that every back end's prelude accepts, for scalars and vectors alike. The result's type follows the
+  // operands.
   std::string_view spelling;
   // Of `spelling`, as in C++: a lower number binds tighter, and 0 is a call.
   int precedence = 0;
@@ -52,6 +57,7 @@ inline constexpr std::array kOps{
     OpInfo{"excess",  2, Domain::Integers, "excess({}, {})"},  // a - b, clamped to 0 and up; for loop bounds
     OpInfo{"neg",     1, Domain::Numbers,  "-{}", 3},
     OpInfo{"abs",     1, Domain::Numbers,  "absolute({})"},
+    OpInfo{"umulhi",  2, Domain::Integers, "umulhi({}, {})"},  // on u32 and u64 alone
     OpInfo{"and",     2, Domain::Bits,     "{} & {}", 11, "{} && {}", 14},
     OpInfo{"or",      2, Domain::Bits,     "{} | {}", 13, "{} || {}", 15},
     OpInfo{"xor",     2, Domain::Bits,     "{} ^ {}", 12, "{} != {}", 10},
@@ -64,7 +70,23 @@ inline constexpr std::array kOps{
     OpInfo{"le",      2, Domain::Ordered,  "{} <= {}", 9},
     OpInfo{"gt",      2, Domain::Ordered,  "{} > {}", 9},
     OpInfo{"ge",      2, Domain::Ordered,  "{} >= {}", 9},
+    OpInfo{"floor",   1, Domain::Reals,    "floor({})"},
+    OpInfo{"ceil",    1, Domain::Reals,    "ceil({})"},
+    OpInfo{"sqrt",    1, Domain::Reals,    "sqrt({})"},
+    OpInfo{"fma",     3, Domain::Reals,    "fma({}, {}, {})"},
+    OpInfo{"exp",     1, Domain::Analytic, "exp({})"},
+    OpInfo{"exp2",    1, Domain::Analytic, "exp2({})"},
+    OpInfo{"log",     1, Domain::Analytic, "log({})"},
+    OpInfo{"log2",    1, Domain::Analytic, "log2({})"},
+    OpInfo{"rsqrt",   1, Domain::Analytic, "rsqrt({})"},
+    OpInfo{"sin",     1, Domain::Analytic, "sin({})"},
+    OpInfo{"cos",     1, Domain::Analytic, "cos({})"},
+    OpInfo{"tanh",    1, Domain::Analytic, "tanh({})"},
+    OpInfo{"erf",     1, Domain::Analytic, "erf({})"},
+    OpInfo{"sigmoid", 1, Domain::Analytic, "sigmoid({})"},
+    OpInfo{"replace", 2, Domain::Any,      "{1}"},  // what an exchange does to a cell
     OpInfo{"where",   3, Domain::Any,      "where({}, {}, {})"},
+    OpInfo{"bitcast", 1, Domain::Any,      "from_bits<{1}>({0})"},
     OpInfo{"cast",    1, Domain::Any,      "cast<{1}>({0})"},
 };
 // clang-format on
@@ -111,7 +133,13 @@ constexpr DType result_type(Op op, DType operands) {
 }
 
 constexpr bool accepts(Op op, DType type) {
-  return !is_floating(type) || (info(op).domain != Domain::Integers && info(op).domain != Domain::Bits);
+  switch (info(op).domain) {
+    case Domain::Integers:
+    case Domain::Bits: return !is_floating(type);
+    case Domain::Reals:
+    case Domain::Analytic: return is_floating(type);
+    default: return true;
+  }
 }
 
 }  // namespace tilewright::detail

@@ -5,11 +5,12 @@
 #include <boost/hana/type.hpp>
 #include <boost/hana/unpack.hpp>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "tilewright/lang/tile.hpp"
+#include "tilewright/lang/view.hpp"
 
 namespace tilewright::detail {
 
@@ -18,6 +19,7 @@ enum class ParameterKind : uint8_t { Pointer, View, Scalar, Constexpr };
 struct ParameterType {
   ParameterKind kind;
   DType element;
+  bool optional = false;
 };
 
 // A kernel with its C++ types erased. Calling `body` during a trace adds the kernel to it.
@@ -52,6 +54,17 @@ template <class T>
 struct Parameter<lang::View<T>> {
   static constexpr ParameterType type{ParameterKind::View, dtype_of<T>};
   static lang::View<T> bind(int position) { return {trace::parameter(position), trace::view_rank(position)}; }
+};
+
+// Whether it is there is known while tracing.
+template <class P>
+struct Parameter<std::optional<P>> {
+  static constexpr ParameterType type{Parameter<P>::type.kind, Parameter<P>::type.element, true};
+  static_assert(type.kind == ParameterKind::Pointer || type.kind == ParameterKind::View,
+                "tilewright: only a tl::Ptr or a tl::View can be optional");
+  static std::optional<P> bind(int position) {
+    return trace::is_present(position) ? std::optional<P>(Parameter<P>::bind(position)) : std::nullopt;
+  }
 };
 
 template <class T>

@@ -1,4 +1,4 @@
-// The named values of the language: tiles, variables and views.
+// The named values of the language: tiles and variables.
 #pragma once
 
 #include "tilewright/lang/expression.hpp"
@@ -139,44 +139,5 @@ class Var : public detail::Traced<Var<T, Rank>, T, Rank> {
 
 template <detail::Operand X>
 Var(const X&) -> Var<detail::VariableElement<X>, detail::kRankOf<X>>;
-
-// A strided tensor as a kernel parameter. Its rank is known while tracing, its sizes and strides at run time.
-template <class T>
-class View {
- public:
-  View(detail::Value data, int rank) : data_(data), rank_(rank) {}
-
-  int rank() const { return rank_; }
-  Ptr<T> data() const { return Ptr<T>(data_); }
-
-  // A negative `dim` counts from the end.
-  Scalar<int64_t> size(int dim, detail::Location where = detail::Location::current()) const {
-    return Scalar<int64_t>(detail::trace::view_size(data_, dim, where));
-  }
-
-  // In elements.
-  Scalar<int64_t> stride(int dim, detail::Location where = detail::Location::current()) const {
-    return Scalar<int64_t>(detail::trace::view_stride(data_, dim, where));
-  }
-
-  Scalar<int64_t> numel() const { return leading_elements(rank_); }
-
-  // Pointers to the elements at the given indices, one for each dimension. The indices broadcast.
-  template <detail::Operand... Indices>
-  Tile<T*, detail::kRankOf<Indices...>> at(const Indices&... indices) const {
-    static_assert((detail::kIsInteger<Indices> && ...), "tilewright: View::at takes integers");
-    const detail::Location unknown;
-    return Tile<T*, detail::kRankOf<Indices...>>(
-        detail::trace::view_at(data_, {detail::lower(indices, unknown)...}));
-  }
-
- private:
-  Scalar<int64_t> leading_elements(int dims) const {
-    return dims == 0 ? Scalar<int64_t>(1) : Scalar<int64_t>(leading_elements(dims - 1) * size(dims - 1));
-  }
-
-  detail::Value data_;
-  int rank_;
-};
 
 }  // namespace tilewright::lang

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <source_location>
 #include <string_view>
+#include <vector>
 
 #include "tilewright/lang/op.hpp"
 #include "tilewright/lang/word.hpp"
@@ -22,20 +24,28 @@ struct Value {
   uint32_t node = 0;
 };
 
+using Values = std::vector<Value>;
+// The user's function in a reduction or a scan. It gets whole tiles, and works on them element by element.
+using Combine = std::function<Values(const Values& earlier, const Values& later)>;
+
 enum class MemoryOrder : uint8_t { Relaxed, Acquire, Release, AcquireRelease };
 
 inline constexpr int kMaxTileRank = 3;
-inline constexpr int kMaxCheckValues = 6;
+inline constexpr int kMaxMessageValues = 6;
 
 namespace trace {
 
 // Parameters, by their position in the kernel's signature.
 Value parameter(int position);
 Word constexpr_value(int position);
+bool is_present(int position);
 int view_rank(int position);
 Value view_size(Value data, int dim, Location where);
 Value view_stride(Value data, int dim, Location where);
-Value view_at(Value data, std::initializer_list<Value> indices);
+Value view_at(Value data, const Values& indices);
+Value view_contains(Value data, const Values& indices);
+// The indices of the tile of `shape` that starts at `corner`, and spans the last dimensions.
+Values view_tile_indices(Value data, const Values& corner, const Shape& shape, Location where);
 
 Value constant(DType type, Word word, Location where);
 // A literal that meets a tile of `type`. An integer must keep its value.
@@ -47,17 +57,46 @@ Value arange(int64_t start, int64_t end, Location where);
 Value expand_dims(Value tile, int64_t axis, Location where);
 Value broadcast_to(Value tile, const Shape& shape, Location where);
 Shape shape_of(Value tile, Location where);
+// One extent may be -1.
+Value reshape(Value tile, Shape shape, Location where);
+Value permute(Value tile, const Shape& axes, Location where);
+Value flip(Value tile, int64_t axis, Location where);
+Value slice(Value tile, int64_t axis, int64_t start, int64_t stop, int64_t step, Location where);
+Value select(Value tile, int64_t axis, Value index, Location where);
+Value gather(Value tile, Value index, int64_t axis, Location where);
+// These two convert their operands to `type`.
+Value cat(DType type, Value first, Value second, int64_t axis, Location where);
+Value join(DType type, Value first, Value second, Location where);
+std::array<Value, 2> split(Value tile, Location where);
 
 // `type` is what the operands are converted to, which for Op::Cast is the result.
 Value map(Op op, DType type, std::initializer_list<Value> operands, Location where);
+Value bitcast(Value tile, DType type, Location where);
+Value multiple_of(Value tile, int64_t divisor, Location where);
 Value offset(Value pointer, Value elements, bool backwards, Location where);
-// Without an axis, along all of them.
+
+// Without an axis, these go along all of them.
 Value reduce(Op op, DType type, Value tile, std::optional<int64_t> axis, Location where);
+Values reduce(const Values& state, std::optional<int64_t> axis, const Combine& combine, Location where);
+Value histogram(Value tile, int64_t bins, Value mask, std::optional<int64_t> axis, Location where);
+// The first position of the minimum or the maximum.
+Value find_extreme(Op op, DType type, Value tile, int64_t axis, Location where);
+Value scan(Op op, DType type, Value tile, int64_t axis, bool reverse, Location where);
+Values scan(const Values& state, int64_t axis, const Combine& combine, bool reverse, Location where);
+Value sort(Value tile, int64_t axis, bool descending, Location where);
+
+enum class Distribution : uint8_t { Bits, Uniform, Normal };
+std::array<Value, 4> random(Distribution distribution, Value seed, Value offset, Location where);
 
 Value load(Value pointer, Value mask, Value other, Location where);
 void store(Value pointer, Value value, Value mask, Location where);
-Value atomic_add(Value pointer, Value value, Value mask, MemoryOrder order, Location where);
-void check(Value condition, std::string_view message, std::initializer_list<Value> values, Location where);
+Value atomic(Op op, Value pointer, Value value, Value mask, MemoryOrder order, Location where);
+Value compare_and_swap(Value pointer, Value expected, Value value, Value mask, MemoryOrder order,
+                       Location where);
+Value scratch(DType type, int64_t count, Location where);
+
+enum class Report : uint8_t { Check, Assert, Print };
+void report(Report kind, Value condition, std::string_view text, const Values& values, Location where);
 
 Value declare(Value initial, DType type, Location where);
 Value read(Value variable, Location where);

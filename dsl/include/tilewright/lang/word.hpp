@@ -30,6 +30,9 @@ void write_word(DType type, void* address, Word word);
 // As tl::cast converts.
 Word convert_word(Word word, DType from, DType to);
 
+// The same bits as another type of the same size.
+Word reinterpret_word(Word word, DType from, DType to);
+
 // Whether an integer or bool keeps its value when converted.
 bool is_representable(Word word, DType from, DType to);
 

@@ -56,6 +56,34 @@ inline bf16 to_bf16(float x) {
 inline float float_remainder(float a, float b) { return __builtin_fmodf(a, b); }
 inline double float_remainder(double a, double b) { return __builtin_fmod(a, b); }
 
+inline uint32_t umulhi(uint32_t a, uint32_t b) { return uint64_t{a} * b >> 32; }
+inline uint64_t umulhi(uint64_t a, uint64_t b) { return __uint128_t{a} * b >> 64; }
+inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+
+#define TW_MATH(name)                           \
+  template <class T>                            \
+  T name(T x) {                                 \
+    return static_cast<T>(__builtin_##name(x)); \
+  }
+TW_MATH(floor)
+TW_MATH(ceil)
+TW_MATH(sqrt)
+TW_MATH(exp)
+TW_MATH(exp2)
+TW_MATH(log)
+TW_MATH(log2)
+TW_MATH(sin)
+TW_MATH(cos)
+TW_MATH(tanh)
+TW_MATH(erf)
+#undef TW_MATH
+
+template <class T>
+T rsqrt(T x) {
+  return 1 / sqrt(x);
+}
+
 template <class T, int N>
 struct Packet {
   T elements[N];
@@ -77,19 +105,34 @@ void store_packet(T* address, Packet<T, N> packet) {
   *aligned<N>(address) = packet;
 }
 
-template <class T, class Desired>
-T compare_and_swap(T* address, T expected, Desired desired) {
+template <class T>
+T atomic_exchange(T* address, T value) {
   const T old = *address;
-  if (old == expected) *address = static_cast<T>(desired);
+  *address = value;
   return old;
 }
 
 template <class T>
-T add_in_place(T* address, T value) {
-  const T old = *address;
-  *address += value;
-  return old;
+T compare_and_swap(T* address, T expected, T desired) {
+  return atomic_exchange(address, *address == expected ? desired : *address);
 }
+
+#define TW_WORD_ATOMIC(name, result)            \
+  template <class T>                            \
+  T name(T* address, T value) {                 \
+    static_assert(sizeof(T) >= 4);              \
+    const T old = *address;                     \
+    return atomic_exchange(address, T(result)); \
+  }
+// clang-format off
+TW_WORD_ATOMIC(atomic_min, old < value ? old : value)
+TW_WORD_ATOMIC(atomic_max, old > value ? old : value)
+TW_WORD_ATOMIC(atomic_and, old & value)
+TW_WORD_ATOMIC(atomic_or, old | value)
+TW_WORD_ATOMIC(atomic_xor, old ^ value)
+TW_WORD_ATOMIC(add_in_place, old + value)
+// clang-format on
+#undef TW_WORD_ATOMIC
 
 // The types for which sm_80 has an instruction; the others go through the prelude's compare-and-swap.
 inline int32_t atomic_add(int32_t* address, int32_t value) { return add_in_place(address, value); }

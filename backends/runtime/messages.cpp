@@ -1,0 +1,52 @@
+#include "backends/runtime/messages.hpp"
+
+#include <cstdio>
+#include <mutex>
+
+#include "tilewright/format.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::vector<std::pair<std::string, ir::Message>> messages;  // with the kernel's name
+};
+
+Registry& registry() {
+  static auto* const instance = new Registry;  // usable from the destructors of other statics
+  return *instance;
+}
+
+std::string filled(const ir::Message& message, const ShownValues& values) {
+  std::vector<std::string> shown;
+  shown.reserve(message.types.size());
+  for (const DType type : message.types)
+    shown.push_back(word_text(type, read_word(type, &values[shown.size()])));
+  return fill_in(message.pattern, shown);
+}
+
+}  // namespace
+
+int register_messages(const ir::Function& function) {
+  const std::lock_guard lock(registry().mutex);
+  const auto first = static_cast<int>(registry().messages.size());
+  for (const ir::Message& message : function.messages)
+    registry().messages.emplace_back(function.name, message);
+  return first;
+}
+
+void throw_failed_check(int number, const ShownValues& values) {
+  const std::lock_guard lock(registry().mutex);
+  const auto& [kernel, message] = registry().messages.at(number);
+  fail(ErrorKind::Index, "{}: {} (checked at {})", kernel, filled(message, values),
+       ir::short_location(message.where));
+}
+
+void print_message(int number, const ShownValues& values) {
+  const std::lock_guard lock(registry().mutex);
+  std::puts(filled(registry().messages.at(number).second, values).c_str());
+  std::fflush(stdout);  // the kernel that is being debugged may crash next
+}
+
+}  // namespace tilewright::detail

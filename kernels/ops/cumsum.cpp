@@ -1,0 +1,71 @@
+// A scan across the device, in which no program waits for another: sum each block, scan those sums, then scan
+// each block from its start. The order of the additions is fixed, so floats give the same bits on every run.
+#include "kernels/ops/call.hpp"
+#include "tilewright/kernel.hpp"
+#include "tilewright/lang.hpp"
+#include "tilewright/ops.hpp"
+
+namespace tilewright {
+namespace {
+
+namespace tl = lang;
+
+constexpr int kBlock = 2048;
+
+template <class T>
+using Result = std::conditional_t<is_floating(dtype_of<T>), T, int64_t>;
+template <class T>
+using Total = detail::Accumulator<Result<T>>;
+
+template <class T>
+void sum_blocks(tl::View<const T> input, tl::Ptr<Total<T>> sums) {
+  auto block = tl::program_id(0);
+  tl::store(sums + block, tl::sum(tl::cast<Total<T>>(tl::load(input.tile({block * kBlock}, {kBlock})))));
+}
+
+// `ends` holds the running sum at the end of each block. An exclusive scan writes each sum one place further
+// on.
+template <class T>
+void scan_blocks(tl::View<const T> input, std::optional<tl::Ptr<const Total<T>>> ends,
+                 tl::View<Result<T>> out, tl::Constexpr<bool> exclusive) {
+  auto block = tl::program_id(0);
+  tl::Var sums = tl::cumsum(tl::cast<Total<T>>(tl::load(input.tile({block * kBlock}, {kBlock}))));
+  if (ends) sums += tl::load(*ends + block - 1, block > 0);
+  tl::store(out.tile({block * kBlock + (exclusive ? 1 : 0)}, {kBlock}), sums);
+  if (exclusive) tl::store(out.data(), 0, block == 0);
+}
+
+template <class T>
+void scan(const Stream& stream, const Tensor& input, const Tensor& out, bool exclusive) {
+  static const Kernel sum_kernel{"sum_blocks", sum_blocks<T>};
+  static const Kernel scan_kernel{"scan_blocks", scan_blocks<T>};
+  const int64_t blocks = cdiv(input.size(0), kBlock);
+  std::optional<Tensor> ends;
+  if (blocks > 1) {
+    const Tensor sums = Tensor::empty<Total<T>>({blocks}, stream);
+    sum_kernel.launch(stream, blocks, input, sums);
+    scan<Total<T>>(stream, sums, ends.emplace(Tensor::empty<Total<T>>({blocks}, stream)), false);
+  }
+  scan_kernel.launch(stream, blocks, input, ends, out, exclusive);
+}
+
+}  // namespace
+
+Tensor ops::cumsum(const Tensor& input, const CumsumOptions& options) {
+  const detail::Call call("cumsum", {"input", input}, options.stream);
+  call.expect_vector({"input", input});
+  const DType type = is_floating(input.dtype()) ? input.dtype() : DType::I64;
+  if (options.out) {
+    if (options.out->dtype() != type)
+      call.reject(ErrorKind::Type, "out holds {}, but the sums of {} are {}", options.out->dtype(),
+                  input.dtype(), type);
+    call.expect_like({"out", *options.out}, type, input.shape());
+    call.expect_apart({"out", *options.out}, {{"input", input}});
+  }
+  Tensor out = options.out ? *options.out : Tensor::empty(type, input.shape(), call.stream());
+  detail::visit_dtype(detail::element_types, input.dtype(),
+                      [&]<class T> { scan<T>(call.stream(), input, out, options.exclusive); });
+  return out;
+}
+
+}  // namespace tilewright

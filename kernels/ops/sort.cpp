@@ -1,0 +1,180 @@
+// A stable radix sort, least significant digit first. Each pass counts the digits of each block, scans those
+// counts across the device, and then moves each block's keys to their places.
+#include <limits>
+
+#include "kernels/ops/call.hpp"
+#include "kernels/ops/strided.hpp"
+#include "tilewright/kernel.hpp"
+#include "tilewright/lang.hpp"
+#include "tilewright/ops.hpp"
+
+namespace tilewright {
+namespace {
+
+namespace tl = lang;
+
+// The keys are moved as bits. These are other bits, which as an unsigned number are in the order of the keys.
+template <class Bits>
+tl::Tile<Bits, 1> ordered_bits(const tl::Tile<Bits, 1>& key, DType type) {
+  constexpr Bits kSign = Bits{1} << (8 * sizeof(Bits) - 1);
+  if (is_signed_integer(type)) return key ^ kSign;
+  if (!is_floating(type)) return key;
+  Bits infinity = 0;
+  detail::write_word(type, &infinity, detail::to_word(std::numeric_limits<double>::infinity()));
+  auto size = key & Bits{kSign - 1};
+  return tl::where(size > infinity, std::numeric_limits<Bits>::max(),
+                   tl::where(key == size, kSign + size, kSign - size));
+}
+
+// This program's keys, and the digit of each. Lanes beyond the last key have the highest digit, so they stay
+// last.
+template <class Bits>
+struct Block {
+  Block(const tl::View<const Bits>& keys, const tl::Scalar<int>& shift, DType type, bool descending,
+        int radix, int size)
+      : first(tl::program_id(0) * size),
+        index(first + tl::arange(0, size)),
+        present(index < keys.size(0)),
+        key(tl::load(keys.at(index), present)),
+        digit(tl::where(present,
+                        tl::cast<uint8_t>((ordered_bits(key, type) ^
+                                           (descending ? std::numeric_limits<Bits>::max() : Bits{0})) >>
+                                          shift) &
+                            (radix - 1),
+                        radix - 1)) {}
+
+  tl::Scalar<int64_t> first;
+  tl::Tile<int64_t, 1> index;
+  tl::Tile<bool, 1> present;
+  tl::Tile<Bits, 1> key;
+  tl::Tile<uint8_t, 1> digit;
+};
+
+// `counts` is [RADIX, blocks].
+template <class Bits>
+void count_digits(tl::View<const Bits> keys, tl::Ptr<int32_t> counts, tl::Scalar<int> shift,
+                  tl::Constexpr<DType> type, tl::Constexpr<bool> descending, tl::Constexpr<int> RADIX,
+                  tl::Constexpr<int> SIZE) {
+  const Block<Bits> block(keys, shift, type, descending, RADIX, SIZE);
+  tl::store(counts + tl::arange(0, RADIX) * tl::num_programs(0) + tl::program_id(0),
+            tl::histogram(block.digit, RADIX, block.present));
+}
+
+// `ends` holds the running sums of `counts`. Without `indices`, each key is still at its own.
+//
+// The block is sorted in scratch memory first, so that it leaves in long runs. For that, each of LANES lanes
+// walks through its own consecutive keys, with its own counter for each digit.
+template <class Bits>
+void move_keys(tl::View<const Bits> keys, std::optional<tl::Ptr<const int64_t>> indices,
+               tl::Ptr<const int64_t> ends, tl::Ptr<Bits> keys_out, tl::Ptr<int64_t> indices_out,
+               tl::Scalar<int> shift, tl::Constexpr<DType> type, tl::Constexpr<bool> descending,
+               tl::Constexpr<int> RADIX, tl::Constexpr<int> SIZE, tl::Constexpr<int> LANES) {
+  const Block<Bits> block(keys, shift, type, descending, RADIX, SIZE);
+  const int share = SIZE / LANES;
+  auto slot = tl::arange(0, SIZE);
+  auto digits = tl::scratch<uint8_t>(SIZE);
+  auto counters = tl::scratch<uint32_t>(RADIX * LANES);
+  const auto counter = [&](const auto& digit, const auto& lane) {
+    return counters + tl::cast<int64_t>(digit) * LANES + lane;
+  };
+  tl::store(digits + slot, block.digit);
+  tl::atomic_add(counter(tl::load(digits + slot), slot / share), 1, tl::relaxed);
+
+  auto all_counters = counters + tl::arange(0, RADIX * LANES);
+  auto counts = tl::load(all_counters);
+  tl::store(all_counters, tl::cumsum(counts) - counts);
+
+  auto order = tl::scratch<uint16_t>(SIZE);
+  auto lane = tl::arange(0, LANES);
+  for (auto step : tl::range(share)) {
+    auto own = lane * share + step;
+    tl::store(order + tl::atomic_add(counter(tl::load(digits + own), lane), 1, tl::relaxed), own);
+  }
+
+  // The last lane's counters now hold where each digit's run ends.
+  auto digit = tl::arange(0, RADIX);
+  auto end_here = tl::minimum(keys.size(0) - block.first, tl::load(counter(digit, LANES - 1)));
+  auto distances = tl::scratch<int64_t>(RADIX);
+  tl::store(distances + digit, tl::load(ends + digit * tl::num_programs(0) + tl::program_id(0)) - end_here);
+
+  auto from = tl::load(order + slot, block.present);
+  auto to = slot + tl::load(distances + tl::load(digits + from, block.present), block.present);
+  tl::store(keys_out + to, tl::load(keys.at(block.first + from), block.present), block.present);
+  if (indices) {
+    tl::store(indices_out + to, tl::load(*indices + block.first + from, block.present), block.present);
+  } else {
+    tl::store(indices_out + to, block.first + from, block.present);
+  }
+}
+
+template <class T>
+void check_keys(tl::View<const T> keys, tl::Scalar<int64_t> limit, tl::Constexpr<int> SIZE) {
+  auto index = tl::program_id(0) * SIZE + tl::arange(0, SIZE);
+  auto key = tl::load(keys(index));
+  tl::check(index >= keys.size(0) || (key >= 0 && key < limit), "keys[{}] is {}, but key_limit is {}", index,
+            key, limit);
+}
+
+struct Tiling {
+  int digit_bits;
+  int size;
+  int lanes;
+};
+
+// A GPU has counters for each thread, which leaves room for fewer digits.
+Tiling choose_tiling(bool on_gpu) { return on_gpu ? Tiling{5, 4096, 128} : Tiling{8, 8192, 1}; }
+
+template <class Bits>
+ops::Sorted sort_bits(const detail::Call& call, const Tensor& keys, int bits, bool descending) {
+  static const Kernel count_kernel{"count_digits", count_digits<Bits>};
+  static const Kernel move_kernel{"move_keys", move_keys<Bits>};
+  const Stream& stream = call.stream();
+  const DType type = keys.dtype();
+  const auto [digit_bits, size, lanes] = choose_tiling(call.on_gpu());
+  const int radix = 1 << digit_bits;
+  const int64_t blocks = cdiv(keys.size(0), size);
+  const Tensor counts = Tensor::empty<int32_t>({radix * blocks}, stream);
+  const Tensor ends = Tensor::empty<int64_t>(counts.shape(), stream);
+
+  std::optional<ops::Sorted> from;
+  std::optional<ops::Sorted> to;
+  for (int shift = 0; shift < bits; shift += digit_bits, std::swap(from, to)) {
+    if (!to)
+      to = {Tensor::empty(keys.dtype(), keys.shape(), stream), Tensor::empty<int64_t>(keys.shape(), stream)};
+    const Tensor source = detail::as_unsigned(from ? from->values : keys);
+    count_kernel.launch(stream, blocks, source, counts, shift, type, descending, radix, size);
+    ops::cumsum(counts, {.out = ends, .stream = stream});
+    move_kernel.launch(stream, blocks, source, from ? std::optional(from->indices) : std::nullopt, ends,
+                       detail::as_unsigned(to->values), to->indices, shift, type, descending, radix, size,
+                       lanes);
+  }
+  return from.value();
+}
+
+// Returns the bits that tell the keys apart.
+int check_key_limit(const detail::Call& call, const Tensor& keys, int64_t limit) {
+  if (limit < 0) call.reject(ErrorKind::Value, "key_limit is {}, but cannot be negative", limit);
+  call.expect_index({"with a key_limit, keys", keys});
+  detail::visit_dtype(detail::index_types, keys.dtype(), [&]<class T> {
+    constexpr int kSize = 2048;
+    static const Kernel kernel{"sort", check_keys<T>};
+    kernel.launch(call.stream(), cdiv(keys.size(0), kSize), keys, limit, kSize);
+  });
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(std::max<int64_t>(limit - 1, 1))));
+}
+
+}  // namespace
+
+ops::Sorted ops::sort(const Tensor& keys, const SortOptions& options) {
+  const detail::Call call("sort", {"keys", keys}, options.stream);
+  call.expect_vector({"keys", keys});
+  int bits = 8 * size_of(keys.dtype());
+  if (options.key_limit) bits = std::min(bits, check_key_limit(call, keys, *options.key_limit));
+
+  std::optional<Sorted> sorted;
+  detail::visit_dtype(detail::unsigned_types, detail::as_unsigned(keys).dtype(),
+                      [&]<class Bits> { sorted = sort_bits<Bits>(call, keys, bits, options.descending); });
+  return sorted.value();
+}
+
+}  // namespace tilewright
