@@ -20,7 +20,8 @@ inline void add_kernel(tl::Ptr<const float> x, tl::Ptr<const float> y, tl::Ptr<f
 
 // The tensors are contiguous, and of one size.
 inline void add(const tw::Stream& stream, const tw::Tensor& x, const tw::Tensor& y, const tw::Tensor& sum) {
-  static const tw::Kernel kernel{"add", add_kernel};
+  // On a GPU, 8 warps of 32 threads share each program.
+  static const tw::Kernel kernel = tw::Kernel{"add", add_kernel}.with({.warps = 8});
   // The first launch compiles the kernel for this device and this BLOCK. Another n compiles nothing.
   kernel.launch(stream, tw::Grid{tw::cdiv(x.numel(), 1024)}, x, y, sum, x.numel(), 1024);
 }

@@ -74,7 +74,7 @@ class CpuEmitter final : public codegen::Emitter {
   }
 
   void emit_nest(const nest::Nest& nest) override {
-    for (const NestPlan& plan : plan_nest(program(), nest, vector_bytes_)) {
+    for (const NestPlan& plan : plan_nest(program(), nest, vector_bytes_, load_counts_)) {
       plan_ = &plan;
       emit_loops();
     }
@@ -173,11 +173,15 @@ class CpuEmitter final : public codegen::Emitter {
         line("{} {} = {};", codegen::pointer_type(program(), row.buffer), row_names_.back(), start);
     }
     for (const Expr scalar : vector.scalars) name(scalar);
+    std::vector<std::string> next_rows;
+    for (const auto [buffer, origin] : vector.next_rows)
+      line("const auto* {} = {};", next_rows.emplace_back(fresh_name("next")), address(buffer, origin));
     const std::string loop = plan_->nest.effect == Effect::Reduce
                                  ? format("accumulate<{}, {}>(total, ", fold(), vector.totals)
                                  : format("for_vectors<{}>(", vector.lanes);
     open("{}{}, {}, {}, [&](int32_t column, auto lanes) TW_INLINE_LAMBDA {", loop, begin,
          name(vector.clear_end), end);
+    for (const std::string& next : next_rows) line("prefetch<1>({} + column);", next);
     emit_vector(vector);
     close("});");
   }
@@ -328,6 +332,7 @@ class CpuEmitter final : public codegen::Emitter {
   }
 
   int vector_bytes_;
+  LoadCounts load_counts_;
   const NestPlan* plan_ = nullptr;
   std::vector<std::string> row_names_;  // in the order of the plan's rows
   codegen::Writer records_;

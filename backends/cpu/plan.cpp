@@ -194,9 +194,25 @@ std::vector<nest::Nest> accumulate_in_tile(nest::Builder& b, const nest::Nest& r
   return {start, combine};
 }
 
+void plan_next_rows(nest::Program& program, const nest::Nest& nest, VectorPlan& vector, LoadCounts& counts) {
+  nest::Builder& b = program.builder;
+  for (const Expr load : nest.loads()) {
+    const auto buffer = static_cast<int>(load->number);
+    const Expr origin = nest::contiguous_origin(b, load->offset(), vector.loop.axis);
+    if (origin == nullptr || origin->reads_memory || ++counts[{buffer, load->offset()}] != 2) continue;
+    Expr next = origin;
+    b.rewrite(std::array{&next}, [&](Expr expr, std::span<const Expr> /*operands*/) {
+      return expr->kind == Kind::ProgramId && expr->number == 0 ? b.map(Op::Add, expr, b.integer(1))
+                                                                : nullptr;
+    });
+    if (next != origin) vector.next_rows.push_back({buffer, next});
+  }
+}
+
 }  // namespace
 
-std::vector<NestPlan> plan_nest(nest::Program& program, const nest::Nest& nest, int vector_bytes) {
+std::vector<NestPlan> plan_nest(nest::Program& program, const nest::Nest& nest, int vector_bytes,
+                                LoadCounts& counts) {
   const std::optional<int> axis = choose_vector_axis(program, nest);
   const bool keeps_axis =
       nest.effect == Effect::Reduce && axis && (nest.reduced & nest::axis_bit(*axis)) == 0;
@@ -205,6 +221,7 @@ std::vector<NestPlan> plan_nest(nest::Program& program, const nest::Nest& nest, 
   std::vector<NestPlan> plans;
   plans.reserve(parts.size());
   for (const nest::Nest& part : parts) plans.push_back(Planner(program, part, axis, vector_bytes).take());
+  if (axis && !plans.back().files_updates) plan_next_rows(program, nest, *plans.back().vector, counts);
   return plans;
 }
 

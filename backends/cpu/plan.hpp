@@ -43,6 +43,9 @@ struct VectorPlan {
   // All that the vector loop takes from outside. A filed update is a record of these.
   std::vector<Row> rows = {};
   std::vector<nest::Expr> scalars = {};
+  // While a program goes over a row for the second time, memory would be idle. So it fetches the next
+  // program's.
+  std::vector<Row> next_rows = {};
 };
 
 struct NestPlan {
@@ -62,8 +65,12 @@ inline constexpr int kPrefetchRows = 8;
 // cache.
 inline constexpr KeepPolicy kKeepPolicy{.bytes = 1 << 18};
 
+// How many of the nests so far have loaded from a buffer at an offset.
+using LoadCounts = std::map<std::pair<int, nest::Expr>, int>;
+
 // A nest may become several.
-std::vector<NestPlan> plan_nest(nest::Program& program, const nest::Nest& nest, int vector_bytes);
+std::vector<NestPlan> plan_nest(nest::Program& program, const nest::Nest& nest, int vector_bytes,
+                                LoadCounts& counts);
 
 // The elements that one program touches, or nothing if that depends on a loop.
 std::optional<int64_t> static_work(nest::Program& program);

@@ -19,6 +19,13 @@ constexpr int kOldestArchitecture = 80;
 // The pool keeps this much freed memory, so that repeated calls do not go back to the operating system.
 constexpr uint64_t kPoolBytesKept = uint64_t{2} << 30;
 
+// About 50 microseconds.
+constexpr std::string_view kPauseSource = R"(#include "backends/cuda/prelude/prelude.hpp"
+TW_KERNEL(1) void tw_pause() {
+  for (const int64_t start = tw::cycles(); tw::cycles() - start < 100000;) {}
+}
+)";
+
 // Makes a context current for a scope. A thread that had none keeps it, which spares its next call the
 // switch.
 class ContextScope {
@@ -160,6 +167,11 @@ class CudaBackend final : public Backend {
       api_.check(api_.record_event(event, stream), "cannot time a kernel");
       return owner;
     };
+    // The GPU is kept busy until all is queued, or it would also time the host.
+    std::call_once(has_pause_, [&] {
+      pause_ = load("pause", {std::string(kPauseSource), "tw_pause", 1, 0});
+    });
+    api_.check(api_.launch(pause_, 1, 1, 1, 1, 1, 1, 0, stream, nullptr, nullptr), "cannot time a kernel");
     const std::shared_ptr<void> start = record();
     work();
     const std::shared_ptr<void> stop = record();
@@ -252,6 +264,8 @@ class CudaBackend final : public Backend {
   Handle context_ = nullptr;
   Handle pool_ = nullptr;
   Reports* reports_ = nullptr;
+  std::once_flag has_pause_;
+  Handle pause_ = nullptr;
   std::mutex mutex_;
   std::map<std::string, Handle> functions_;  // by source
 };

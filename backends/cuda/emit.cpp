@@ -5,6 +5,7 @@
 #include "backends/codegen/emitter.hpp"
 #include "backends/cuda/barriers.hpp"
 #include "backends/cuda/narrow_bounds.hpp"
+#include "backends/cuda/separate_full_tiles.hpp"
 #include "dsl/core/evaluate.hpp"
 #include "dsl/nest/facts.hpp"
 
@@ -160,13 +161,16 @@ class CudaEmitter final : public codegen::Emitter {
       count *= layout().axes[axis].registers();
       first += "[0]";
     }
+    if (plan_->reuses_exchange) line("barrier();");
     if (plan_->reduced_thread_bits != 0) {
       line("reduce_across_threads<{}, {}, {}, {}>({}, shared_memory<{}>({}));", fold(), count,
-           plan_->reduced_thread_bits, block_.threads, first, type_name(type), block_.exchange_offset);
+           plan_->reduced_thread_bits, block_.threads, first, type_name(type), plan_->exchange_offset);
     }
     std::vector<Expr> bounds = nest::conjuncts(plan_->in_bounds);
     std::erase_if(bounds, [&](Expr bound) { return (bound->axes & kept) == 0; });
-    if (!block_.in_registers(nest_->target->buffer)) {
+    if (block_.in_registers(nest_->target->buffer)) {
+      bounds.clear();
+    } else {
       open("if (thread < {} && (thread & {}) == 0) {", layout().distinct_threads(),
            plan_->reduced_thread_bits);
     }
@@ -178,7 +182,7 @@ class CudaEmitter final : public codegen::Emitter {
     line("scan_across_threads<{}, {}>({}, shared_memory<{}>({}));", codegen::fold_name(scan.combine),
          join(Shape{scan.outer, scan.length, scan.inner, team, chunk, block_.threads}),
          codegen::buffer_name(program(), scan.tile), type_name(program().buffers[scan.tile].element),
-         block_.exchange_offset);
+         block_.scan_exchange_offset);
   }
 
   void emit_report(std::string_view function) {
@@ -353,6 +357,7 @@ Source generate(const Specialization& kernel, int64_t shared_limit) {
   // recomputed.
   for (int64_t kept = std::min(kKeptBytesForAThread * threads, kMostKeptBytes);; kept = 0) {
     nest::Program program = compile_to_nests(kernel.function, kernel.facts, {.bytes = kept, .loads = true});
+    separate_full_tiles(program);
     narrow_bounds(program);
     const Plan plan = make_plan(program, threads);
     if (plan.shared_bytes > shared_limit && kept > 0) continue;

@@ -1,6 +1,7 @@
 #include "backends/cuda/plan.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "dsl/nest/access.hpp"
 #include "dsl/passes/alignment_groups.hpp"
@@ -13,6 +14,7 @@ using nest::Expr;
 using nest::Nest;
 using nest::Place;
 
+constexpr int kWarp = 32;
 // Beyond this a tile would spill from a thread's registers, and its loops be too long to unroll.
 constexpr int64_t kMaxRegistersForATile = 256;
 
@@ -31,6 +33,7 @@ class Planner {
     choose_layouts();
     place_tiles();
     for (const Nest* nest : nests_) plan_accesses(*nest, plan_.nests.at(nest));
+    note_reused_exchanges();
   }
 
   Plan take() { return std::move(plan_); }
@@ -70,9 +73,13 @@ class Planner {
   LayoutWish wish_of(const Nest& nest) {
     LayoutWish wish{nest::main_axis(b_, nest), 1, find_run_axis(nest)};
     if (!wish.main_axis) return wish;
+    // The accesses that vary along the most axes move the most memory.
+    std::pair<int, int> best{0, 1};
     for (const Place& place : places_of(nest)) {
-      if (!is_tile(place)) wish.vector = std::max(wish.vector, widest_access(place, *wish.main_axis));
+      if (is_tile(place) || !place.offset->varies_along(*wish.main_axis)) continue;
+      best = std::max(best, {std::popcount(place.offset->axes), widest_access(place, *wish.main_axis)});
     }
+    wish.vector = best.second;
     // Narrow atomics that a wider layout sets apart would each cost a transaction.
     if (nest.effect == Effect::Atomic)
       wish.vector = has_wide_form(nest) ? widest_access(*nest.target, *wish.main_axis) : 1;
@@ -133,24 +140,38 @@ class Planner {
         if (home.registers != seen) home.registers.reset();
       }
     }
-    int64_t scan_exchange_bytes = 0;
+    bool scans = false;
     nest::walk(program_.body, [&](const nest::Statement& statement) {
-      if (const auto* scan = std::get_if<nest::Scan>(&statement)) {
-        plan_.tiles[scan->tile] = {};
-        scan_exchange_bytes = int64_t{plan_.threads} / 32 * size_of(DType::I64);
-      }
+      const auto* scan = std::get_if<nest::Scan>(&statement);
+      if (scan != nullptr) plan_.tiles[scan->tile] = {};
+      scans |= scan != nullptr;
     });
     for (int number = 0; number < std::ssize(program_.buffers); ++number) {
       if (program_.buffers[number].scratch > 0) plan_.tiles[number] = {};
     }
     for (auto& [number, home] : plan_.tiles) {
-      if (home.registers) continue;
       const nest::Buffer& tile = program_.buffers[number];
-      home.shared_offset = plan_.shared_bytes;
-      plan_.shared_bytes += cdiv(tile.elements() * size_of(tile.element), kMaxAccessBytes) * kMaxAccessBytes;
+      if (!home.registers) home.shared_offset = take_shared(tile.elements(), tile.element);
     }
-    plan_.exchange_offset = plan_.shared_bytes;
-    plan_.shared_bytes += scan_exchange_bytes;
+    if (scans) plan_.scan_exchange_offset = take_shared(plan_.threads / kWarp, DType::I64);
+  }
+
+  // Returns the offset.
+  int64_t take_shared(int64_t count, DType type) {
+    const int64_t bytes = cdiv(count * size_of(type), kMaxAccessBytes) * kMaxAccessBytes;
+    return std::exchange(plan_.shared_bytes, plan_.shared_bytes + bytes);
+  }
+
+  void note_reused_exchanges() {
+    nest::walk(program_.body, [&](nest::Statement& statement) {
+      if (std::holds_alternative<nest::If>(statement)) return;
+      for (nest::Block* body : statement.blocks()) {
+        nest::for_each_nest(*body, [&](const Nest& nest) {
+          NestPlan& plan = plan_.nests.at(&nest);
+          plan.reuses_exchange = plan.reduced_thread_bits >= kWarp;
+        });
+      }
+    });
   }
 
   void plan_accesses(const Nest& nest, NestPlan& plan) {
@@ -164,9 +185,10 @@ class Planner {
       plan.reduced_thread_bits |= is_reduced ? own.thread_bits() : 0;
       totals *= is_reduced ? 1 : own.registers();
     }
-    if (plan.reduced_thread_bits >= 32) {
-      const int64_t exchange_bytes = totals * plan_.threads * size_of(nest.value->type);
-      plan_.shared_bytes = std::max(plan_.shared_bytes, plan_.exchange_offset + exchange_bytes);
+    if (plan.reduced_thread_bits >= kWarp) {
+      const bool warps_agree = plan.reduced_thread_bits % kWarp == kWarp - 1;
+      plan.exchange_offset =
+          take_shared(totals * plan_.threads / (warps_agree ? kWarp : 1), nest.value->type);
     }
 
     plan.touches_registers = std::ranges::any_of(
@@ -182,6 +204,8 @@ class Planner {
     }
     const bool may_be_wide = has_wide_form(nest) && !plan_.in_registers(nest.target->buffer);
     plan.target = plan_access(plan, nest.target.value_or(Place{}), nest.mask, ~nest::Axes{0}, may_be_wide);
+    // Padding has registers of its own, and writing those is cheaper than a branch.
+    if (nest.effect == Effect::Store && plan_.in_registers(nest.target->buffer)) plan.target.mask = nest.mask;
     if (plan.layout.wish.run_axis && program_.merges(nest))
       plan.run = plan_run(nest.target->offset, *plan.layout.wish.run_axis);
   }

@@ -34,6 +34,9 @@ struct NestPlan {
   // Whether threads that hold duplicates take part: they must where they keep results.
   bool needs_all_threads = false;
   int reduced_thread_bits = 0;
+  // A reduction across warps has shared memory of its own, and so needs a barrier before it only in a loop.
+  int64_t exchange_offset = 0;
+  bool reuses_exchange = false;
 };
 
 // A tile stays in registers if every nest gives each element to the same threads. Otherwise it is in shared
@@ -55,7 +58,7 @@ struct Plan {
   int threads;
   std::map<const nest::Nest*, NestPlan> nests = {};
   std::map<int, TileHome> tiles = {};  // by buffer, with scratch memory
-  int64_t exchange_offset = 0;         // in shared memory, for reductions and scans across warps
+  int64_t scan_exchange_offset = 0;    // in shared memory
   int64_t shared_bytes = 0;
 
   bool in_registers(int buffer) const { return tiles.contains(buffer) && tiles.at(buffer).registers; }

@@ -219,6 +219,9 @@ class Generator {
     if (info(op).arity == 1) b = a;
     if (op == Op::Excess || !accepts(op, a.type) || !accepts(op, b.type)) return elementwise();
     const Typed result = apply(op, a, b);
+    // Which zero these pick is unspecified.
+    if ((op == Op::Minimum || op == Op::Maximum) && is_floating(result.type))
+      return apply(Op::Add, result, 0);
     // Keeps signed arithmetic from overflowing, which is unspecified, and a product from fusing with a sum.
     if (result.type == DType::I64 && (op == Op::Mul || op == Op::Shl)) return cast(result, DType::I32);
     return op == Op::Mul && is_floating(result.type)

@@ -13,15 +13,19 @@ TW_INLINE void reduce_across_threads(T* totals, T* exchange) {
   }
   constexpr int kWarpBits = Varying & ~31;
   if constexpr (kWarpBits != 0) {
-    barrier();  // an earlier reduction may still be reading
-    TW_EACH(n, Count) exchange[n * Threads + thread_index()] = totals[n];
+    // If all of a warp's threads agree, they need one cell.
+    constexpr int kSharing = Varying % 32 == 31 ? 32 : 1;
+    const auto cell = [=](int n, uint32_t thread) {
+      return exchange + n * (Threads / kSharing) + thread / kSharing;
+    };
+    TW_EACH(n, Count) if (thread_index() % kSharing == 0) * cell(n, thread_index()) = totals[n];
     barrier();
-    const int first = thread_index() & ~kWarpBits;
+    const uint32_t first = thread_index() & (Threads - 1) & ~kWarpBits;
     TW_EACH(n, Count) {
-      totals[n] = exchange[n * Threads + first];
+      totals[n] = *cell(n, first);
       TW_EACH_BY(other, Threads, 32) {
         if (other != 0 && (other & ~kWarpBits) == 0)
-          totals[n] = Fold::apply(totals[n], exchange[n * Threads + first + other]);
+          totals[n] = Fold::apply(totals[n], *cell(n, first + other));
       }
     }
   }

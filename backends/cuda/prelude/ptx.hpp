@@ -25,6 +25,7 @@ enum class bf16 : uint16_t {};
 TW_INLINE int thread_index() { return threadIdx.x; }
 TW_INLINE int block_index(int axis) { return axis == 0 ? blockIdx.x : axis == 1 ? blockIdx.y : blockIdx.z; }
 TW_INLINE void barrier() { __syncthreads(); }
+TW_INLINE int64_t cycles() { return clock64(); }
 TW_INLINE void fence() { __threadfence(); }
 TW_INLINE void fence_for_host() { __threadfence_system(); }
 
@@ -70,6 +71,17 @@ TW_INLINE bf16 to_bf16(float x) {
 TW_INLINE float float_remainder(float a, float b) { return fmodf(a, b); }
 TW_INLINE double float_remainder(double a, double b) { return fmod(a, b); }
 
+// One instruction each, where the prelude's own take three.
+TW_INLINE float minimum(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+TW_INLINE float maximum(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
 TW_INLINE uint32_t umulhi(uint32_t a, uint32_t b) { return __umulhi(a, b); }
 TW_INLINE uint64_t umulhi(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 TW_INLINE float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
@@ -105,7 +117,16 @@ TW_INLINE Packet<T, N> load_packet(const T* address) {
 
 template <int N, class T>
 TW_INLINE void store_packet(T* address, Packet<T, N> packet) {
-  *reinterpret_cast<Packet<T, N>*>(address) = packet;
+  // The compiler would split the store of a struct.
+  if constexpr (sizeof packet == 16) {
+    *reinterpret_cast<uint4*>(address) = from_bits<uint4>(packet);
+  } else if constexpr (sizeof packet == 8) {
+    *reinterpret_cast<uint64_t*>(address) = from_bits<uint64_t>(packet);
+  } else if constexpr (sizeof packet == 4) {
+    *reinterpret_cast<uint32_t*>(address) = from_bits<uint32_t>(packet);
+  } else {
+    *reinterpret_cast<Packet<T, N>*>(address) = packet;
+  }
 }
 
 // Relaxed atomics. Each returns the old value; where that is unused, the assembler makes it a `red`.
