@@ -1,6 +1,7 @@
 #include "backends/cuda/plan.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "dsl/nest/access.hpp"
@@ -30,10 +31,14 @@ class Planner {
  public:
   Planner(nest::Program& program, int threads) : program_(program), b_(program.builder), plan_{threads} {
     nest::for_each_nest(program.body, [&](const Nest& nest) { nests_.push_back(&nest); });
+    nest::walk(program.body, [&](nest::Statement& statement) {
+      if (std::holds_alternative<nest::If>(statement)) return;
+      for (nest::Block* body : statement.blocks())
+        nest::for_each_nest(*body, [&](const Nest& nest) { looped_.insert(&nest); });
+    });
     choose_layouts();
     place_tiles();
     for (const Nest* nest : nests_) plan_accesses(*nest, plan_.nests.at(nest));
-    note_reused_exchanges();
   }
 
   Plan take() { return std::move(plan_); }
@@ -162,20 +167,9 @@ class Planner {
     return std::exchange(plan_.shared_bytes, plan_.shared_bytes + bytes);
   }
 
-  void note_reused_exchanges() {
-    nest::walk(program_.body, [&](nest::Statement& statement) {
-      if (std::holds_alternative<nest::If>(statement)) return;
-      for (nest::Block* body : statement.blocks()) {
-        nest::for_each_nest(*body, [&](const Nest& nest) {
-          NestPlan& plan = plan_.nests.at(&nest);
-          plan.reuses_exchange = plan.reduced_thread_bits >= kWarp;
-        });
-      }
-    });
-  }
-
   void plan_accesses(const Nest& nest, NestPlan& plan) {
     int64_t totals = 1;
+    bool repeats = looped_.contains(&nest);
     for (int axis = 0; axis < nest.extents.size(); ++axis) {
       const AxisLayout& own = plan.layout.axes[axis];
       // An index of the padded extent, or the comparison would fold to true.
@@ -184,11 +178,13 @@ class Planner {
       const bool is_reduced = (nest.reduced & nest::axis_bit(axis)) != 0;
       plan.reduced_thread_bits |= is_reduced ? own.thread_bits() : 0;
       totals *= is_reduced ? 1 : own.registers();
+      repeats |= !is_reduced && own.steps > 1;
     }
     if (plan.reduced_thread_bits >= kWarp) {
       const bool warps_agree = plan.reduced_thread_bits % kWarp == kWarp - 1;
       plan.exchange_offset =
           take_shared(totals * plan_.threads / (warps_agree ? kWarp : 1), nest.value->type);
+      plan.reuses_exchange = repeats;
     }
 
     plan.touches_registers = std::ranges::any_of(
@@ -239,6 +235,7 @@ class Planner {
   nest::Builder& b_;
   Plan plan_;
   std::vector<const Nest*> nests_;
+  std::set<const Nest*> looped_;
 };
 
 }  // namespace

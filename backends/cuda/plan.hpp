@@ -34,7 +34,8 @@ struct NestPlan {
   // Whether threads that hold duplicates take part: they must where they keep results.
   bool needs_all_threads = false;
   int reduced_thread_bits = 0;
-  // A reduction across warps has shared memory of its own, and so needs a barrier before it only in a loop.
+  // A reduction across warps has shared memory of its own, and so needs a barrier before it only in a loop:
+  // the program's, or its own over the axes that it keeps.
   int64_t exchange_offset = 0;
   bool reuses_exchange = false;
 };

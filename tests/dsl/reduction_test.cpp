@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "tests/support/sample_kernels.hpp"
+#include "tests/support/tiles.hpp"
 
 namespace tilewright::testing {
 namespace {
@@ -64,6 +65,22 @@ TEST_P(Reduction, AlongEachAxisOfRankThree) {
     }
     EXPECT_EQ(out.to_vector<int64_t>(), expected) << axis;
   }
+}
+
+TEST_P(Reduction, RepeatsAcrossWarpsWithoutMixingItsRounds) {
+  const Array x = random_array({12, 1000}, -9, 9);
+  const auto results = run_on_tiles(device(), {x}, [](Tiles& t) {
+    auto tile = t.get<float, 2>(0);
+    t.put(tl::sum(tile, 1, tl::keep_dims));
+    tl::Var weighted = 0.0F;
+    for (auto row : tl::range(12)) weighted += row * tl::sum(tl::select(tile, 0, row));
+    t.put(weighted);
+  });
+  const Array sums = along(
+      1, x, [](const std::vector<double>& row) { return std::vector{std::reduce(row.begin(), row.end())}; });
+  double weighted = 0;
+  for (int row = 0; row < 12; ++row) weighted += row * sums.values[row];
+  EXPECT_THAT(results, ElementsAre(sums, Array{{}, {weighted}}));
 }
 
 TEST_P(Reduction, NarrowTypesAreSummedWide) {
