@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from bench import machine, timing
+from bench import build_time, machine, timing
 from bench.bridge import Bridge, TilewrightError
 from bench.case import OURS, PEERS, Row
 from bench.context import Context
@@ -18,6 +18,7 @@ from bench.report import Report
 from bench.suites import SUITES
 
 OVERHEADS = "overheads"  # a C++ program, since Python's own overhead would hide what it measures
+BUILD = "build"
 
 
 def peer_list(text: str) -> list[str]:
@@ -40,7 +41,7 @@ def pattern(text: str) -> re.Pattern[str]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    suites = [*SUITES, OVERHEADS]
+    suites = [*SUITES, OVERHEADS, BUILD]
     parser = argparse.ArgumentParser(prog="bench.sh", description="Times Tilewright beside its peers.")
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)} (default: all; real needs --graphs)")
@@ -131,6 +132,9 @@ def run(arguments: argparse.Namespace) -> str | None:
         try:
             if suite == OVERHEADS:
                 passed = run_overheads(arguments, report)
+            elif suite == BUILD:
+                report.add_text(BUILD, build_time.report(arguments.build))
+                passed = True
             else:
                 passed = run_suite(suite, context, arguments.peers, report)
         finally:
@@ -140,7 +144,9 @@ def run(arguments: argparse.Namespace) -> str | None:
     report.summarise()
     if failed:
         return f"bench: Tilewright failed in {', '.join(failed)}"
-    return None if report.rows or OVERHEADS in arguments.suites else "bench: no case was selected"
+    return (
+        None if report.rows or {OVERHEADS, BUILD} & set(arguments.suites) else "bench: no case was selected"
+    )
 
 
 if __name__ == "__main__":
@@ -148,5 +154,5 @@ if __name__ == "__main__":
         sys.stdout.reconfigure(line_buffering=True)
     try:
         sys.exit(run(parse_arguments()))
-    except (OSError, TilewrightError) as error:
+    except (OSError, subprocess.CalledProcessError, TilewrightError) as error:
         sys.exit(f"bench: {error}")

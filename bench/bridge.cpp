@@ -10,6 +10,7 @@
 #include "examples/01_vector_add.hpp"
 #include "examples/04_softmax.hpp"
 #include "examples/05_layer_norm.hpp"
+#include "features.hpp"
 #include "flat_spmm.hpp"
 
 namespace tw = tilewright;
@@ -108,6 +109,11 @@ const char* tw_bench_softmax(const tw::Stream* stream, const tw::Tensor* x, cons
 const char* tw_bench_layer_norm(const tw::Stream* stream, const tw::Tensor* x, const tw::Tensor* weight,
                                 const tw::Tensor* bias, const tw::Tensor* out) {
   return guarded([&] { tutorial::layer_norm(*stream, *x, *weight, *bias, *out); });
+}
+
+const char* tw_bench_feature(const tw::Stream* stream, const char* name, const tw::Tensor* x,
+                             const tw::Tensor* out) {
+  return guarded([&] { bench::launch_feature(name, *stream, *x, *out); });
 }
 
 const char* tw_bench_cumsum(const tw::Stream* stream, const tw::Tensor* x, const tw::Tensor* out) {

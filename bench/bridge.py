@@ -33,6 +33,7 @@ _SIGNATURES: dict[str, list[type]] = {
     "add": [c_void_p] * 4,
     "softmax": [c_void_p] * 3,
     "layer_norm": [c_void_p] * 5,
+    "feature": [c_void_p, c_char_p, c_void_p, c_void_p],
     "cumsum": [c_void_p] * 3,
     "sort": [c_void_p, c_void_p, c_int, c_void_p],
 }
@@ -79,7 +80,7 @@ class Bridge:
     ) -> Call:
         return self._bind("index_add", out, base, dim, index, source, out)
 
-    def writing(self, name: str, out: torch.Tensor, *inputs: torch.Tensor | int) -> Call:
+    def writing(self, name: str, out: torch.Tensor, *inputs: torch.Tensor | int | bytes) -> Call:
         """Any function that takes its inputs, then its output."""
         return self._bind(name, out, *inputs, out)
 
@@ -96,10 +97,10 @@ class Bridge:
     def _call(self, name: str, *arguments: object) -> None:
         _check(self._functions[name](*arguments))
 
-    def _bind(self, name: str, result: torch.Tensor, *arguments: torch.Tensor | int) -> Call:
+    def _bind(self, name: str, result: torch.Tensor, *arguments: torch.Tensor | int | bytes) -> Call:
         """Wraps the tensors once, so that a timed call pays for one foreign call and no more."""
         function = self._functions[name]
-        wrapped = [self._stream, *(a if isinstance(a, int) else self._wrap(a) for a in arguments)]
+        wrapped = [self._stream, *(self._wrap(a) if isinstance(a, torch.Tensor) else a for a in arguments)]
 
         def call() -> torch.Tensor:
             _check(function(*wrapped))

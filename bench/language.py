@@ -1,4 +1,4 @@
-"""The suites that time the language itself: the tutorials' kernels, and the device-wide scan and sort."""
+"""The suites that time the language itself: the tutorials, single operations, and device-wide collectives."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -40,6 +40,21 @@ TUTORIALS: dict[str, tuple[Formula, tuple[int, ...]]] = {
 }
 
 
+# What each kernel of features.hpp computes.
+FEATURES: dict[str, Formula] = {
+    "argmax": lambda x: x.argmax(1, keepdim=True).to(x.dtype),
+    "welford": lambda x: x.var(1, correction=0, keepdim=True) * x.shape[1],
+    "cumsum": lambda x: x.cumsum(1),
+    "cummax": lambda x: x.cummax(1).values,
+    "sort": lambda x: x.sort(1).values,
+    "gelu": functional.gelu,
+    "rand": lambda x: torch.where(torch.rand_like(x) < 7, x, 0),
+    "divide": lambda x: x + torch.arange(x.numel(), device=x.device).view(x.shape) % 7,
+}
+FEATURE_ELEMENTS = {"cpu": 1 << 20, "cuda": 1 << 24}
+FEATURE_LENGTHS = (64, 1024)
+
+
 def tutorials(context: Context) -> Iterator[Case]:
     for name in TUTORIALS:
         for elements in ELEMENTS[context.device.type]:
@@ -47,6 +62,27 @@ def tutorials(context: Context) -> Iterator[Case]:
                 shape = (elements // length, length)
                 if context.wants(label := "x".join(map(str, shape)), name):
                     yield _tutorial_case(context, name, label, shape)
+
+
+def features(context: Context) -> Iterator[Case]:
+    for name, formula in FEATURES.items():
+        for length in FEATURE_LENGTHS:
+            if context.wants(label := f"{name}/{length}", "rows"):
+                x = context.normal(label, (FEATURE_ELEMENTS[context.device.type] // length, length))
+                expected = formula(x.double())
+                out = x.new_empty(expected.shape)
+                contenders = [
+                    Contender(OPERATOR, partial(context.bridge.writing, "feature", out, name.encode(), x)),
+                    *(
+                        Contender(
+                            "Triton", partial(_triton_feature, name, x, out, tile, warps), f"{tile}/{warps}"
+                        )
+                        for tile in ((1024, 4096) if x.is_cuda else ())
+                        for warps in (4, 8)
+                    ),
+                    Contender("PyTorch", partial(_bound, formula, x)),
+                ]
+                yield Case(label, "rows", contenders, expected, x.nbytes + out.nbytes)
 
 
 def collectives(context: Context) -> Iterator[Case]:
@@ -108,6 +144,12 @@ def _bound(function: Formula, *arguments: object, **options: object) -> Call:
 def _into(formula: Formula, out: torch.Tensor, *inputs: torch.Tensor) -> torch.Tensor:
     """Spares Inductor the page faults of a fresh output."""
     return out.copy_(formula(*inputs))
+
+
+def _triton_feature(name: str, x: torch.Tensor, out: torch.Tensor, tile: int, warps: int) -> Call:
+    from bench import triton_kernels
+
+    return triton_kernels.feature(name, x, out, tile, warps)
 
 
 def _triton(name: str, inputs: list[torch.Tensor], out: torch.Tensor, tile: int, warps: int) -> Call:

@@ -59,6 +59,7 @@ SUITES: dict[str, Callable[[Context], Iterator[Case]]] = {
     "real": real,
     "index_add": index_add,
     "tutorials": language.tutorials,
+    "features": language.features,
     "collectives": language.collectives,
 }
 

@@ -1,4 +1,4 @@
-"""The peers in Triton: spmm in the two ways that a user would write it, and the tutorials' kernels."""
+"""The peers in Triton: spmm in the two ways that a user would write it, and the kernels of language.py."""
 
 import torch
 import triton
@@ -62,6 +62,50 @@ def _layer_norm(x, weight, bias, out, rows, COLUMNS: tl.constexpr, PADDED: tl.co
     scale = tl.rsqrt(tl.sum(centred * centred, 1, keep_dims=True) * (1 / COLUMNS) + 1e-5)
     result = centred * scale * tl.load(weight + column, inside) + tl.load(bias + column, inside)
     tl.store(out + row * COLUMNS + column, result, (row < rows) & inside)
+
+
+@triton.jit
+def _merge(count_a, mean_a, squares_a, count_b, mean_b, squares_b):
+    count = count_a + count_b
+    share = count_b / tl.maximum(count, 1)
+    gap = mean_b - mean_a
+    return count, mean_a + gap * share, squares_a + squares_b + gap * gap * count_a * share
+
+
+@triton.jit
+def _larger(a, b):
+    return tl.maximum(a, b)
+
+
+@triton.jit
+def _feature(values, out, seven, NAME: tl.constexpr, COLUMNS: tl.constexpr, ROWS: tl.constexpr):
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    cell = row[:, None] * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    x = tl.load(values + cell)
+    if NAME == "argmax":
+        tl.store(out + row, tl.argmax(x, 1).to(tl.float32))
+    elif NAME == "welford":
+        tl.store(out + row, tl.reduce((tl.zeros_like(x) + 1, x, tl.zeros_like(x)), 1, _merge)[2])
+    elif NAME == "cumsum":
+        tl.store(out + cell, tl.cumsum(x, 1))
+    elif NAME == "cummax":
+        tl.store(out + cell, tl.associative_scan(x, 1, _larger))
+    elif NAME == "sort":
+        tl.store(out + cell, tl.sort(x))
+    elif NAME == "gelu":
+        tl.store(out + cell, 0.5 * x * (1 + tl.erf(x * 0.70710678)))
+    elif NAME == "rand":
+        tl.store(out + cell, tl.where(tl.rand(seven, cell) < seven, x, 0.0))
+    else:
+        tl.store(out + cell, x + cell % seven)
+
+
+def feature(name: str, x: torch.Tensor, out: torch.Tensor, tile: int, warps: int) -> Call:
+    def call() -> torch.Tensor:
+        _feature[(x.numel() // tile,)](x, out, 7, name, x.shape[1], tile // x.shape[1], num_warps=warps)
+        return out
+
+    return call
 
 
 def tutorial(name: str, inputs: list[torch.Tensor], out: torch.Tensor, tile: int, warps: int) -> Call:

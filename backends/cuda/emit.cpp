@@ -203,7 +203,7 @@ class CudaEmitter final : public codegen::Emitter {
       const AxisLayout& own = layout().axes[axis];
       if ((axes & axis_bit(axis)) == 0 || own.extent == 1) continue;
       if (own.steps > 1) {
-        line(plan_->touches_registers ? "TW_UNROLL" : "TW_NO_UNROLL");
+        line((plan_->unrolled & axis_bit(axis)) != 0 ? "TW_UNROLL" : "TW_NO_UNROLL");
         open("for (int {0} = 0; {0} < {1}; ++{0}) {", step_name(axis), own.steps);
       }
       declare_array(DType::I32, text_of(kAxisNames[axis]), axis_bit(axis), spell_digits(axis));

@@ -187,8 +187,8 @@ class Planner {
       plan.reuses_exchange = repeats;
     }
 
-    plan.touches_registers = std::ranges::any_of(
-        places_of(nest), [&](const Place& place) { return plan_.in_registers(place.buffer); });
+    for (const Place& place : places_of(nest))
+      plan.unrolled |= plan_.in_registers(place.buffer) ? place.offset->axes : 0;
     plan.needs_all_threads =
         nest.effect == Effect::Reduce || (nest.target && plan_.in_registers(nest.target->buffer));
     for (const Expr load : nest.loads()) {

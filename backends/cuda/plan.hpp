@@ -30,7 +30,7 @@ struct NestPlan {
   std::map<nest::Expr, AccessPlan> loads = {};  // but those from registers
   AccessPlan target = {};
   std::optional<RunPlan> run = {};
-  bool touches_registers = false;  // so its loops must unroll
+  nest::Axes unrolled = 0;  // those that index a tile in registers
   // Whether threads that hold duplicates take part: they must where they keep results.
   bool needs_all_threads = false;
   int reduced_thread_bits = 0;

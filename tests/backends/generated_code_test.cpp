@@ -177,6 +177,14 @@ TEST(GeneratedCode, WhatIsCostlyAndSharedIsComputedOnce) {
   EXPECT_THAT(cuda, Not(HasSubstr("* const tile"))) << "no tile is in shared memory";
 }
 
+TEST(GeneratedCode, AHugeReductionStaysALoop) {
+  const Kernel kernel{"total", [](tl::View<const float> in, tl::Ptr<float> out) {
+                        tl::store(out, tl::sum(tl::load(in.tile({0}, {1 << 20}))));
+                      }};
+  EXPECT_THAT(source_of(host_cuda_device(), [&](Device d) { kernel.launch(d, 1, floats(d), floats(d)); }),
+              AllOf(HasSubstr("TW_NO_UNROLL"), Not(HasSubstr("TW_UNROLL"))));
+}
+
 TEST(GeneratedCode, AScalarDivisorBecomesAReciprocal) {
   const Kernel kernel{"split", [](tl::Ptr<float> out, tl::Scalar<int> width) {
                         auto i = tl::program_id(0) * 512 + tl::arange(0, 512);

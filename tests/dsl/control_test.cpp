@@ -157,7 +157,11 @@ TEST_P(Control, ABranchOnContendedMemoryKeepsAProgramTogether) {
                         });
                       }};
   const Tensor sums = Tensor::zeros<int64_t>({7}, device());
-  kernel.launch(device(), is_native() ? 50000 : 20, Tensor::zeros<int32_t>({7}, device()), sums);
+  const auto launch = [&] {
+    kernel.launch(device(), is_native() ? 50000 : 20, Tensor::zeros<int32_t>({7}, device()), sums);
+  };
+  // The contention is a race, which the interpreter is there to report.
+  EXPECT_THAT(error_of(launch), HasSubstr(is_interpreted() ? "races with the store" : "no error"));
   EXPECT_THAT(sums.to_vector<int64_t>(), Each(1023 * 512));
 }
 
