@@ -47,6 +47,31 @@ void Emitter::emit(const nest::Assign& assign) {
   std::erase_if(scopes_.back(), [](const auto& entry) { return entry.first->reads_memory; });
 }
 
+void Emitter::emit(const nest::Scan& scan) {
+  std::vector<std::string> parameters;
+  for (const Expr field : scan.earlier)
+    parameters.push_back(
+        format("{}& {}", type_name(field->type), locals_[field->number] = fresh_name("earlier")));
+  for (const Expr field : scan.later)
+    parameters.push_back(
+        format("{} {}", type_name(field->type), locals_[field->number] = fresh_name("later")));
+  const std::string combine = fresh_name("combine");
+  open("const auto {} = [&]({}) {", combine, join(parameters));
+  count_uses(scan.combined);
+  std::vector<std::string> results;
+  for (const Expr value : scan.combined) {
+    const Code code = print_as(value, value->type);
+    line("const {} {} = {};", type_name(value->type), results.emplace_back(fresh_name("combined")), code);
+  }
+  for (size_t n = 0; n < results.size(); ++n) line("{} = {};", locals_[scan.earlier[n]->number], results[n]);
+  close("};");
+
+  std::vector<std::string> tiles;
+  tiles.reserve(scan.tiles.size());
+  for (const int tile : scan.tiles) tiles.push_back(buffer_name(program_, tile));
+  emit_scan(scan, combine, join(tiles));
+}
+
 void Emitter::emit(const nest::For& loop) {
   count_uses(std::array{loop.start, loop.condition, loop.step});
   const std::string counter = locals_[loop.counter->number] = fresh_name("k");

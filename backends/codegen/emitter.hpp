@@ -18,7 +18,9 @@ class Emitter {
   using Expr = nest::Expr;
 
   virtual void emit_nest(const nest::Nest& nest) = 0;
-  virtual void emit_scan(const nest::Scan& scan) = 0;
+  // `combine` names a function that updates the fields of one state with those of a later one.
+  virtual void emit_scan(const nest::Scan& scan, const std::string& combine, const std::string& tiles) = 0;
+  virtual void emit_sort(const nest::Sort& sort) = 0;
   virtual void emit_fence() = 0;
   virtual void before(const nest::Statement& /*statement*/) {}
   virtual Code spell_program_id(int axis) = 0;
@@ -74,7 +76,8 @@ class Emitter {
 
  private:
   void emit(const nest::Assign& assign);
-  void emit(const nest::Scan& scan) { emit_scan(scan); }
+  void emit(const nest::Scan& scan);
+  void emit(const nest::Sort& sort) { emit_sort(sort); }
   void emit(const nest::For& loop);
   void emit(const nest::Loop& loop);
   void emit(const nest::If& branch);

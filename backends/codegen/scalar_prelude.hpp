@@ -151,7 +151,7 @@ TW_INLINE uint64_t raw(T value) {
   return from_bits<Bits<T>>(value);
 }
 
-// The operations of reductions, scans and atomics. `apply` takes scalars or vectors.
+// The operations of reductions and atomics. `apply` takes scalars or vectors.
 #define TW_FOLD(Name, result, neutral)   \
   struct Name {                          \
     template <class T>                   \
@@ -165,7 +165,6 @@ TW_INLINE uint64_t raw(T value) {
   };
 // clang-format off
 TW_FOLD(Add, a + b, -T(0))  // -0.0 + x is x for every x, whereas 0.0 + -0.0 is not -0.0
-TW_FOLD(Mul, a * b, 1)
 TW_FOLD(Minimum, minimum(a, b), highest<T>())
 TW_FOLD(Maximum, maximum(a, b), lowest<T>())
 TW_FOLD(And, a & b, -1)

@@ -33,7 +33,7 @@ Code literal(DType type, Word word);
 // `op`, other than a cast, on operands of `type`.
 Code spell(Op op, DType type, std::span<const Code> operands);
 
-// The prelude's type that stands for `op` in a reduction, a scan or an atomic.
+// The prelude's type that stands for `op` in a reduction or an atomic.
 std::string fold_name(Op op);
 
 std::string function_name(const nest::Program& program);

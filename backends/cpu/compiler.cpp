@@ -48,6 +48,7 @@ class Toolchain {
               "-fwrapv",
               "-fno-strict-aliasing",
               "-fno-math-errno",
+              "-fopenmp-simd",
               "-fno-exceptions",
               "-w",
               "-pipe",

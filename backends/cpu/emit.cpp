@@ -17,8 +17,6 @@ using codegen::type_name;
 using nest::Effect;
 using nest::Expr;
 
-// Tiles lie on the stack of whichever thread runs the program.
-constexpr int64_t kMaxTileBytes = int64_t{1} << 20;
 // Further along a row, the hardware's prefetcher has caught up.
 constexpr int64_t kMaxPrefetchBytes = 512;
 
@@ -39,15 +37,12 @@ class CpuEmitter final : public codegen::Emitter {
     std::vector<std::string> parameters = codegen::parameter_declarations(program());
     parameters.insert(parameters.begin(), {"Worker& worker", "ProgramId program"});
     open("TW_INLINE void {}(\n    {}) {", codegen::function_name(program()), join(parameters, ",\n    "));
-    int64_t bytes = 0;
     for (int n = 0; n < std::ssize(program().buffers); ++n) {
       const nest::Buffer& buffer = program().buffers[n];
       if (!buffer.is_private()) continue;
       line("alignas(64) {} {}[{}];", type_name(buffer.element), codegen::buffer_name(program(), n),
            buffer.elements());
-      bytes += buffer.elements() * size_of(buffer.element);
     }
-    nest::expect_tiles_fit(program(), bytes, kMaxTileBytes, "stack");
     emit(program().body);
     close("}\n");
   }
@@ -258,9 +253,12 @@ class CpuEmitter final : public codegen::Emitter {
                             plan_->outlives_nest ? "true" : "false"));
   }
 
-  void emit_scan(const nest::Scan& scan) override {
-    line("scan<{}, {}, {}, {}>({});", codegen::fold_name(scan.combine), scan.outer, scan.length, scan.inner,
-         codegen::buffer_name(program(), scan.tile));
+  void emit_scan(const nest::Scan& scan, const std::string& combine, const std::string& tiles) override {
+    line("scan<{}, {}, {}>({}, {});", scan.outer, scan.length, scan.inner, combine, tiles);
+  }
+
+  void emit_sort(const nest::Sort& sort) override {
+    line("sort<{}, {}>({});", sort.lines, sort.length, codegen::buffer_name(program(), sort.tile));
   }
 
   void emit_report() {

@@ -67,7 +67,7 @@ class CpuKernel final : public Executable {
  public:
   CpuKernel(const Specialization& kernel, const Target& target)
       : parameters_(kernel.function.parameters), messages_(kernel.function.messages) {
-    nest::Program program = compile_to_nests(kernel.function, kernel.facts, kKeepPolicy);
+    nest::Program program = lower_for_cpu(kernel.function, kernel.facts);
     const std::string source = emit(program, target.vector_bytes);
     dump(program.name, "cpp", source);
     module_ = static_cast<const abi::Module*>(

@@ -15,6 +15,11 @@ using nest::Effect;
 using nest::Expr;
 using nest::Kind;
 
+// Tiles lie on the stack of whichever thread runs the program.
+constexpr int64_t kMaxTileBytes = int64_t{1} << 20;
+// Loads are as cheap from an argument as from a tile, so only work is kept, and no more than stays in the L2
+// cache.
+constexpr int64_t kKeptBytes = 1 << 18;
 // Of a long reduction: an add or a maximum takes about this many cycles.
 constexpr int64_t kTotals = 4;
 
@@ -210,6 +215,17 @@ void plan_next_rows(nest::Program& program, const nest::Nest& nest, VectorPlan& 
 }
 
 }  // namespace
+
+nest::Program lower_for_cpu(const ir::Function& function, std::span<const ParameterFacts> facts) {
+  for (int64_t kept = kKeptBytes;; kept = 0) {
+    nest::Program program = compile_to_nests(function, facts, {.bytes = kept});
+    int64_t bytes = 0;
+    for (const nest::Buffer& buffer : program.buffers) bytes += buffer.elements() * size_of(buffer.element);
+    if (bytes > kMaxTileBytes && kept > 0) continue;
+    nest::expect_tiles_fit(program, bytes, kMaxTileBytes, "stack");
+    return program;
+  }
+}
 
 std::vector<NestPlan> plan_nest(nest::Program& program, const nest::Nest& nest, int vector_bytes,
                                 LoadCounts& counts) {

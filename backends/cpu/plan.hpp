@@ -4,8 +4,7 @@
 
 #include <map>
 
-#include "dsl/nest/program.hpp"
-#include "dsl/passes/keep_shared_values.hpp"
+#include "dsl/passes/compile.hpp"
 
 namespace tilewright::detail::cpu {
 
@@ -61,9 +60,8 @@ struct NestPlan {
 
 inline constexpr int kPrefetchRows = 8;
 
-// Loads are as cheap from an argument as from a tile, so only work is kept, and no more than stays in the L2
-// cache.
-inline constexpr KeepPolicy kKeepPolicy{.bytes = 1 << 18};
+// Throws if the kernel's tiles do not fit.
+nest::Program lower_for_cpu(const ir::Function& function, std::span<const ParameterFacts> facts);
 
 // How many of the nests so far have loaded from a buffer at an offset.
 using LoadCounts = std::map<std::pair<int, nest::Expr>, int>;

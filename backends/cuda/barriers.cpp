@@ -61,7 +61,7 @@ class BarrierFinder {
       if (buffer.written && !plan_.in_registers(static_cast<int>(number)))
         touches.emplace(buffer.alias_class, touch);
     };
-    if (const auto* scan = std::get_if<nest::Scan>(&statement)) note(scan->tile, kWrite);
+    for (const int tile : statement.rearranged_tiles()) note(tile, kWrite);
     std::vector<nest::Expr> roots;
     if (const auto* assign = std::get_if<nest::Assign>(&statement)) roots = {assign->value};
     if (const auto* nest = std::get_if<nest::Nest>(&statement)) {

@@ -177,12 +177,15 @@ class CudaEmitter final : public codegen::Emitter {
     emit_guarded(kept, program().builder.all_of(bounds), format("{} = {};", place(*nest_->target), total));
   }
 
-  void emit_scan(const nest::Scan& scan) override {
+  void emit_scan(const nest::Scan& scan, const std::string& combine, const std::string& tiles) override {
     const auto [team, chunk] = plan_scan(scan, block_.threads);
-    line("scan_across_threads<{}, {}>({}, shared_memory<{}>({}));", codegen::fold_name(scan.combine),
-         join(Shape{scan.outer, scan.length, scan.inner, team, chunk, block_.threads}),
-         codegen::buffer_name(program(), scan.tile), type_name(program().buffers[scan.tile].element),
-         block_.scan_exchange_offset);
+    line("scan_across_threads<{}>({}, {});",
+         join(Shape{scan.outer, scan.length, scan.inner, team, chunk, block_.threads}), combine, tiles);
+  }
+
+  void emit_sort(const nest::Sort& sort) override {
+    line("sort_across_threads<{}, {}, {}, {}>({});", sort.lines, sort.length,
+         keys_for_a_thread(sort, block_.threads), block_.threads, codegen::buffer_name(program(), sort.tile));
   }
 
   void emit_report(std::string_view function) {
@@ -229,8 +232,9 @@ class CudaEmitter final : public codegen::Emitter {
   Code spell_load(Expr load) override {
     const auto buffer = static_cast<int>(load->number);
     if (block_.in_registers(buffer)) {
-      // Its mask is only ever one that keeps a read within the tile.
       Code value{place({buffer, load->offset()})};
+      if (!load->mask()->is_constant(1))
+        return {format("where({}, {}, {})", print(load->mask()), value, print_as(load->other(), load->type))};
       if (plan_ != nullptr) bind(load, value);
       return value;
     }

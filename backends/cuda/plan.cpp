@@ -145,20 +145,21 @@ class Planner {
         if (home.registers != seen) home.registers.reset();
       }
     }
-    bool scans = false;
+    std::map<int, int64_t> spare_cells;  // by tile
     nest::walk(program_.body, [&](const nest::Statement& statement) {
-      const auto* scan = std::get_if<nest::Scan>(&statement);
-      if (scan != nullptr) plan_.tiles[scan->tile] = {};
-      scans |= scan != nullptr;
+      for (const int tile : statement.rearranged_tiles()) {
+        plan_.tiles[tile] = {};
+        if (std::holds_alternative<nest::Scan>(statement)) spare_cells[tile] = plan_.threads / kWarp;
+      }
     });
     for (int number = 0; number < std::ssize(program_.buffers); ++number) {
       if (program_.buffers[number].scratch > 0) plan_.tiles[number] = {};
     }
     for (auto& [number, home] : plan_.tiles) {
       const nest::Buffer& tile = program_.buffers[number];
-      if (!home.registers) home.shared_offset = take_shared(tile.elements(), tile.element);
+      if (!home.registers)
+        home.shared_offset = take_shared(tile.elements() + spare_cells[number], tile.element);
     }
-    if (scans) plan_.scan_exchange_offset = take_shared(plan_.threads / kWarp, DType::I64);
   }
 
   // Returns the offset.
@@ -247,6 +248,11 @@ ScanPlan plan_scan(const nest::Scan& scan, int threads) {
                                            next_power_of_two(scan.length));
   // Odd, so that the chunks start in different banks.
   return {team, cdiv(scan.length, team) | 1};
+}
+
+int64_t keys_for_a_thread(const nest::Sort& sort, int threads) {
+  constexpr int64_t kMost = 16;
+  return std::min({kMost, sort.length, next_power_of_two(cdiv(sort.lines * sort.length, threads))});
 }
 
 std::optional<std::vector<int>> tile_axes(const Shape& tile, Expr offset) {

@@ -54,12 +54,12 @@ struct ScanPlan {
 };
 
 ScanPlan plan_scan(const nest::Scan& scan, int threads);
+int64_t keys_for_a_thread(const nest::Sort& sort, int threads);
 
 struct Plan {
   int threads;
   std::map<const nest::Nest*, NestPlan> nests = {};
   std::map<int, TileHome> tiles = {};  // by buffer, with scratch memory
-  int64_t scan_exchange_offset = 0;    // in shared memory
   int64_t shared_bytes = 0;
 
   bool in_registers(int buffer) const { return tiles.contains(buffer) && tiles.at(buffer).registers; }

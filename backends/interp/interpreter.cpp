@@ -1,5 +1,8 @@
 #include "backends/interp/interpreter.hpp"
 
+#include <algorithm>
+#include <map>
+
 #include "backends/interp/memory.hpp"
 #include "backends/runtime/messages.hpp"
 #include "dsl/core/evaluate.hpp"
@@ -70,13 +73,21 @@ class Interpreter {
       case Opcode::Write: values_[node.operands[0]->id] = values_[node.operands[1]->id]; break;
       case Opcode::Reduce: reduce(node); break;
       case Opcode::Scan: scan(node); break;
-      case Opcode::Atomic: memory_.order(static_cast<MemoryOrder>(node.attribute)); [[fallthrough]];
-      default: {
-        Tile& result = values_[node.id];
-        for (int64_t lane = 0; lane < std::ssize(result); ++lane) result[lane] = run_lane(node, lane);
-      }
+      case Opcode::Field: values_[node.id] = scanned_.at(node.operands[0])[node.attribute]; break;
+      case Opcode::Sort: sort(node); break;
+      case Opcode::Atomic:
+        memory_.acquire_if(static_cast<MemoryOrder>(node.attribute));
+        run_lanes(node);
+        memory_.release_if(static_cast<MemoryOrder>(node.attribute));
+        break;
+      default: run_lanes(node);
     }
     return Flow::Next;
+  }
+
+  void run_lanes(const Node& node) {
+    Tile& result = values_[node.id];
+    for (int64_t lane = 0; lane < std::ssize(result); ++lane) result[lane] = run_lane(node, lane);
   }
 
   Flow run_for(const Node& node) {
@@ -159,15 +170,32 @@ class Interpreter {
   }
 
   void scan(const Node& node) {
-    const Shape& shape = node.type.shape;
-    const auto axis = static_cast<int>(node.attribute);
-    const int64_t stride = row_major_strides(shape)[axis];
-    Tile& result = values_[node.id] = values_[node.operands[0]->id];
-    for (int64_t lane = 0; lane < shape.product(); ++lane) {
-      if (position_of(lane, shape)[axis] > 0)
-        result[lane].word =
-            evaluate(node.op, node.type.element, result[lane - stride].word, result[lane].word);
+    const auto& [axis, combiner] = function_.scans[node.attribute];
+    const size_t count = combiner.results.size();
+    std::vector<Tile>& fields = scanned_[&node] = {};
+    for (size_t n = 0; n < count; ++n) fields.push_back(values_[node.operands[n]->id]);
+
+    const int64_t stride = row_major_strides(node.type.shape)[axis];
+    for (int64_t lane = 0; lane < node.type.shape.product(); ++lane) {
+      if (position_of(lane, node.type.shape)[axis] == 0) continue;
+      const auto argument = [&](size_t n) {
+        return n < 2 * count ? fields[n % count][n < count ? lane - stride : lane]
+                             : values_[node.operands[n - count]->id][0];
+      };
+      for (const Node* step : combiner.body)
+        values_[step->id][0] =
+            step->opcode == Opcode::Argument ? argument(step->attribute) : run_lane(*step, 0);
+      for (size_t n = 0; n < count; ++n) fields[n][lane] = values_[combiner.results[n]->id][0];
     }
+    values_[node.id] = fields[0];
+  }
+
+  void sort(const Node& node) {
+    Tile& keys = values_[node.id] = values_[node.operands[0]->id];
+    const int64_t length = node.type.shape[node.type.shape.size() - 1];
+    for (auto line = keys.begin(); line != keys.end(); line += length)
+      std::ranges::sort(line, line + length, {},
+                        [](const Lane& key) { return static_cast<uint64_t>(key.word); });
   }
 
   Lane gather(const Node& node, int64_t lane) const {
@@ -203,7 +231,8 @@ class Interpreter {
   const Launch& launch_;
   int first_message_;
   Memory memory_;
-  std::vector<Tile> values_;  // by node
+  std::vector<Tile> values_;                          // by node
+  std::map<const Node*, std::vector<Tile>> scanned_;  // all the fields of each scan
   std::optional<std::pair<int, ShownValues>> failure_;
 };
 

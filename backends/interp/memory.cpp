@@ -78,9 +78,12 @@ Word Memory::update(const ir::Node& node, int64_t lane, Lane pointer, Word value
   return old;
 }
 
-void Memory::order(MemoryOrder order) {
-  if (order == MemoryOrder::Release || order == MemoryOrder::AcquireRelease) races_.release();
+void Memory::acquire_if(MemoryOrder order) {
   if (order == MemoryOrder::Acquire || order == MemoryOrder::AcquireRelease) races_.acquire();
+}
+
+void Memory::release_if(MemoryOrder order) {
+  if (order == MemoryOrder::Release || order == MemoryOrder::AcquireRelease) races_.release();
 }
 
 void* Memory::address(const ir::Node& node, int64_t lane, Lane pointer) const {

@@ -27,8 +27,9 @@ class Memory {
   void store(const ir::Node& node, int64_t lane, Lane pointer, Word value);
   // Only a compare-and-swap has `expected`.
   Word update(const ir::Node& node, int64_t lane, Lane pointer, Word value, std::optional<Word> expected);
-  // Before an atomic's lanes.
-  void order(MemoryOrder order);
+  // Before an atomic's lanes, and after them.
+  void acquire_if(MemoryOrder order);
+  void release_if(MemoryOrder order);
 
   // "file.cpp:12: in kernel k, program (1, 0, 0), lane [3]: `problem`"
   [[noreturn]] void reject(const ir::Node& node, int64_t lane, const std::string& problem) const;

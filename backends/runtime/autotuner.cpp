@@ -96,8 +96,14 @@ class Autotuner::State {
       const bool can_time =
           backend.kind() != DeviceKind::Interpreter && !backend.is_capturing(call.stream.handle());
       if (!can_time || configs_.size() == 1) return run_first_that_fits(call);
-      choice =
-          &choices_.find_or_make(key, [&] { return std::make_unique<size_t>(choose(call, key.subspan(1))); });
+      call.stream.synchronize();  // so that a failed check from here on is a trial's own
+      try {
+        choice = &choices_.find_or_make(
+            key, [&] { return std::make_unique<size_t>(choose(call, key.subspan(1))); });
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::Index) throw;
+        return run_first_that_fits(call);  // which fails the check as an untuned launch would
+      }
     }
     run(call, configs_[*choice]);
     return configs_[*choice];
@@ -189,7 +195,7 @@ std::vector<Config> all_configs(const std::vector<std::vector<int64_t>>& constan
                                 const std::vector<int>& warps) {
   std::vector<Config> configs;
   configs.reserve(warps.size());
-  for (const int count : warps) configs.push_back({{}, {.warps = count}});
+  for (const int count : warps) configs.emplace_back(std::vector<int64_t>(), LaunchOptions{.warps = count});
   for (const std::vector<int64_t>& values : constants) {
     std::vector<Config> longer;
     for (const Config& config : configs) {
@@ -201,6 +207,9 @@ std::vector<Config> all_configs(const std::vector<std::vector<int64_t>>& constan
 }
 
 Autotuner::Autotuner(const Kernel& kernel, std::vector<Config> configs) {
+  if (kernel.options_.warps != LaunchOptions().warps)
+    fail(ErrorKind::Value, "{}: an Autotuner takes the warps from each Config, and not from Kernel::with",
+         kernel.name());
   for (const Config& config : configs) kernel.with(config.options);  // which checks them
   state_ = std::make_shared<State>(kernel.state_, std::move(configs));
 }

@@ -23,7 +23,11 @@ std::string filled(const ir::Message& message, const ShownValues& values) {
   shown.reserve(message.types.size());
   for (const DType type : message.types)
     shown.push_back(word_text(type, read_word(type, &values[shown.size()])));
-  return fill_in(message.pattern, shown);
+  const std::span<const std::string> place = std::span(shown).first(message.place_values);
+  std::string text = fill_in(message.pattern, std::span(shown).subspan(place.size()));
+  if (place.empty()) return text;
+  const std::string lane = place.size() > 3 ? format(", lane [{}]", join(place.subspan(3))) : "";
+  return format("program ({}){}: {}", join(place.first(3)), lane, text);
 }
 
 }  // namespace

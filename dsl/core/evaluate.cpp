@@ -108,7 +108,6 @@ Word evaluate(Op op, DType type, Word a, Word b, Word c) {
 Word identity_of(Op op, DType type) {
   // -0.0 + x is x for every x, whereas 0.0 + -0.0 is not -0.0.
   if (op == Op::Add) return is_floating(type) ? to_word(-0.0) : 0;
-  if (op == Op::Mul) return convert_word(1, DType::I64, type);
   if (type == DType::Bool) return to_word(op == Op::Minimum);
   const double infinity = std::numeric_limits<double>::infinity();
   return convert_word(to_word(op == Op::Minimum ? infinity : -infinity), DType::F64, type);

@@ -11,7 +11,7 @@ namespace tilewright::detail {
 // shifts all bits out.
 Word evaluate(Op op, DType type, Word a, Word b = 0, Word c = 0);
 
-// The value that leaves a reduction by Add, Mul, Minimum or Maximum unchanged.
+// The value that leaves a reduction by Add, Minimum or Maximum unchanged.
 Word identity_of(Op op, DType type);
 
 }  // namespace tilewright::detail

@@ -8,16 +8,14 @@ std::string fill_in(std::string_view pattern, std::span<const std::string> value
   std::string text;
   size_t next = 0;
   while (!pattern.empty()) {
-    size_t number = 0;
-    const auto [stop, error] = std::from_chars(pattern.begin() + 1, pattern.end(), number);
-    const std::string_view after(stop, pattern.end());
-    const bool numbered = pattern[0] == '{' && error == std::errc{} && after.starts_with('}');
+    const bool numbered = pattern.size() >= 3 && pattern[0] == '{' && pattern[2] == '}' &&
+                          pattern[1] >= '0' && pattern[1] <= '9';
     if (pattern.starts_with("{}") && next < values.size()) {
       text += values[next++];
       pattern.remove_prefix(2);
-    } else if (numbered && number < values.size()) {
-      text += values[number];
-      pattern = after.substr(1);
+    } else if (numbered && static_cast<size_t>(pattern[1] - '0') < values.size()) {
+      text += values[pattern[1] - '0'];
+      pattern.remove_prefix(3);
     } else {
       text += pattern.front();
       pattern.remove_prefix(1);

@@ -7,6 +7,7 @@ Function clone(const Function& function) {
   copy.name = function.name;
   copy.parameters = function.parameters;
   copy.scratch = function.scratch;
+  copy.scans = function.scans;
   copy.messages = function.messages;
   copy.body = function.body;
   copy.nodes = function.nodes;
@@ -15,6 +16,10 @@ Function clone(const Function& function) {
     for (Node*& node : nodes) node = &copy.nodes[node->id];
   };
   redirect(copy.body);
+  for (ScanRule& scan : copy.scans) {
+    redirect(scan.combiner.body);
+    redirect(scan.combiner.results);
+  }
   for (Node& node : copy.nodes) {
     redirect(node.operands);
     for (Region& region : node.regions) redirect(region);

@@ -16,6 +16,7 @@ enum class Opcode : uint8_t {
   // Pure, and computed wherever they are used.
   Parameter,    // attribute: its number
   Scratch,      // attribute: its number
+  Argument,     // of a Combiner; attribute: its number
   Constant,     // attribute: its word
   ProgramId,    // attribute: the grid axis
   NumPrograms,  // attribute: the grid axis
@@ -29,7 +30,10 @@ enum class Opcode : uint8_t {
   // Pure, and computed once, into storage.
   Keep,    // (tile), unchanged
   Reduce,  // (tile) by `op`; attribute: a bit for each axis that goes
-  Scan,    // (tile) by `op`, inclusive; attribute: the axis
+  Scan,  // (tiles..., captured scalars...), inclusive; attribute: the number of its ScanRule; gives the first
+         // tile
+  Field,  // (scan); attribute: which of its other tiles
+  Sort,   // (tile) of u32 or u64, upwards along its last axis, whose extent is a power of two
   // These happen where they stand.
   Load,      // (pointer, mask, other)
   Store,     // (pointer, value, mask)
@@ -72,7 +76,7 @@ struct Node {
   std::vector<Region> regions = {};
   int id = -1;
 
-  bool is_pure() const { return opcode <= Opcode::Scan; }
+  bool is_pure() const { return opcode <= Opcode::Sort; }
   bool is_recomputed() const { return opcode < Opcode::Keep; }
   bool writes_memory() const { return opcode == Opcode::Store || opcode == Opcode::Atomic; }
   bool reports() const { return opcode == Opcode::Check || opcode == Opcode::Print; }
@@ -91,18 +95,31 @@ struct Parameter {
   int dim = 0;   // of a Size or a Stride
 };
 
+// A function of scalars, from two states to one. Its arguments are the fields of the earlier state, those of
+// the later one, and then the scalars that it has captured. Its nodes belong to no region.
+struct Combiner {
+  std::vector<Node*> body;  // arguments, constants and maps, with operands first
+  std::vector<Node*> results;
+};
+
+struct ScanRule {
+  int axis;
+  Combiner combiner;
+};
+
 // Memory that is private to a program.
 struct Scratch {
   DType element;
   int64_t count;
 };
 
-// The user's values, then a program's three ids and a lane's position.
-inline constexpr int kMaxShownValues = kMaxMessageValues + 3 + kMaxTileRank;
+// A program's three ids and a lane's position, then the user's values.
+inline constexpr int kMaxShownValues = 3 + kMaxTileRank + kMaxMessageValues;
 
 // What a Check or a Print says.
 struct Message {
   std::string pattern;
+  int place_values;  // how many of the values say where it comes from: none, or the ids and a position
   std::vector<DType> types;
   Location where;
   bool prints;
@@ -121,6 +138,7 @@ struct Function {
   std::string name;
   std::vector<Parameter> parameters;
   std::vector<Scratch> scratch;
+  std::vector<ScanRule> scans;
   std::vector<Message> messages;
   Region body;
   std::deque<Node> nodes;

@@ -9,10 +9,12 @@ std::string attribute_text(const Node& node) {
   switch (node.opcode) {
     case Opcode::Constant: return word_text(node.type.element, node.attribute);
     case Opcode::Reduce: return format("{} axes={}", node.op, node.attribute);
-    case Opcode::Scan: return format("{} axis={}", node.op, node.attribute);
     case Opcode::Atomic:
       return format("{} {}", node.op, std::array{"relaxed", "acquire", "release", "acq_rel"}[node.attribute]);
     case Opcode::Scratch:
+    case Opcode::Argument:
+    case Opcode::Scan:
+    case Opcode::Field:
     case Opcode::MultipleOf:
     case Opcode::Print:
     case Opcode::Parameter:
@@ -53,10 +55,10 @@ void print_region(const Region& region, const std::string& indent, std::string& 
 
 std::string_view to_string(Opcode opcode) {
   static constexpr std::array kNames{
-      "parameter", "scratch", "constant", "program_id", "num_programs", "arange", "expand_dims",
-      "broadcast", "map",     "offset",   "gather",     "multiple_of",  "keep",   "reduce",
-      "scan",      "load",    "store",    "atomic",     "check",        "print",  "variable",
-      "read",      "write",   "for",      "loop",       "if",           "break",  "return"};
+      "parameter", "scratch", "argument", "constant", "program_id",  "num_programs", "arange", "expand_dims",
+      "broadcast", "map",     "offset",   "gather",   "multiple_of", "keep",         "reduce", "scan",
+      "field",     "sort",    "load",     "store",    "atomic",      "check",        "print",  "variable",
+      "read",      "write",   "for",      "loop",     "if",          "break",        "return"};
   static_assert(kNames.size() == static_cast<size_t>(Opcode::Return) + 1);
   return kNames[static_cast<size_t>(opcode)];
 }
@@ -78,6 +80,11 @@ void reject(const std::string& kernel, Location where, const std::string& proble
 std::string print(const Function& function) {
   std::string text = format("kernel {} {\n", function.name);
   print_region(function.body, "  ", text);
+  for (int number = 0; const auto& [axis, combiner] : function.scans) {
+    text += format("}\nscan {} along axis {} {\n", number++, axis);
+    print_region(combiner.body, "  ", text);
+    for (const Node* result : combiner.results) text += format("  result %{}\n", result->id);
+  }
   return text + "}\n";
 }
 

@@ -47,6 +47,15 @@ std::vector<Type> expected_operands(const Node& node, const Function& function) 
       types[0] = with_shape(node.type, first.shape);
       return types;
     }
+    case Opcode::Scan: {
+      const Combiner& combiner = function.scans.at(node.attribute).combiner;
+      std::vector<Type> types;
+      for (const Node* result : combiner.results) types.push_back(with_shape(result->type, shape));
+      while (types.size() < node.operands.size())
+        types.push_back(with_shape(node.operands[types.size()]->type, {}));
+      return types;
+    }
+    case Opcode::Field: return {with_shape(first, shape)};
     case Opcode::Reduce: return {with_shape(node.type, first.shape)};
     case Opcode::Load: return {pointer, mask, node.type};
     case Opcode::Atomic:
@@ -62,7 +71,7 @@ std::vector<Type> expected_operands(const Node& node, const Function& function) 
     }
     case Opcode::MultipleOf:
     case Opcode::Keep:
-    case Opcode::Scan:
+    case Opcode::Sort:
     case Opcode::Variable:
     case Opcode::Read: return {node.type};
     case Opcode::Write: return {node.type, node.type};

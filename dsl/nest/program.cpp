@@ -40,6 +40,12 @@ std::vector<Block*> Statement::blocks() {
   return {};
 }
 
+std::vector<int> Statement::rearranged_tiles() const {
+  if (const auto* scan = std::get_if<Scan>(this)) return scan->tiles;
+  if (const auto* sort = std::get_if<Sort>(this)) return {sort->tile};
+  return {};
+}
+
 void walk(Block& block, const std::function<void(Statement&)>& visitor) {
   for (Statement& statement : block) {
     visitor(statement);

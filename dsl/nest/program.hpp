@@ -2,8 +2,8 @@
 //
 // A tile is not a value here. Each effect is a nest over its tile's shape, and computes what it needs from
 // the position, so element-wise chains fuse by construction. Only what cannot be recomputed gets storage:
-// variables, reductions and scans, the results of atomics, loads that a write would overtake, and what is
-// costly and shared. That storage is a buffer like any other, so a change of shape or order is only index
+// variables, reductions, scans and sorts, the results of atomics, loads that a write would overtake, and what
+// is costly and shared. That storage is a buffer like any other, so a change of shape or order is only index
 // arithmetic.
 #pragma once
 
@@ -77,14 +77,24 @@ struct Assign {
   Expr value;
 };
 
-// Replaces the elements of a tile by their running totals along one axis. Seen as [outer, length, inner],
+// Replaces the elements of some tiles by their running totals along one axis. Seen as [outer, length, inner],
 // that is the middle one.
 struct Scan {
-  int tile;
-  Op combine;
+  std::vector<int> tiles;
+  // Each has a value for each tile: two states of locals, and what is made of them.
+  std::vector<Expr> earlier;
+  std::vector<Expr> later;
+  std::vector<Expr> combined;
   int64_t outer;
   int64_t length;
   int64_t inner;
+};
+
+// Sorts each line of a tile of u32 or u64 upwards. The length is a power of two.
+struct Sort {
+  int tile;
+  int64_t lines;
+  int64_t length;
 };
 
 struct For {
@@ -111,11 +121,13 @@ enum class Signal : uint8_t {
   Fence,  // orders this program's accesses for other programs
 };
 
-struct Statement : std::variant<Nest, Assign, Scan, For, Loop, If, Signal> {
+struct Statement : std::variant<Nest, Assign, Scan, Sort, For, Loop, If, Signal> {
   using variant::variant;
 
   // The blocks directly inside.
   std::vector<Block*> blocks();
+  // Those that a Scan or a Sort changes in place.
+  std::vector<int> rearranged_tiles() const;
 };
 
 struct Program {

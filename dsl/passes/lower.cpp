@@ -40,7 +40,7 @@ DType stored_type(DType type) { return type == DType::Bool ? DType::U8 : type; }
 class Lowering {
  public:
   Lowering(const ir::Function& function, std::span<const ParameterFacts> facts, Divisors& divisors)
-      : memory_(function), facts_(facts), divisors_(divisors) {
+      : memory_(function), scans_(function.scans), facts_(facts), divisors_(divisors) {
     program_.name = function.name;
     program_.parameters = function.parameters;
     declare_parameters();
@@ -109,6 +109,10 @@ class Lowering {
       case Opcode::Reduce: return lower_reduce(node, block);
       case Opcode::Keep: return compute_in_nest(node, operand(node, 0), block);
       case Opcode::Scan: return lower_scan(node, block);
+      case Opcode::Field:  // the tiles of a scan are numbered in a row
+        tiles_[&node] = tiles_.at(node.operands[0]) + static_cast<int>(node.attribute);
+        return;
+      case Opcode::Sort: return lower_sort(node, block);
       case Opcode::Check:
       case Opcode::Print: return lower_report(node, block);
       case Opcode::For: return lower_for(node, block);
@@ -204,12 +208,36 @@ class Lowering {
   }
 
   void lower_scan(const Node& node, nest::Block& block) {
-    compute_in_nest(node, operand(node, 0), block);
+    const auto& [axis, combiner] = scans_[node.attribute];
     const Shape& shape = node.type.shape;
-    const auto axis = static_cast<int>(node.attribute);
     const int64_t inner = row_major_strides(shape)[axis];
-    block.emplace_back(
-        nest::Scan{tiles_.at(&node), node.op, shape.product() / shape[axis] / inner, shape[axis], inner});
+    nest::Scan scan{{}, {}, {}, {}, shape.product() / shape[axis] / inner, shape[axis], inner};
+    const auto fields = static_cast<int>(combiner.results.size());
+    for (int n = 0; n < fields; ++n) {
+      const int tile = scan.tiles.emplace_back(new_tile(node.operands[n]->type));
+      block.emplace_back(fill_nest(tile, operand(node, n), node));
+    }
+    for (const Node* argument : combiner.body) {
+      if (argument->opcode != Opcode::Argument) continue;
+      const auto number = static_cast<int>(argument->attribute);
+      if (number >= 2 * fields) {
+        locals_[argument] = at(*node.operands[number - fields], {});
+        continue;
+      }
+      const DType type = stored_type(argument->type.element);
+      const Expr local = builder().leaf(Kind::Local, type, argument->id, nest::range_of(type));
+      (number < fields ? scan.earlier : scan.later).push_back(local);
+      locals_[argument] = builder().cast(local, argument->type.element);
+    }
+    for (const Node* result : combiner.results) scan.combined.push_back(stored(at(*result, {})));
+    tiles_[&node] = scan.tiles[0];
+    block.emplace_back(std::move(scan));
+  }
+
+  void lower_sort(const Node& node, nest::Block& block) {
+    compute_in_nest(node, operand(node, 0), block);
+    const int64_t length = node.type.shape[node.type.shape.size() - 1];
+    block.emplace_back(nest::Sort{tiles_.at(&node), node.type.shape.product() / length, length});
   }
 
   // Nests write to tiles, but scalars are used outside nests too.
@@ -365,15 +393,17 @@ class Lowering {
     return point;
   }
 
-  int new_tile(const Node& node) {
+  int new_tile(const Node& node) { return tiles_[&node] = new_tile(node.type); }
+
+  int new_tile(const ir::Type& type) {
     const auto number = static_cast<int>(program_.buffers.size());
-    program_.buffers.push_back({.element = stored_type(scalar_type(node.type)),
-                                .tile = node.type.shape,
+    program_.buffers.push_back({.element = stored_type(scalar_type(type)),
+                                .tile = type.shape,
                                 .alignment = kAlignment,
                                 .base = number,
                                 .alias_class = number,
                                 .written = true});
-    return tiles_[&node] = number;
+    return number;
   }
 
   nest::Place place(int tile, const Point& point) {
@@ -393,6 +423,7 @@ class Lowering {
   nest::Builder& builder() { return program_.builder; }
 
   const MemoryUse memory_;
+  std::span<const ir::ScanRule> scans_;
   std::span<const ParameterFacts> facts_;
   Divisors& divisors_;
   nest::Program program_;

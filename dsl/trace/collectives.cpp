@@ -1,23 +1,18 @@
-// Operations along an axis. Only the built-in reductions and scans are nodes of their own: the others are
-// written here in terms of Gather, so every back end has them, for any extent.
+// Operations along an axis.
 #include <algorithm>
 
-#include "dsl/trace/nodes.hpp"
+#include "dsl/trace/combiner.hpp"
 
 namespace tilewright::detail::trace {
 namespace {
 
-// How many values one step combines. Each step costs a trip through storage, and on a GPU a barrier.
+// How many values one step of a user's reduction combines. Each step costs a trip through storage, and on a
+// GPU a barrier.
 constexpr int64_t kReduceRadix = 8;
-constexpr int kScanRadixBits = 2;
 
 // Nothing is combined in fewer than 32 bits, so a sum of 16-bit floats is rounded once.
 DType working_type(DType type) {
   return size_of(type) >= 4 ? type : is_floating(type) ? DType::F32 : DType::I32;
-}
-
-int bits_to_count(int64_t extent) {
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(extent - 1)));
 }
 
 template <class Function>
@@ -31,63 +26,8 @@ Nodes choose_each(Node* condition, Nodes a, const Nodes& b) {
   return a;
 }
 
-// `body` gets the counter.
-template <class Body>
-void repeat(Node* count, const Body& body) {
-  Tracer& t = tracer();
-  body(t.node_of(begin_for(t.value_of(integer(0)), t.value_of(count), t.value_of(integer(1)), {})));
-  end_region();
-}
-
-// A state of several tiles, in variables.
-class Variables {
- public:
-  explicit Variables(const Nodes& initial)
-      : variables_(each(initial, [](Node* field) {
-          return tracer().add({Opcode::Variable, field->type, {field}});
-        })) {}
-
-  Nodes read() const {
-    return each(variables_, [](Node* variable) {
-      return tracer().add({Opcode::Read, variable->type, {variable}});
-    });
-  }
-
-  void write(const Nodes& state) const {
-    for (size_t n = 0; n < state.size(); ++n)
-      tracer().add({Opcode::Write, state[n]->type, {variables_[n], state[n]}});
-  }
-
- private:
-  Nodes variables_;
-};
-
-class Combiner {
- public:
-  Combiner(const Combine& combine, Location where) : combine_(combine), where_(where) {}
-
-  Nodes operator()(const Nodes& earlier, const Nodes& later) const {
-    Nodes result = nodes_of(combine_(values_of(earlier), values_of(later)));
-    Tracer::current(where_);
-    for (size_t n = 0; n < result.size(); ++n) {
-      const ir::Type& type = later[n]->type;
-      result[n] = stretched(converted(result[n], type.element), type.shape, "the combining function");
-    }
-    return result;
-  }
-
-  // Where `other` is not `valid` the result is `own`, and the user's function sees that in its place.
-  Nodes with(Node* valid, const Nodes& other, const Nodes& own) const {
-    return choose_each(valid, (*this)(choose_each(valid, other, own), own), own);
-  }
-
- private:
-  const Combine& combine_;
-  Location where_;
-};
-
 // Cuts the axis into slices and combines those, so that neighbouring lanes read neighbouring elements.
-Nodes shrink(const Nodes& state, int axis, const Combiner& combine) {
+Nodes shrink(const Nodes& state, int axis, const TracedCombiner& combine) {
   Shape shape = state[0]->type.shape;
   const int64_t extent = shape[axis];
   const int64_t width = shape[axis] = cdiv(extent, kReduceRadix);
@@ -97,9 +37,12 @@ Nodes shrink(const Nodes& state, int axis, const Combiner& combine) {
     const Nodes part = each(state, [&](Node* field) { return gather_along(axis, field, index); });
     if (start == 0) {
       total = part;
+    } else if (start + width <= extent) {
+      total = combine(total, part);
     } else {
-      total = start + width <= extent ? combine(total, part)
-                                      : combine.with(apply(Op::Lt, index, extent), part, total);
+      // Beyond the end, the function is given the total again, and its result is dropped.
+      Node* inside = apply(Op::Lt, index, extent);
+      total = choose_each(inside, combine(total, choose_each(inside, part, total)), total);
     }
   }
   return each(total, kept);
@@ -109,13 +52,46 @@ Node* flipped_if(bool reverse, Node* node, int axis) {
   return reverse ? tracer().node_of(flip(tracer().value_of(node), axis, {})) : node;
 }
 
-// NaN counts as the largest.
-Node* is_less(Node* a, Node* b) {
-  Node* less = apply(Op::Lt, a, b);
-  if (!is_floating(a->type.element)) return less;
-  Node* a_is_number = apply(Op::Eq, a, a);
-  return apply(Op::Or, less, apply(Op::And, a_is_number, apply(Op::Ne, b, b)));
-}
+// Bits that, as an unsigned number, are in the order of `x`, with NaN last; and the way back.
+class SortKey {
+ public:
+  SortKey(DType type, bool descending)
+      : type_(type == DType::Bool || is_unsigned_integer(type)
+                  ? integer_dtype(size_of(working_type(type)), false)
+                  : working_type(type)),
+        bits_(integer_dtype(size_of(type_), false)),
+        sign_(uint64_t{1} << (8 * size_of(type_) - 1)),
+        descending_(descending) {}
+
+  Node* encode(Node* x) const {
+    x = converted(x, type_);
+    Node* bits = reinterpreted(x, bits_);
+    if (is_floating(type_)) {
+      bits = choose(apply(Op::Ne, x, x), apply(Op::And, bits, sign_ - 1), bits);
+      bits = mirrored(bits);
+    }
+    return apply(Op::Xor, bits, flipped_bits());
+  }
+
+  Node* decode(Node* key) const {
+    Node* bits = apply(Op::Xor, key, flipped_bits());
+    return reinterpreted(is_floating(type_) ? mirrored(bits) : bits, type_);
+  }
+
+ private:
+  uint64_t flipped_bits() const { return (type_ == bits_ ? 0 : sign_) ^ (descending_ ? ~uint64_t{0} : 0); }
+
+  // Between a float's sign and magnitude, and two's complement.
+  Node* mirrored(Node* bits) const {
+    Node* is_negative = apply(Op::Ge, bits, sign_);
+    return choose(is_negative, apply(Op::Xor, bits, sign_ - 1), bits);
+  }
+
+  DType type_;
+  DType bits_;
+  uint64_t sign_;
+  bool descending_;
+};
 
 }  // namespace
 
@@ -139,9 +115,10 @@ Values reduce(const Values& state, std::optional<int64_t> axis, const Combine& c
   Tracer& t = Tracer::current(where);
   Nodes fields = broadcast_together(nodes_of(state), "reduce");
   const int rank = fields[0]->type.shape.size();
+  const TracedCombiner combiner(fields, combine, where);
   const int first = axis ? checked_axis(*axis, rank, "reduce") : 0;
   for (int left = axis ? 1 : rank; left > 0; --left) {
-    while (fields[0]->type.shape[first] > 1) fields = shrink(fields, first, {combine, where});
+    while (fields[0]->type.shape[first] > 1) fields = shrink(fields, first, combiner);
     fields = each(fields, [&](Node* field) {
       return t.node_of(select(t.value_of(field), first, t.value_of(integer(0)), where));
     });
@@ -165,64 +142,50 @@ Value find_extreme(Op op, DType type, Value tile, int64_t axis, Location where) 
 }
 
 Value scan(Op op, DType type, Value tile, int64_t axis, bool reverse, Location where) {
-  Tracer& t = Tracer::current(where);
-  Node* input = converted(t.node_of(tile), working_type(type));
-  const int along = checked_axis(axis, input->type.shape.size(), "scan");
-  Node* result = t.add({Opcode::Scan, input->type, {flipped_if(reverse, input, along)}, along, op});
-  return t.value_of(converted(flipped_if(reverse, result, along), type));
+  const DType working = working_type(type);
+  const auto combine = [&](const Values& a, const Values& b) {
+    return Values{map(op, working, {a[0], b[0]}, where)};
+  };
+  const Value totals = scan({map(Op::Cast, working, {tile}, where)}, axis, combine, reverse, where)[0];
+  return map(Op::Cast, type, {totals}, where);
 }
 
-// Hillis and Steele's scan. It keeps the order of the operands, and needs no identity.
 Values scan(const Values& state, int64_t axis, const Combine& combine, bool reverse, Location where) {
-  Tracer::current(where);
-  const Nodes fields = broadcast_together(nodes_of(state), "associative_scan");
-  const Shape shape = fields[0]->type.shape;
-  const int along = checked_axis(axis, shape.size(), "associative_scan");
+  Tracer& t = Tracer::current(where);
+  const Nodes fields = broadcast_together(nodes_of(state), "scan");
+  const int along = checked_axis(axis, fields[0]->type.shape.size(), "scan");
   const auto in_order = [&](Node* field) { return flipped_if(reverse, field, along); };
+  const TracedCombiner combiner(fields, combine, where);
 
-  const Variables totals(each(fields, in_order));
-  repeat(integer(cdiv(bits_to_count(shape[along]), kScanRadixBits)), [&](Node* step) {
-    Node* distance = apply(Op::Shl, integer(1), apply(Op::Mul, step, kScanRadixBits));
-    distance = apply(Op::And, distance, kMaxTileElements - 1);  // changes nothing, but shows its range
-    const Nodes before = totals.read();
-    Nodes after = before;
-    for (int n = 1; n < std::min<int64_t>(1 << kScanRadixBits, shape[along]); ++n) {
-      Node* back = apply(Op::Mul, distance, n);
-      Node* index = apply(Op::Sub, position_along(along, shape), back);
-      const Nodes earlier = each(before, [&](Node* field) { return gather_along(along, field, index); });
-      after = Combiner(combine, where).with(apply(Op::Ge, index, 0), earlier, after);
-    }
-    totals.write(after);
-  });
-  return values_of(each(totals.read(), in_order));
+  Nodes operands = each(fields, in_order);
+  operands.insert(operands.end(), combiner.captured.begin(), combiner.captured.end());
+  Nodes totals{t.add({Opcode::Scan, fields[0]->type, operands, t.add_scan({along, combiner.function})})};
+  for (int n = 1; n < std::ssize(fields); ++n)
+    totals.push_back(t.add({Opcode::Field, fields[n]->type, {totals[0]}, n}));
+  return values_of(each(totals, in_order));
 }
 
-// A bitonic network in which every comparator points the same way. So the elements that a power of two would
-// add could only stay where they are, and their comparators are left out.
+// The back ends sort one kind of tile, and this turns any other into that.
 Value sort(Value tile, int64_t axis, bool descending, Location where) {
   Tracer& t = Tracer::current(where);
-  const Shape shape = t.node_of(tile)->type.shape;
-  const int along = checked_axis(axis, shape.size(), "sort");
-  Node* position = position_along(along, shape);
+  const ir::Type type = t.node_of(tile)->type;
+  const int along = checked_axis(axis, type.shape.size(), "sort");
+  const int64_t extent = type.shape[along];
+  if (extent == 1) return tile;
+  const int last = type.shape.size() - 1;
+  Shape order;
+  for (int n = 0; n <= last; ++n) order.push_back(n == along ? last : n == last ? along : n);
+  const auto swap_axes = [&](Value value) { return along == last ? value : permute(value, order, where); };
 
-  const Variables keys({t.node_of(tile)});
-  repeat(integer(bits_to_count(shape[along])), [&](Node* stage) {
-    repeat(apply(Op::Add, stage, 1), [&](Node* step) {
-      Node* half = apply(Op::Shl, integer(1), apply(Op::Sub, stage, step));
-      // A stage starts by comparing each block with its mirror image.
-      Node* mirror = apply(Op::Sub, apply(Op::Mul, half, 2), 1);
-      Node* bits = choose(apply(Op::Eq, step, 0), mirror, half);
-      Node* partner = apply(Op::Xor, position, apply(Op::And, bits, kMaxTileElements - 1));
-
-      Node* own = keys.read()[0];
-      Node* other = gather_along(along, own, partner);
-      Node* wants_less = apply(descending ? Op::Gt : Op::Lt, position, partner);
-      Node* if_less = is_less(other, own);
-      Node* swaps = choose(wants_less, if_less, is_less(own, other));
-      keys.write({choose(apply(Op::And, swaps, apply(Op::Lt, partner, shape[along])), other, own)});
-    });
-  });
-  return t.value_of(keys.read()[0]);
+  const SortKey key(type.element, descending);
+  Node* keys = key.encode(t.node_of(swap_axes(tile)));
+  Shape padded = keys->type.shape;
+  padded[last] = next_power_of_two(extent);
+  // The padding is 0, and so ends up in front.
+  if (padded[last] > extent) keys = gather_along(last, keys, position_along(last, padded));
+  Value sorted = t.value_of(t.add({Opcode::Sort, keys->type, {keys}}));
+  if (padded[last] > extent) sorted = slice(sorted, last, padded[last] - extent, padded[last], 1, where);
+  return swap_axes(t.value_of(converted(key.decode(t.node_of(sorted)), type.element)));
 }
 
 Value histogram(Value tile, int64_t bins, Value mask, std::optional<int64_t> axis, Location where) {

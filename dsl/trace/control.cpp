@@ -2,18 +2,6 @@
 #include "dsl/trace/nodes.hpp"
 
 namespace tilewright::detail::trace {
-namespace {
-
-// C++ has checked the rank, but the scalars of a combining function stand for whole tiles.
-Node* uniform(Value value, std::string_view operation) {
-  Node* node = tracer().node_of(value);
-  if (!node->type.shape.empty())
-    tracer().reject("{} cannot depend on the values that a reduction or a scan combines; use tl::where",
-                    operation);
-  return node;
-}
-
-}  // namespace
 
 Value declare(Value initial, DType type, Location where) {
   Tracer& t = Tracer::current(where);
@@ -37,8 +25,7 @@ void write(Value variable, Value value, Location where) {
 Value begin_for(Value start, Value end, Value step, Location where) {
   Tracer& t = Tracer::current(where);
   Nodes operands;
-  for (const Value bound : {start, end, step})
-    operands.push_back(converted(uniform(bound, "a loop"), DType::I64));
+  for (const Value bound : {start, end, step}) operands.push_back(converted(t.node_of(bound), DType::I64));
   if (operands[2]->opcode == Opcode::Constant && operands[2]->attribute == 0)
     t.reject("range: the step is 0");
   Node* loop = t.add({Opcode::For, {DType::I64}, operands});
@@ -53,7 +40,7 @@ void begin_loop(Location where) {
 
 Value begin_if(Value condition, Location where) {
   Tracer& t = Tracer::current(where);
-  Node* branch = t.add({Opcode::If, {}, {uniform(condition, "a branch")}});
+  Node* branch = t.add({Opcode::If, {}, {t.node_of(condition)}});
   t.open(branch);
   return t.value_of(branch);
 }

@@ -1,4 +1,4 @@
-// tl::check, tl::device_assert and tl::device_print.
+// Checks and printing.
 #include "dsl/trace/nodes.hpp"
 
 namespace tilewright::detail::trace {
@@ -19,6 +19,8 @@ std::string with_all_values(std::string_view text, size_t count) {
 
 }  // namespace
 
+void refuse(std::string_view text, Location where) { Tracer::current(where).reject("{}", text); }
+
 void report(Report kind, Value condition, std::string_view text, const Values& values, Location where) {
   Tracer& t = Tracer::current(where);
   Nodes operands = nodes_of(values);
@@ -29,23 +31,14 @@ void report(Report kind, Value condition, std::string_view text, const Values& v
   std::string pattern = with_all_values(text, values.size());
   if (pattern.find("{}") != std::string::npos)
     t.reject("{}: the message has more {} than the {} values that follow it", operation, "{}", values.size());
+  Nodes place;
   if (kind != Report::Check) {
-    const auto show = [&](const Nodes& nodes) {
-      std::vector<std::string> places;
-      for (Node* node : nodes) {
-        places.push_back(placeholder(operands.size() - 1));
-        operands.push_back(node);
-      }
-      return detail::join(places);
-    };
-    std::string place =
-        format("program ({})", show(nodes_of({program_id(0, {}), program_id(1, {}), program_id(2, {})})));
-    if (!shape.empty()) place += format(", lane [{}]", show(positions(shape)));
-    pattern = place + ": " + pattern;
+    place = positions(shape);
+    for (int axis = 2; axis >= 0; --axis) place.insert(place.begin(), t.node_of(program_id(axis, where)));
   }
-
+  operands.insert(operands.begin() + 1, place.begin(), place.end());
   operands = broadcast_together(std::move(operands), operation);
-  ir::Message message{std::move(pattern), {}, where, kind == Report::Print};
+  ir::Message message{std::move(pattern), static_cast<int>(place.size()), {}, where, kind == Report::Print};
   for (size_t n = 1; n < operands.size(); ++n) message.types.push_back(operands[n]->type.element);
   t.add({kind == Report::Print ? Opcode::Print : Opcode::Check, operands[0]->type, operands,
          t.add_message(std::move(message))});

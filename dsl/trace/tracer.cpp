@@ -126,6 +126,24 @@ int Tracer::add_scratch(ir::Scratch scratch) {
   return static_cast<int>(function_.scratch.size()) - 1;
 }
 
+int Tracer::add_scan(ir::ScanRule scan) {
+  function_.scans.push_back(std::move(scan));
+  return static_cast<int>(function_.scans.size()) - 1;
+}
+
+ir::Node* Tracer::add_detached(ir::Node node) {
+  in_scope_.push_back(false);
+  return function_.add(std::move(node));
+}
+
+ir::Region Tracer::record(const std::function<void()>& body) {
+  ir::Node* owner = add_detached({ir::Opcode::If});
+  open(owner);
+  body();
+  close();
+  return std::move(owner->regions[0]);
+}
+
 void Tracer::open(ir::Node* owner) { scopes_.push_back({owner}); }
 
 void Tracer::close() {

@@ -52,10 +52,15 @@ class Tracer {
   // These return its number.
   int add_message(ir::Message message);
   int add_scratch(ir::Scratch scratch);
+  int add_scan(ir::ScanRule scan);
+  // A node that is in no region.
+  ir::Node* add_detached(ir::Node node);
 
   // Starts a new region of `owner`.
   void open(ir::Node* owner);
   void close();
+  // Returns what `body` traces, and leaves it out of the function.
+  ir::Region record(const std::function<void()>& body);
   void abandon(Location where) noexcept;
   bool in_loop() const;
   // The branch that `value` names, if nothing has been traced since its first region closed.

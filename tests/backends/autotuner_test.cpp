@@ -51,7 +51,7 @@ TEST_P(Tuning, PassesOverWhatIsRefused) {
                       }};
   const Tensor out = filled({1}, 0.0F);
   const int too_large = is_interpreted() ? 1 << 30 : 1 << 20;
-  EXPECT_EQ(Autotuner(kernel, {{{0}}, {{too_large}}, {{5}}}).launch(device(), 1, out)[0], 5);
+  EXPECT_EQ(Autotuner(kernel, {{0}, {too_large}, {5}}).launch(device(), 1, out)[0], 5);
   EXPECT_THAT(out.to_vector<float>(), ElementsAre(5));
   EXPECT_THAT(message_of([&] {
                 Autotuner(kernel, {{{0}}, {{-1}}}).launch(device(), 1, out);
@@ -59,17 +59,31 @@ TEST_P(Tuning, PassesOverWhatIsRefused) {
               HasSubstr("scratch: the size is 0"));
 }
 
+TEST_P(Tuning, AFailedCheckStillLeavesOneLaunch) {
+  const Kernel kernel{fresh_name(), [](tl::Ptr<int32_t> count, tl::Constexpr<int>) {
+                        tl::check(tl::atomic_add(count, 1) < 0, "never");
+                      }};
+  const Tensor count = filled<int32_t>({1}, 0);
+  EXPECT_THAT(error_of([&] {
+                Autotuner(kernel, {{1}, {2}}).launch(device(), {1, 3}, count);
+              }),
+              HasSubstr("never"));
+  EXPECT_THAT(count.to_vector<int32_t>(), ElementsAre(3));
+}
+
 TEST(Autotuner, MistakesAreNamed) {
   const Kernel kernel{"k", [](tl::Ptr<float>, tl::Constexpr<int>) {}};
+  EXPECT_THAT(message_of([&] { Autotuner(kernel.with({.warps = 8}), {{1}}); }),
+              HasSubstr("from each Config"));
   EXPECT_THAT(message_of([&] { Autotuner(kernel, {}); }), HasSubstr("needs at least one Config"));
   EXPECT_THAT(message_of([&] {
                 Autotuner(kernel, {{{1, 2}}});
               }),
               HasSubstr("its last 2 parameters must be Constexprs"));
   EXPECT_THAT(message_of([&] {
-                Autotuner(kernel, {{{1}}, {{}}});
+                Autotuner(kernel, {{1}, {{1, 2}, {.warps = 2}}});
               }),
-              HasSubstr("one Config has 1 constants, and another 0"));
+              HasSubstr("one Config has 1 constants, and another 2"));
   EXPECT_THAT(message_of([&] { Autotuner(kernel, all_configs({{1}}, {3})); }), HasSubstr("warps is 3"));
   EXPECT_THAT(message_of([&] { Autotuner(kernel, {{{1}}}).launch(Device::cpu(), 1); }),
               HasSubstr("takes 1 arguments beside those that are tuned, but 0"));

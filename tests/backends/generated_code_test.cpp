@@ -247,7 +247,7 @@ class CompileOnlyBackend final : public detail::Backend {
   std::string description() const override { return target_.name; }
 
   std::unique_ptr<detail::Executable> compile(const detail::Specialization& kernel) override {
-    detail::nest::Program program = compile_to_nests(kernel.function, kernel.facts, detail::cpu::kKeepPolicy);
+    detail::nest::Program program = detail::cpu::lower_for_cpu(kernel.function, kernel.facts);
     bytes += detail::cpu::compile(program.name, detail::cpu::emit(program, target_.vector_bytes), target_)
                  .code.size();
     return detail::interpreter_backend().compile(kernel);

@@ -20,6 +20,7 @@ static_assert(kHolds<decltype(tile_of<uint8_t>() + 1), uint8_t>);
 static_assert(kHolds<decltype(tile_of<uint8_t>() + tile_of<uint32_t>()), uint32_t>);
 static_assert(kHolds<decltype(tile_of<uint32_t>() + tile_of<int8_t>()), int64_t>);
 static_assert(kHolds<decltype(tile_of<uint64_t>() + tile_of<int64_t>()), int64_t>);
+static_assert(kHolds<decltype(tile_of<uint64_t>() | tile_of<int64_t>()), uint64_t>);
 static_assert(kHolds<decltype(tile_of<uint64_t>() * 3), uint64_t>);
 static_assert(kHolds<decltype(tl::where(tile_of<bool>(), 1.0, 0) * tile_of<float>()), float>);
 static_assert(kHolds<decltype(tile_of<uint16_t>() << tile_of<int64_t>()), uint16_t>);

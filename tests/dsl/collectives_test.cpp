@@ -34,7 +34,7 @@ TEST_P(Collectives, ArgmaxAndArgminFindTheFirst) {
     t.put(tl::argmax(t.get<float, 3>(0), 2, tl::keep_dims));
     t.put(tl::argmin(t.get<int8_t, 3>(0), 0, tl::keep_dims));
     t.put(tl::argmax(t.get<f16, 3>(0), -2, tl::keep_dims));
-    t.put(tl::join(tl::argmax(t.get<float, 1>(1), 0), tl::argmin(t.get<float, 1>(1), 0)));
+    t.put(tl::join(tl::argmax(t.get<float, 1>(1), 0), tl::argmin(t.get<float, 1>(1))));
   });
   EXPECT_THAT(results, ElementsAre(along(2, x, first_largest), along(0, x, first_smallest),
                                    along(1, x, first_largest), Array{{2}, {1, 1}}));
@@ -80,15 +80,50 @@ TEST_P(Collectives, AScanKeepsTheOrderOfItsOperands) {
   EXPECT_THAT(results, ElementsAre(recurrence, along(0, a, running(fill)), along(1, a, running(fill, true))));
 }
 
+TEST_P(Collectives, ASegmentedScanMixesTypesAndCapturesAScalar) {
+  const Array starts = random_array({2, 700}, 0, 40);
+  const Array x = random_array({2, 700}, 0, 3, 2);
+  const auto results = run_on_tiles(
+      device(), {starts, x, Array{{}, {25}}},
+      [](Tiles& t) {
+        auto cap = t.get<f16, 0>(2);
+        const auto add = [&](auto a, auto b) {
+          return std::pair(a.first || b.first,
+                           tl::where(b.first, b.second, tl::minimum(a.second + b.second, cap)));
+        };
+        t.put(tl::associative_scan(std::pair(t.get<int8_t, 2>(0) == 0, t.get<f16, 2>(1)), 1, add).second);
+      },
+      8);
+  Array sums = x;
+  for (size_t n = 0; n < x.values.size(); ++n) {
+    if (n % 700 != 0 && starts.values[n] != 0)
+      sums.values[n] = std::min(25.0, sums.values[n - 1] + x.values[n]);
+  }
+  EXPECT_THAT(results, ElementsAre(sums));
+}
+
+TEST_P(Collectives, APackedKeySortsAsUnsigned) {
+  const Array x = random_array({3, 2048}, 0, 255);
+  const auto results = run_on_tiles(device(), {x}, [](Tiles& t) {
+    t.put(tl::sort(t.get<uint64_t, 2>(0) << 56 | tl::arange(0, 2048), 1, true) & 2047);
+  });
+  EXPECT_THAT(results, ElementsAre(along(1, x, [](const Line& line) {
+                Line order(line.size());
+                std::iota(order.rbegin(), order.rend(), 0);
+                std::ranges::stable_sort(order, std::greater{},
+                                         [&](double n) { return line[static_cast<size_t>(n)]; });
+                return order;
+              })));
+}
+
 TEST_P(Collectives, AUsersReductionSeesNoPadding) {
   const Array x = random_array({3, 9, 67}, 1, 63);
   const auto exclusive_or = [](auto a, auto b) {
-    tl::check(a > 0 && b > 0, "padding reached the function");
-    return (a ^ b) | 64;
+    return tl::where(a == 0 || b == 0, 0, (a ^ b) | 64);  // a 0 of padding would spread
   };
   const auto results = run_on_tiles(device(), {x}, [&](Tiles& t) {
     auto tile = t.get<uint8_t, 3>(0);
-    for (int axis = 0; axis < 3; ++axis) t.put(tl::expand_dims(tl::reduce(tile, axis, exclusive_or), axis));
+    for (int axis = 0; axis < 3; ++axis) t.put(tl::reduce(tile, axis, exclusive_or, tl::keep_dims));
     t.put(tl::reduce(tile, exclusive_or));
   });
   const auto fold = [](const Line& line) {
@@ -134,7 +169,7 @@ TEST_P(Collectives, SortAlongEachAxis) {
   const Array x = random_array({3, 5, 33}, -20, 20);
   const Array line = random_array({1000}, -500, 500);
   const auto results =
-      run_on_tiles(device(), {x, line, Array{{5}, {2, NAN, -HUGE_VAL, HUGE_VAL, 1}}}, [](Tiles& t) {
+      run_on_tiles(device(), {x, line, Array{{5}, {2, -NAN, -HUGE_VAL, HUGE_VAL, 1}}}, [](Tiles& t) {
         t.put(tl::sort(t.get<int8_t, 3>(0), 0));
         t.put(tl::sort(t.get<bf16, 3>(0), 1, true));
         t.put(tl::sort(t.get<int64_t, 3>(0)));
@@ -161,8 +196,8 @@ TEST_P(Collectives, HistogramsLeaveOutOtherValues) {
     auto tile = t.get<int16_t, 2>(0);
     t.put(tl::histogram(tile, 11));
     t.put(tl::histogram(tile, 11, tile != 4));
-    t.put(tl::histogram(tile, 11, 0));
-    t.put(tl::histogram(tile, 11, -1));
+    t.put(tl::histogram_along(tile, 11, 0));
+    t.put(tl::histogram_along(tile, 11, -1));
   });
   const auto count = [](const Line& line) {
     return tabulate({11}, [&](Shape bin) { return std::ranges::count(line, bin[0]); }).values;

@@ -12,7 +12,7 @@ TEST_P(Reports, APrintGivesALineForEachLane) {
   const Kernel kernel{"talk", [](tl::Ptr<const f16> in) {
                         auto i = tl::expand_dims(tl::arange(0, 2), 1);
                         tl::device_print("x[{}] is %s\"", i, tl::load(in + i + tl::program_id(1)), i > 0);
-                        tl::if_(tl::program_id(1) == 1, [] { tl::device_print("done"); });
+                        tl::if_(tl::program_id(1) == 1, [] { tl::device_print("done {1}"); });
                       }};
   const Tensor in = from_doubles({0.5, -2, 7}, DType::F16, {3}, device());
   ::testing::internal::CaptureStdout();
@@ -25,7 +25,7 @@ TEST_P(Reports, APrintGivesALineForEachLane) {
                                                      "program (0, 0, 0), lane [1, 0]: x[1] is %s\" -2 true",
                                                      "program (0, 1, 0), lane [0, 0]: x[0] is %s\" -2 false",
                                                      "program (0, 1, 0), lane [1, 0]: x[1] is %s\" 7 true",
-                                                     "program (0, 1, 0): done"));
+                                                     "program (0, 1, 0): done {1}"));
 }
 
 TEST_P(Reports, AnAssertionNamesTheProgramAndTheLane) {
@@ -94,8 +94,10 @@ TEST(Interpreter, AllowsWhatIsOrderedOrGivesOneResult) {
   EXPECT_EQ(finding([](auto cells) { tl::atomic_max(cells, tl::program_id(0), tl::relaxed); }), "no error");
   EXPECT_EQ(finding([](auto cells) {
               tl::store(cells + 1 + tl::program_id(0), 5);
-              tl::if_(tl::atomic_add(cells, 1) == 2,
-                      [&] { tl::store(cells + 4, tl::sum(tl::load(cells + tl::arange(1, 4)))); });
+              tl::if_(tl::atomic_add(cells, 1) == 2, [&] {
+                tl::store(cells + 4, tl::sum(tl::load(cells + tl::arange(1, 4))));
+                tl::store(cells, 0);
+              });
             }),
             "no error");
 }

@@ -155,11 +155,12 @@ TEST_P(Math, ABitCastKeepsEveryBit) {
                           0xffc1, 0x7c01, 0x3ff0000000000000));
 }
 
-TEST_P(Math, UmulhiReadsItsOperandsAsUnsigned) {
+TEST_P(Math, UmulhiGivesTheHighHalf) {
   const Kernel kernel{"high", [](tl::Ptr<const int64_t> in, tl::Ptr<uint64_t> out) {
                         auto i = tl::arange(0, 3);
-                        tl::store(out + i, tl::umulhi(tl::load(in + i), tl::load(in + i)));
-                        tl::store(out + 3 + i, tl::umulhi(tl::cast<int32_t>(tl::load(in + i)), 0xC0000000U));
+                        tl::store(out + i, tl::umulhi(tl::cast<uint64_t>(tl::load(in + i)),
+                                                      tl::cast<uint64_t>(tl::load(in + i))));
+                        tl::store(out + 3 + i, tl::umulhi(tl::cast<uint32_t>(tl::load(in + i)), 0xC0000000U));
                       }};
   const Tensor out = filled<uint64_t>({6}, 9);
   kernel.launch(device(), 1, tensor<int64_t>({-1, 3L << 32, 8}), out);

@@ -66,14 +66,20 @@ TEST(TraceMistakes, CollectivesScratchAndMessages) {
   EXPECT_THAT(trace_error([](auto) { tl::histogram(tl::arange(0, 4), 0); }),
               HasSubstr("histogram: there are 0 bins"));
   EXPECT_THAT(trace_error([](auto) { tl::cumsum(tl::arange(0, 4), 1); }), HasSubstr("scan: axis is 1"));
-  EXPECT_THAT(
-      trace_error([](auto) {
-        tl::reduce(tl::arange(0, 4), 0, [](auto a, auto b) {
-          tl::if_(a < b, [] {});
-          return a;
-        });
-      }),
-      HasSubstr("a branch cannot depend on the values that a reduction or a scan combines; use tl::where"));
+  EXPECT_THAT(trace_error([](auto) {
+                tl::reduce(tl::arange(0, 4), 0, [](auto a, auto b) {
+                  tl::if_(a < b, [] {});
+                  return a;
+                });
+              }),
+              HasSubstr("a combining function can only compute on scalars, but it has `if`"));
+  EXPECT_THAT(trace_error([](auto) {
+                tl::associative_scan(tl::arange(0, 4), 0,
+                                     [](auto a, auto b) { return tl::max(tl::join(a, b)); });
+              }),
+              HasSubstr("a combining function can only compute on scalars"));
+  EXPECT_THAT(trace_error([](auto) { tl::static_check(false, "BLOCK {} is odd"); }),
+              HasSubstr("in kernel faulty: BLOCK {} is odd"));
   EXPECT_THAT(trace_error([](auto out) {
                 tl::store(tl::where(tl::program_id(0) == 0, out, tl::scratch<float>(1)), 1);
               }),
@@ -140,6 +146,16 @@ TEST_P(OversizedTile, IsRefusedWithTheLimit) {
               AllOf(HasSubstr("kernel huge: its tiles need 4194304 bytes"), HasSubstr("but the limit is")));
 }
 
+TEST(TileLimit, WhatTheCompilerChoosesToKeepDoesNotCount) {
+  const Kernel kernel{"nearly_full", [](tl::Ptr<float> out) {
+                        auto weight = tl::exp(tl::load(tl::scratch<float>(250'000) + tl::arange(0, 16'000)));
+                        tl::store(out, tl::sum(weight) + tl::max(weight));
+                      }};
+  const Tensor out = Tensor::zeros<float>({1});
+  kernel.launch(Device::cpu(), 1, out);
+  EXPECT_THAT(out.to_vector<float>(), ElementsAre(16'001));
+}
+
 struct Mistake {
   const char* name;
   const char* code;
@@ -197,6 +213,13 @@ INSTANTIATE_TEST_SUITE_P(
         Mistake{"CombineResult",
                 "tl::reduce(std::tuple(i, i), 0, [](auto a, auto) { return std::get<0>(a); })",
                 "one scalar for each field"},
+        Mistake{"PlainStruct",
+                "struct S { tl::Tile<int, 1> a; }; tl::reduce(S{i}, 0, [](auto a, auto) { return a; })",
+                "a reduction's state is"},
+        Mistake{"CombineType", "tl::reduce(i, 0, [](auto a, auto) { return a * 0.5; })", "use tl::cast"},
+        Mistake{"KeepDims", "tl::sum(i, 0, true)", "only tl::keep_dims"},
+        Mistake{"SignedUmulhi", "tl::umulhi(i, 3)", "tiles of uint32_t or uint64_t"},
+        Mistake{"GatheredPointers", "tl::gather(in + i, i, 0)", "cannot choose among pointers"},
         Mistake{"FloatHistogram", "tl::histogram(tl::load(in + i), 4)", "counts integers"}),
     [](const auto& info) { return info.param.name; });
 

@@ -12,8 +12,8 @@ TEST_P(Shapes, ReshapePermuteAndFlip) {
   const auto results = run_on_tiles(device(), {x}, [](Tiles& t) {
     auto tile = t.get<float, 3>(0);
     t.put(tl::reshape(tile, {-1}));
-    t.put(tl::reshape(tile + 0, {14, 15}));
-    t.put(tl::permute(tile, {2, 0, 1}));
+    t.put(tl::reshape(tl::reshape(tl::reshape(tile + 0, 210), tile.shape()), 14, 15));
+    t.put(tl::permute(tile, 2, 0, 1));
     t.put(tl::trans(tile));
     t.put(tl::flip(tile, 1));
     t.put(tl::trans(tl::sum(tile, 0)));
@@ -91,6 +91,19 @@ TEST_P(Shapes, CatJoinAndSplit) {
                                               return p[2] == 0 ? a.at({p[0], p[1]}) : 7;
                                             }),
                                    tabulate({3, 13}, [&](Shape p) { return a.at(p) - 7; })));
+}
+
+TEST_P(Shapes, AStoredTileIsPaddedWithZeros) {
+  const Array x = random_array({4, 32}, 1, 9);
+  const auto results = run_on_tiles(device(), {x}, [](Tiles& t) {
+    auto tile = t.get<float, 2>(0);
+    t.put(tl::cat(tl::max(tile, 1, tl::keep_dims), tl::zeros<float>(tl::slice(tile, 1, 1, 32).shape()), 1));
+  });
+  EXPECT_THAT(results, ElementsAre(along(1, x, [](const std::vector<double>& row) {
+                std::vector<double> padded(32);
+                padded[0] = std::ranges::max(row);
+                return padded;
+              })));
 }
 
 TEST_P(Shapes, GatherGivesZeroOutOfRange) {

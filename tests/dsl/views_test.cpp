@@ -14,7 +14,7 @@ TEST_P(Views, ATileMasksEveryEdge) {
                         auto column = tl::program_id(1) * 12;
                         auto batch = tl::program_id(2);
                         tl::store(out.tile({batch, row, column}, {4, 12}),
-                                  tl::load(in.tile({batch, row - 1, column + 2}, {4, 12}), -1));
+                                  tl::load(in.tile({batch, row - 1, column + 2}, {4, 12}), true, -1));
                       }};
   const Tensor in = counting<float>({2, 19, 7}).transpose(1, 2);
   const Tensor whole = filled({2, 9, 21}, -7.0F);
@@ -30,11 +30,12 @@ TEST_P(Views, AnyIndicesMaskThemselves) {
   const Kernel kernel{"lookup",
                       [](tl::View<const int32_t> index, tl::View<const float> table, tl::View<float> out) {
                         auto i = tl::arange(0, 8);
-                        tl::store(out(i), tl::load(table(tl::load(index(i))), -1), i != 1);
+                        tl::store(out(i), tl::load(table(tl::load(index(i))), true, -1), i != 1);
+                        tl::atomic_add(out.tile({3}, 8), 10, tl::relaxed);
                       }};
   const Tensor out = filled({5}, 9.0F);
   kernel.launch(device(), 1, tensor<int32_t>({2, 0, -1, 3, 1 << 30}), counting<float>({3}), out);
-  EXPECT_THAT(out.to_vector<float>(), ElementsAre(2, 9, -1, -1, -1));
+  EXPECT_THAT(out.to_vector<float>(), ElementsAre(2, 9, -1, 9, 9));
 }
 
 TEST_P(Views, OptionalTensorsMayBeLeftOut) {

@@ -259,7 +259,14 @@ class Generator {
     const Typed x = whole(value());
     const int axis = below(shape_.size());
     const int64_t extent = shape_[axis];
-    switch (below(5)) {
+    switch (below(6)) {
+      case 5: {
+        if (extent == 1) return x;
+        const Typed totals = reduction(axis);
+        const Value zeros =
+            trace::slice(whole(cast(integer(0), totals.type)).value, axis, 1, extent, 1, kNowhere);
+        return {trace::cat(totals.type, totals.value, zeros, axis, kNowhere), totals.type};
+      }
       case 0: return {trace::flip(x.value, axis, kNowhere), x.type};
       case 1: {
         Shape order;

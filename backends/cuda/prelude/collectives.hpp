@@ -1,4 +1,4 @@
-// Reductions and scans across the threads of a block.
+// Reductions, scans and sorting across the threads of a block.
 #pragma once
 
 namespace tw {
@@ -31,44 +31,115 @@ TW_INLINE void reduce_across_threads(T* totals, T* exchange) {
   }
 }
 
-// What the members of a team of consecutive threads have in `own` before this one. `exchange` has a cell for
-// each warp.
-template <class Fold, int Team, class T>
-TW_INLINE T fold_earlier_members(T own, T* exchange) {
-  const int thread = thread_index();
-  T earlier = Fold::template identity<T>();
-  TW_EACH(bit, 5) {
-    if ((Team >> bit) <= 1) continue;
-    const T other = shuffle_xor(own, 1 << bit);
-    if ((thread >> bit & 1) != 0) earlier = Fold::apply(other, earlier);
-    own = Fold::apply(own, other);
-  }
-  if constexpr (Team > 32) {
-    if (thread % 32 == 0) exchange[thread / 32] = own;
-    barrier();
-    for (int warp = thread / Team * (Team / 32); warp < thread / 32; ++warp)
-      earlier = Fold::apply(exchange[warp], earlier);
-  }
-  return earlier;
+// Of any type.
+template <class T>
+TW_INLINE T from_lane_below(T value, int distance) {
+  using Word = typename Choice<sizeof(T) == 8, uint64_t, uint32_t>::Type;
+  return from_bits<T>(Bits<T>(shuffle_up(Word(raw(value)), distance)));
 }
 
-// Running totals along the middle axis of a tile of [Outer, Length, Inner], in place in shared memory. A line
-// has a team of threads, and each of those a chunk of it.
-template <class Fold, int Outer, int Length, int Inner, int Team, int Chunk, int Threads, class T>
-TW_INLINE void scan_across_threads(T* tile, T* exchange) {
-  for (int first_line = 0; first_line < Outer * Inner; first_line += Threads / Team) {
-    const int line = first_line + thread_index() / Team;
-    const int begin = thread_index() % Team * Chunk;
-    const int count = line < Outer * Inner ? minimum(Chunk, Length - begin) : 0;
-    T* const cells = tile + (line / Inner * Length + begin) * Inner + line % Inner;
+// Running totals along the middle axis of tiles of [Outer, Length, Inner], in place in shared memory. A line
+// has a team of consecutive threads, and each of those a chunk of it. Each tile is followed by a spare cell
+// for each warp.
+template <int Outer, int Length, int Inner, int Team, int Chunk, int Threads, class Combine, class... T>
+TW_INLINE void scan_across_threads(Combine combine, T*... tiles) {
+  constexpr int kSpare = Outer * Length * Inner;
+  const uint32_t thread = thread_index();
+  const int lane = thread % (Team < 32 ? Team : 32);
+  const int begin = thread % Team * Chunk;
 
-    T total = Fold::template identity<T>();
+  // `total` and `first` are parameters only because a pack cannot be a local.
+  const auto scan_line = [&](int line, T... total, T... first) {
+    const int count = line < Outer * Inner ? minimum(Chunk, Length - begin) : 0;
+    const int start = (line / Inner * Length + begin) * Inner + line % Inner;
+    const auto put_before = [&](T&... later, T... earlier) {
+      combine(earlier..., later...);
+      ((later = earlier), ...);
+    };
+    if (count > 0) ((total = first = tiles[start]), ...);
+
     if constexpr (Team > 1) {
-      for (int n = 0; n < count; ++n) total = Fold::apply(total, cells[int64_t(n) * Inner]);
-      total = fold_earlier_members<Fold, Team>(total, exchange);
+      for (int n = 1; n < count; ++n) combine(total..., tiles[start + n * Inner]...);
+      TW_EACH(bit, 5) {
+        const auto take = [&](T... below) {
+          if (count > 0 && lane >= 1 << bit) put_before(total..., below...);
+        };
+        if (Team >> bit > 1) take(from_lane_below(total, 1 << bit)...);
+      }
+      [&](T... below) {
+        if (count > 0 && lane > 0) put_before(first..., below...);
+      }(from_lane_below(total, 1)...);
     }
-    for (int n = 0; n < count; ++n)
-      cells[int64_t(n) * Inner] = total = Fold::apply(total, cells[int64_t(n) * Inner]);
+    if constexpr (Team > 32) {
+      if (lane == 31) ((tiles[kSpare + thread / 32] = total), ...);
+      barrier();
+      for (uint32_t warp = thread / 32; count > 0 && warp % (Team / 32) != 0; --warp)
+        put_before(first..., tiles[kSpare + warp - 1]...);
+    }
+
+    for (int n = 0; n < count; ++n) {
+      if (n > 0) combine(first..., tiles[start + n * Inner]...);
+      ((tiles[start + n * Inner] = first), ...);
+    }
+  };
+  for (int line = 0; line < Outer * Inner; line += Threads / Team)
+    scan_line(line + thread / Team, T()..., T()...);
+}
+
+// The steps of a bitonic network that stay within a warp, whose threads each hold `Count` consecutive keys.
+// Each key meets the one whose position differs in `Differing`, and keeps the larger if its own position has
+// the bit `Half`.
+template <int Count, int Half, int Differing = Half, class T>
+TW_INLINE void merge_in_warp(T* keys) {
+  if constexpr (Half > 0) {
+    T others[Count];
+    TW_EACH(n, Count) others[n] = keys[n ^ Differing % Count];
+    if constexpr (Half >= Count) TW_EACH(n, Count) others[n] = shuffle_xor(others[n], Differing / Count);
+    const bool is_upper_thread = (thread_index() & Half / Count) != 0;
+    TW_EACH(n, Count)
+    keys[n] = is_upper_thread || (n & Half) != 0 ? maximum(keys[n], others[n]) : minimum(keys[n], others[n]);
+    merge_in_warp<Count, Half / 2>(keys);
+  }
+}
+
+// Each block of `Size` keys. A merge starts by comparing a block with its mirror image, so every comparator
+// points upwards.
+template <int Count, int Size, class T>
+TW_INLINE void sort_in_warp(T* keys) {
+  if constexpr (Size > 2) sort_in_warp<Count, Size / 2>(keys);
+  merge_in_warp<Count, Size / 2, Size - 1>(keys);
+}
+
+// The lines of a tile of [Lines, Length] in shared memory, by the same network.
+template <int Lines, int Length, int Count, int Threads, class T>
+TW_INLINE void sort_across_threads(T* tile) {
+  constexpr int kInWarp = Length < 32 * Count ? Length : 32 * Count;
+  constexpr int kWidth = Count * sizeof(T) < 16 ? Count : 16 / sizeof(T);
+  const auto in_registers = [&](auto steps) {
+    TW_NO_UNROLL
+    for (int round = 0; round < Lines * Length; round += Threads * Count) {
+      const int first = round + thread_index() * Count;
+      T keys[Count];
+      TW_EACH_BY(n, Count, kWidth) load<kWidth>(keys + n, tile + first + n, first < Lines * Length);
+      steps(keys);
+      TW_EACH_BY(n, Count, kWidth) store<kWidth>(tile + first + n, keys + n, first < Lines * Length);
+    }
+  };
+  in_registers([](T* keys) { sort_in_warp<Count, kInWarp>(keys); });
+  for (int size = 2 * kInWarp; size <= Length; size *= 2) {
+    for (int half = size / 2; half >= kInWarp; half /= 2) {
+      barrier();
+      for (int pair = thread_index(); pair < Lines * Length / 2; pair += Threads) {
+        const int low = pair + (pair & -half);
+        const int high = low ^ (half == size / 2 ? size - 1 : half);
+        const T a = tile[low];
+        const T b = tile[high];
+        tile[low] = minimum(a, b);
+        tile[high] = maximum(a, b);
+      }
+    }
+    barrier();
+    in_registers([](T* keys) { merge_in_warp<Count, kInWarp / 2>(keys); });
   }
 }
 

@@ -41,6 +41,12 @@ TW_INLINE T shuffle_xor(T value, int bits) {
   return __shfl_xor_sync(0xffffffff, value, bits);
 }
 
+// That of the lane `distance` below, or its own if there is none.
+template <class T>
+TW_INLINE T shuffle_up(T value, int distance) {
+  return __shfl_up_sync(0xffffffff, value, distance);
+}
+
 template <class To, class From>
 TW_INLINE To from_bits(From bits) {
   To value;

@@ -10,10 +10,14 @@ namespace tilewright {
 
 // One way to launch a kernel.
 struct Config {
-  std::vector<int64_t> constants;  // for its last parameters, which are Constexprs
-  LaunchOptions options = {};
+  Config(std::initializer_list<int64_t> values) : constants(values) {}
+  Config(std::vector<int64_t> values, const LaunchOptions& launch_options)
+      : constants(std::move(values)), options(launch_options) {}
 
   int64_t operator[](size_t n) const { return constants.at(n); }
+
+  std::vector<int64_t> constants;  // for its last parameters, which are Constexprs
+  LaunchOptions options;
 };
 
 // Every combination of a value for each constant with a number of warps.
@@ -29,7 +33,7 @@ class Autotuner {
 
   // `grid` is a Grid, or a function from a Config to one. `arguments` are all but the configuration's
   // constants. Returns the configuration that ran.
-  template <class GridOf, class... Arguments>
+  template <class GridOf = Grid, class... Arguments>
   const Config& launch(const Stream& stream, const GridOf& grid, const Arguments&... arguments) const {
     if constexpr (std::invocable<const GridOf&, const Config&>) {
       return launch_erased(

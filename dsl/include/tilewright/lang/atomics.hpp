@@ -2,7 +2,7 @@
 // unused result, the compiler may merge, reorder and delay all but the two exchanges.
 #pragma once
 
-#include "tilewright/lang/memory.hpp"
+#include "tilewright/lang/view.hpp"
 
 namespace tilewright::detail {
 
@@ -19,6 +19,15 @@ auto atomic(const Pointer& pointer, const X& value, const Mask& mask, MemoryOrde
       trace::atomic(Operation, lower(pointer, where), lower(value, where), lower(mask, where), order, where));
 }
 
+template <Op Operation, class T, int Rank, class X, class Mask>
+auto atomic(const lang::Window<T, Rank>& window, const X& value, const Mask& mask, MemoryOrder order,
+            Location where) {
+  return atomic<Operation>(window.pointers, value, both(window.mask, mask, where), order, where);
+}
+
+template <class X>
+concept Target = Operand<X> || requires(X window) { window.pointers; };
+
 }  // namespace tilewright::detail
 
 namespace tilewright::lang {
@@ -30,12 +39,12 @@ inline constexpr MemoryOrder release = MemoryOrder::Release;
 inline constexpr MemoryOrder acq_rel = MemoryOrder::AcquireRelease;
 
 #define TILEWRIGHT_ATOMIC(name, op)                                                                       \
-  template <detail::Operand Pointer, detail::Operand X, detail::Operand Mask = bool>                      \
+  template <detail::Target Pointer, detail::Operand X, detail::Operand Mask = bool>                       \
   auto name(const Pointer& pointer, const X& value, const Mask& mask = true, MemoryOrder order = acq_rel, \
             detail::Location where = detail::Location::current()) {                                       \
     return detail::atomic<detail::Op::op>(pointer, value, mask, order, where);                            \
   }                                                                                                       \
-  template <detail::Operand Pointer, detail::Operand X>                                                   \
+  template <detail::Target Pointer, detail::Operand X>                                                    \
   auto name(const Pointer& pointer, const X& value, MemoryOrder order,                                    \
             detail::Location where = detail::Location::current()) {                                       \
     return name(pointer, value, true, order, where);                                                      \

@@ -6,7 +6,14 @@
 
 namespace tilewright::detail {
 
-struct KeepDims {};
+struct KeepDims {
+  KeepDims() = default;
+
+  template <class X>
+  KeepDims(const X& /*other*/) {
+    static_assert(kNever<X>, "tilewright: only tl::keep_dims can follow the axis of a reduction");
+  }
+};
 
 template <class X>
 Value lower_numbers(const X& x, Location where) {
@@ -79,13 +86,17 @@ TILEWRIGHT_REDUCTION(all, Minimum, mask_type<X>())
 TILEWRIGHT_REDUCTION(any, Maximum, mask_type<X>())
 #undef TILEWRIGHT_REDUCTION
 
-// The first position of the extreme, or of a NaN.
+// The first position of the extreme, or of a NaN. Without an axis it counts in row-major order.
 #define TILEWRIGHT_SEARCH(name, op)                                                              \
   template <detail::TracedValue X>                                                               \
   auto name(const X& x, const detail::TraceTimeInteger& axis) {                                  \
     using namespace detail;                                                                      \
     return Reduced<DType::I64, X>(                                                               \
         trace::find_extreme(Op::op, kDTypeOf<X>, lower_along(x, axis), axis.value, axis.where)); \
+  }                                                                                              \
+  template <detail::TracedValue X>                                                               \
+  auto name(const X& x, detail::Location where = detail::Location::current()) {                  \
+    return name(reshape(x, -1, where), {0, where});                                              \
   }                                                                                              \
   TILEWRIGHT_KEEPING_DIMS(name)
 TILEWRIGHT_SEARCH(argmin, Minimum)
@@ -100,6 +111,16 @@ auto reduce(const State& state, const detail::TraceTimeInteger& axis, Function c
   const detail::Values result = detail::trace::reduce(Codec::lower(state, axis.where), axis.value,
                                                       Codec::erase(combine, axis.where), axis.where);
   return Codec::template raise<Codec::kRank - 1>(result, Codec::kNumbers);
+}
+
+template <class State, class Function>
+auto reduce(const State& state, const detail::TraceTimeInteger& axis, Function combine,
+            detail::KeepDims /*keep*/) {
+  using Codec = detail::StateCodec<State>;
+  detail::Values result = detail::trace::reduce(Codec::lower(state, axis.where), axis.value,
+                                                Codec::erase(combine, axis.where), axis.where);
+  for (detail::Value& field : result) field = detail::trace::expand_dims(field, axis.value, axis.where);
+  return Codec::template raise<Codec::kRank>(result, Codec::kNumbers);
 }
 
 // Along all axes.
@@ -140,16 +161,15 @@ auto sort(const X& x, const detail::TraceTimeInteger& axis = -1, bool descending
 
 // How often each of 0 to bins - 1 occurs in the whole tile. Other values are not counted.
 template <detail::TracedValue X, detail::Operand Mask = bool>
-  requires(!detail::kIsHostInteger<Mask>)
 auto histogram(const X& x, const detail::TraceTimeInteger& bins, const Mask& mask = true) {
   return detail::count_values<1>(x, bins, mask, std::nullopt);
 }
 
 // One for each line along `axis`, whose extent becomes `bins`.
-template <detail::TracedValue X, class Axis, detail::Operand Mask = bool>
-  requires detail::kIsHostInteger<Axis>
-auto histogram(const X& x, const detail::TraceTimeInteger& bins, const Axis& axis, const Mask& mask = true) {
-  return detail::count_values<detail::kRankOf<X>>(x, bins, mask, static_cast<int64_t>(axis));
+template <detail::TracedValue X, detail::Operand Mask = bool>
+auto histogram_along(const X& x, const detail::TraceTimeInteger& bins, const detail::TraceTimeInteger& axis,
+                     const Mask& mask = true) {
+  return detail::count_values<detail::kRankOf<X>>(x, bins, mask, axis.value);
 }
 
 }  // namespace tilewright::lang

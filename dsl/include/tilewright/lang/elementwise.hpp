@@ -39,7 +39,8 @@ template <Element T, detail::Operand X>
 Tile<T, detail::kRankOf<X>> bitcast(const X& x, detail::Location where = detail::Location::current()) {
   static_assert(sizeof(T) == sizeof(detail::ElementOf<X>) && !detail::kIsPointer<X> && !detail::kIsMask<X> &&
                     !std::same_as<T, bool>,
-                "tilewright: tl::bitcast goes between numbers of one size; use tl::cast to convert a value");
+                "tilewright: tl::bitcast goes between numbers of one size, and signed arithmetic gives 64 "
+                "bits; tl::cast changes the size");
   return Tile<T, detail::kRankOf<X>>(detail::trace::bitcast(detail::lower(x, where), dtype_of<T>, where));
 }
 
@@ -89,15 +90,18 @@ auto clamp(const X& x, const Low& low, const High& high,
   return minimum(maximum(x, low, where), high, where);
 }
 
-// The high half of the product of two 32-bit or two 64-bit integers, which are read as unsigned.
+// The high half of the product of two u32 or two u64.
 template <detail::Operand A, detail::Operand B>
 auto umulhi(const A& a, const B& b, detail::Location where = detail::Location::current()) {
   using namespace detail;
   constexpr int kBytes =
       std::max(kIsLiteral<A> ? 0 : size_of(kDTypeOf<A>), kIsLiteral<B> ? 0 : size_of(kDTypeOf<B>));
-  static_assert(kIsInteger<A> && kIsInteger<B> && kBytes >= 4,
-                "tilewright: tl::umulhi takes tiles of 32-bit or 64-bit integers");
-  return make_expression < Op::MulHigh, kBytes == 4 ? DType::U32 : DType::U64 > (where, a, b);
+  static_assert(kIsInteger<A> && kIsInteger<B> && kBytes >= 4 &&
+                    (kIsLiteral<A> || is_unsigned_integer(kDTypeOf<A>)) &&
+                    (kIsLiteral<B> || is_unsigned_integer(kDTypeOf<B>)),
+                "tilewright: tl::umulhi takes tiles of uint32_t or uint64_t; tl::cast a signed one to the "
+                "width that you mean");
+  return make_expression<Op::MulHigh, integer_dtype(std::max(kBytes, 4), false)>(where, a, b);
 }
 
 #define TILEWRIGHT_MATH(name, op)                                                                     \

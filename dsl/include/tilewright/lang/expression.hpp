@@ -140,6 +140,10 @@ auto logical(const A& a, const B& b, Location where);
 template <Op Operation, class A>
 auto unary(const A& a, Location where);
 
+// A shape that knows its rank, so that a new tile can take it.
+template <int Rank>
+struct TileShape : Shape {};
+
 // What tiles, expressions and variables share: their type, their operators, and what they refuse.
 template <class Self, class T, int Rank>
 class Traced {
@@ -157,8 +161,8 @@ class Traced {
   ~Traced() = default;
 
   // The extents, which are constants while the kernel is traced.
-  Shape shape(Location where = Location::current()) const {
-    return trace::shape_of(detail::lower(static_cast<const Self&>(*this), where), where);
+  TileShape<Rank> shape(Location where = Location::current()) const {
+    return {trace::shape_of(detail::lower(static_cast<const Self&>(*this), where), where)};
   }
 
   explicit operator bool() const {

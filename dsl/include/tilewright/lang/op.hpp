@@ -124,6 +124,10 @@ constexpr DType common_type(OperandType a, OperandType b) {
 // The type to which `op` converts its operands. For a unary operation, `b` repeats `a`.
 constexpr DType operand_type(Op op, OperandType a, OperandType b) {
   const DType common = op == Op::Shl || op == Op::Shr ? common_type(a, a) : common_type(a, b);
+  // No offset is made with these, and a key that is packed into a u64 must keep its order.
+  if (info(op).domain == Domain::Bits &&
+      ((a.type == DType::U64 && !a.literal) || (b.type == DType::U64 && !b.literal)))
+    return DType::U64;
   const bool keeps_bools = info(op).domain == Domain::Bits || info(op).domain == Domain::Any;
   return common == DType::Bool && !keeps_bools ? DType::I64 : common;
 }

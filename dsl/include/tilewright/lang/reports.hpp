@@ -28,6 +28,11 @@ void report(trace::Report kind, const Condition& condition, const MessageText& m
 
 namespace tilewright::lang {
 
+// While tracing: refuses these Constexprs unless `condition` holds. An Autotuner then passes them over.
+inline void static_check(bool condition, const detail::MessageText& message) {
+  if (!condition) detail::trace::refuse(message.text, message.where);
+}
+
 // Reports one lane in which `condition` is false, and carries on. A CPU launch throws when it ends; a GPU
 // throws from a later call.
 template <detail::Operand Condition, detail::Operand... Values>

@@ -46,6 +46,13 @@ auto broadcast_to(const X& x, const detail::Extents<Rank>& shape) {
       detail::trace::broadcast_to(detail::lower(x, shape[0].where), detail::to_shape(shape), shape[0].where));
 }
 
+template <detail::Operand X, int Rank>
+auto broadcast_to(const X& x, const detail::TileShape<Rank>& shape,
+                  detail::Location where = detail::Location::current()) {
+  static_assert(detail::kRankOf<X> <= Rank, "tilewright: tl::broadcast_to cannot lower a tile's rank");
+  return detail::TileLike<X, Rank>(detail::trace::broadcast_to(detail::lower(x, where), shape, where));
+}
+
 // full<float>({ROWS, COLS}, value), or full<float>(COLS, value)
 template <Element T, size_t Rank, detail::Operand X>
 Tile<T, Rank> full(const detail::Extents<Rank>& shape, const X& value) {
@@ -57,14 +64,20 @@ Tile<T, 1> full(const Extent& extent, const X& value, detail::Location where = d
   return full<T, 1>({{extent, where}}, value);
 }
 
-// zeros<float>({ROWS, COLS}), or zeros<float>(COLS)
+template <Element T, int Rank, detail::Operand X>
+Tile<T, Rank> full(const detail::TileShape<Rank>& shape, const X& value,
+                   detail::Location where = detail::Location::current()) {
+  return broadcast_to(cast<T>(value, where), shape, where);
+}
+
+// zeros<float>({ROWS, COLS}), zeros<float>(COLS), or zeros<float>(x.shape())
 template <Element T, size_t Rank>
 Tile<T, Rank> zeros(const detail::Extents<Rank>& shape) {
   return full<T, Rank>(shape, 0);
 }
 
 template <Element T, class Extent>
-Tile<T, 1> zeros(const Extent& extent, detail::Location where = detail::Location::current()) {
+auto zeros(const Extent& extent, detail::Location where = detail::Location::current()) {
   return full<T>(extent, 0, where);
 }
 
@@ -77,8 +90,7 @@ Tile<T, 1 + sizeof...(Rest)> zeros(const detail::TraceTimeInteger& first, const 
 
 template <detail::TracedValue X>
 auto zeros_like(const X& x, detail::Location where = detail::Location::current()) {
-  const detail::Value zero = cast<detail::ElementOf<X>>(0, where).lower(where);
-  return Tile<detail::ElementOf<X>, X::rank()>(detail::trace::broadcast_to(zero, x.shape(where), where));
+  return full<detail::ElementOf<X>>(x.shape(where), 0, where);
 }
 
 // In row-major order. One extent may be -1.
@@ -89,6 +101,24 @@ auto reshape(const X& x, const detail::Extents<Rank>& shape) {
       detail::trace::reshape(detail::lower(x, where), detail::to_shape(shape), where));
 }
 
+template <detail::TracedValue X, int Rank>
+auto reshape(const X& x, const detail::TileShape<Rank>& shape,
+             detail::Location where = detail::Location::current()) {
+  return detail::TileLike<X, Rank>(detail::trace::reshape(detail::lower(x, where), shape, where));
+}
+
+// reshape(x, COUNT), or reshape(x, ROWS, COLS)
+template <detail::TracedValue X, detail::Operand Extent>
+auto reshape(const X& x, const Extent& extent, detail::Location where = detail::Location::current()) {
+  return reshape<X, 1>(x, {{extent, where}});
+}
+
+template <detail::TracedValue X, detail::Operand... Rest>
+  requires(sizeof...(Rest) > 0)
+auto reshape(const X& x, const detail::TraceTimeInteger& first, const Rest&... rest) {
+  return reshape<X, 1 + sizeof...(Rest)>(x, {first, {rest, first.where}...});
+}
+
 // Axis n of the result is axis `order[n]` of x.
 template <detail::TracedValue X, size_t Rank>
 auto permute(const X& x, const detail::Extents<Rank>& order) {
@@ -96,6 +126,13 @@ auto permute(const X& x, const detail::Extents<Rank>& order) {
                 "tilewright: tl::permute needs one entry for each axis of the tile");
   const detail::Location where = order[0].where;
   return detail::TileLike<X>(detail::trace::permute(detail::lower(x, where), detail::to_shape(order), where));
+}
+
+// permute(x, 1, 0)
+template <detail::TracedValue X, detail::Operand... Rest>
+  requires(sizeof...(Rest) > 0)
+auto permute(const X& x, const detail::TraceTimeInteger& first, const Rest&... rest) {
+  return permute<X, 1 + sizeof...(Rest)>(x, {first, {rest, first.where}...});
 }
 
 // Swaps the last two axes.
@@ -129,6 +166,8 @@ auto select(const X& x, const detail::TraceTimeInteger& axis, const Index& index
   expect_axis<X>();
   static_assert(kIsInteger<Index> && kRankOf<Index> == 0,
                 "tilewright: tl::select takes one integer; tl::gather takes a tile of them");
+  static_assert(!kIsPointer<X> || kIsLiteral<Index>,
+                "tilewright: a traced index cannot choose among pointers; choose an offset");
   return TileLike<X, kRankOf<X> - 1>(
       trace::select(lower(x, axis.where), axis.value, lower(index, axis.where), axis.where));
 }
@@ -140,6 +179,7 @@ auto gather(const X& x, const Index& index, const detail::TraceTimeInteger& axis
   expect_axis<X>();
   static_assert(kIsInteger<Index> && kRankOf<Index> == kRankOf<X>,
                 "tilewright: tl::gather takes a tile of integers of the source's rank");
+  static_assert(!kIsPointer<X>, "tilewright: a traced index cannot choose among pointers; choose an offset");
   return TileLike<X>(trace::gather(lower(x, axis.where), lower(index, axis.where), axis.value, axis.where));
 }
 

@@ -1,4 +1,4 @@
-// The state of a user's reduction or scan: one tile, a std::tuple of them, or a struct like
+// The state of a user's reduction or scan: one tile, a std::tuple or std::pair of them, or a struct like
 //
 //   template <int Rank>
 //   struct Moments { tl::Tile<float, Rank> count, mean, m2; };
@@ -6,6 +6,7 @@
 
 #include <boost/hana/length.hpp>
 #include <tuple>
+#include <utility>
 
 #include "tilewright/lang/operands.hpp"
 
@@ -33,9 +34,10 @@ struct State {
       kNever<S>,
       "tilewright: a reduction's state is a tile, a std::tuple of tiles, or a `template <int Rank> struct` "
       "of up to 6 tiles");
+  // Enough of a state that no more errors follow.
   template <int Rank>
-  using OfRank = S;
-  static auto fields(const S& /*state*/) { return hana::make_basic_tuple(); }
+  using OfRank = lang::Tile<float, 0>;
+  static hana::basic_tuple<OfRank<0>> fields(const S& state);
 };
 
 template <TracedValue X>
@@ -51,6 +53,15 @@ struct State<std::tuple<Xs...>> {
   using OfRank = std::tuple<TileLike<Xs, Rank>...>;
   static auto fields(const std::tuple<Xs...>& state) {
     return std::apply([](const Xs&... xs) { return hana::make_basic_tuple(hold(xs, {})...); }, state);
+  }
+};
+
+template <Operand A, Operand B>
+struct State<std::pair<A, B>> {
+  template <int Rank>
+  using OfRank = std::pair<TileLike<A, Rank>, TileLike<B, Rank>>;
+  static auto fields(const std::pair<A, B>& state) {
+    return hana::make_basic_tuple(hold(state.first, {}), hold(state.second, {}));
   }
 };
 
@@ -99,8 +110,6 @@ struct StateCodec<S, hana::basic_tuple<Fields...>> {
     return typename State<S>::template OfRank<Rank>{TileLike<Fields, Rank>(values[N])...};
   }
 
-  // The function is written for scalars. Each of those stands for a whole tile, since every operation
-  // broadcasts.
   template <class Function, size_t... N>
   static Values call(Function& function, const Values& a, const Values& b, Location where,
                      std::index_sequence<N...> numbers) {
@@ -117,11 +126,18 @@ struct StateCodec<S, hana::basic_tuple<Fields...>> {
     }
   }
 
+  template <class... Results>
+  static void expect_same_kinds(hana::basic_type<hana::basic_tuple<Results...>> /*fields*/) {
+    if constexpr (sizeof...(Results) == sizeof...(Fields))
+      (expect_assignable<ElementOf<Fields>, Results>(), ...);
+  }
+
   template <class Result>
   static Values lower_result(const Result& result, Location where) {
     static_assert(decltype(hana::length(std::declval<FieldsOf<Result>>()))::value == sizeof...(Fields) &&
                       StateCodec<Result>::kRank == 0,
                   "tilewright: a combining function returns one scalar for each field of the state");
+    expect_same_kinds(hana::type_c<FieldsOf<Result>>);
     return StateCodec<Result>::lower(result, where);
   }
 

@@ -25,7 +25,7 @@ struct Value {
 };
 
 using Values = std::vector<Value>;
-// The user's function in a reduction or a scan. It gets whole tiles, and works on them element by element.
+// The user's function in a reduction or a scan. It gets the fields of two states, as scalars.
 using Combine = std::function<Values(const Values& earlier, const Values& later)>;
 
 enum class MemoryOrder : uint8_t { Relaxed, Acquire, Release, AcquireRelease };
@@ -94,6 +94,9 @@ Value atomic(Op op, Value pointer, Value value, Value mask, MemoryOrder order, L
 Value compare_and_swap(Value pointer, Value expected, Value value, Value mask, MemoryOrder order,
                        Location where);
 Value scratch(DType type, int64_t count, Location where);
+
+// Refuses this trace, in the user's words.
+[[noreturn]] void refuse(std::string_view text, Location where);
 
 enum class Report : uint8_t { Check, Assert, Print };
 void report(Report kind, Value condition, std::string_view text, const Values& values, Location where);

@@ -9,6 +9,11 @@ template <size_t Dims>
 using Corner =
     lang::Scalar<int64_t>[Dims];  // NOLINT(modernize-avoid-c-arrays): deduces Dims from a braced list.
 
+template <class A, class B>
+auto both(const A& a, const B& b, Location where) {
+  return make_expression<Op::And, mask_type<B>()>(where, a, b);
+}
+
 template <class... Indices>
 Values lower_indices(const Indices&... indices) {
   static_assert((kIsInteger<Indices> && ...), "tilewright: a View is indexed by integers");
@@ -71,6 +76,12 @@ class View {
         detail::trace::view_tile_indices(data_, indices, detail::to_shape(shape), shape[0].where));
   }
 
+  template <size_t Dims, detail::Operand Extent>
+  Window<T, 1> tile(const detail::Corner<Dims>& corner, const Extent& extent,
+                    detail::Location where = detail::Location::current()) const {
+    return tile<Dims, 1>(corner, {{extent, where}});
+  }
+
  private:
   template <int Rank>
   Window<T, Rank> window(const detail::Values& indices) const {
@@ -86,19 +97,17 @@ class View {
   int rank_;
 };
 
-// A lane beyond the edges gives `other`.
-template <class T, int Rank, detail::Operand Other = int>
-auto load(const Window<T, Rank>& window, const Other& other = 0,
+// These are masked at the view's edges, as well as by `mask`.
+template <class T, int Rank, detail::Operand Mask = bool, detail::Operand Other = int>
+auto load(const Window<T, Rank>& window, const Mask& mask = true, const Other& other = 0,
           detail::Location where = detail::Location::current()) {
-  static_assert(!detail::kIsMask<Other> || std::same_as<const T, const bool>,
-                "tilewright: a window masks itself; to mask more, use its .pointers and its .mask");
-  return load(window.pointers, window.mask, other, where);
+  return load(window.pointers, detail::both(window.mask, mask, where), other, where);
 }
 
 template <class T, int Rank, detail::Operand X, detail::Operand Mask = bool>
 void store(const Window<T, Rank>& window, const X& value, const Mask& mask = true,
            detail::Location where = detail::Location::current()) {
-  store(window.pointers, value, window.mask && mask, where);
+  store(window.pointers, value, detail::both(window.mask, mask, where), where);
 }
 
 }  // namespace tilewright::lang

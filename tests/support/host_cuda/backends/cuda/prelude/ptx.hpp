@@ -29,12 +29,22 @@ T* shared_memory(int offset) {
 }
 
 template <class T>
-T shuffle_xor(T value, int bits) {
+T shuffle_from(T value, int thread) {
   __builtin_memcpy(&host->exchanged[host->thread], &value, sizeof value);
   host->wait_for_warp(host);
-  __builtin_memcpy(&value, &host->exchanged[host->thread ^ bits], sizeof value);
+  __builtin_memcpy(&value, &host->exchanged[thread], sizeof value);
   host->wait_for_warp(host);
   return value;
+}
+
+template <class T>
+T shuffle_xor(T value, int bits) {
+  return shuffle_from(value, host->thread ^ bits);
+}
+
+template <class T>
+T shuffle_up(T value, int distance) {
+  return shuffle_from(value, host->thread - (host->thread % 32 >= distance ? distance : 0));
 }
 
 template <class To, class From>
