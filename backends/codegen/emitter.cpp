@@ -49,6 +49,7 @@ void Emitter::emit(const nest::Assign& assign) {
 
 void Emitter::emit(const nest::Scan& scan) {
   std::vector<std::string> parameters;
+  parameters.reserve(2 * scan.tiles.size());
   for (const Expr field : scan.earlier)
     parameters.push_back(
         format("{}& {}", type_name(field->type), locals_[field->number] = fresh_name("earlier")));

@@ -50,6 +50,7 @@ std::vector<Type> expected_operands(const Node& node, const Function& function) 
     case Opcode::Scan: {
       const Combiner& combiner = function.scans.at(node.attribute).combiner;
       std::vector<Type> types;
+      types.reserve(node.operands.size());
       for (const Node* result : combiner.results) types.push_back(with_shape(result->type, shape));
       while (types.size() < node.operands.size())
         types.push_back(with_shape(node.operands[types.size()]->type, {}));

@@ -338,6 +338,7 @@ class Lowering {
       default: break;
     }
     std::vector<Expr> inputs;
+    inputs.reserve(node.operands.size());
     for (int n = 0; n < std::ssize(node.operands); ++n) inputs.push_back(input(n));
     if (node.opcode == Opcode::Load) {
       const Expr mask = b.map(Op::And, guard_, inputs[1]);

@@ -54,7 +54,7 @@ TEST_P(Tuning, PassesOverWhatIsRefused) {
   EXPECT_EQ(Autotuner(kernel, {{0}, {too_large}, {5}}).launch(device(), 1, out)[0], 5);
   EXPECT_THAT(out.to_vector<float>(), ElementsAre(5));
   EXPECT_THAT(message_of([&] {
-                Autotuner(kernel, {{{0}}, {{-1}}}).launch(device(), 1, out);
+                Autotuner(kernel, {{0}, {-1}}).launch(device(), 1, out);
               }),
               HasSubstr("scratch: the size is 0"));
 }
@@ -77,7 +77,7 @@ TEST(Autotuner, MistakesAreNamed) {
               HasSubstr("from each Config"));
   EXPECT_THAT(message_of([&] { Autotuner(kernel, {}); }), HasSubstr("needs at least one Config"));
   EXPECT_THAT(message_of([&] {
-                Autotuner(kernel, {{{1, 2}}});
+                Autotuner(kernel, {{1, 2}});
               }),
               HasSubstr("its last 2 parameters must be Constexprs"));
   EXPECT_THAT(message_of([&] {
@@ -85,7 +85,7 @@ TEST(Autotuner, MistakesAreNamed) {
               }),
               HasSubstr("one Config has 1 constants, and another 2"));
   EXPECT_THAT(message_of([&] { Autotuner(kernel, all_configs({{1}}, {3})); }), HasSubstr("warps is 3"));
-  EXPECT_THAT(message_of([&] { Autotuner(kernel, {{{1}}}).launch(Device::cpu(), 1); }),
+  EXPECT_THAT(message_of([&] { Autotuner(kernel, {{1}}).launch(Device::cpu(), 1); }),
               HasSubstr("takes 1 arguments beside those that are tuned, but 0"));
 }
 

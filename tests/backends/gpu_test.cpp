@@ -22,16 +22,26 @@ TEST_P(RealGpu, OperatorsCanBeCapturedEvenOnTheirFirstCall) {
   const Tensor x = filled({2, 11}, bf16(1));
   const Tensor sums = filled({2, 11}, bf16(0));
   const Tensor totals = filled({2, 11}, bf16(0));
+  const Tensor keys = tensor<int8_t>({3, -1, 2});
+  const Tensor running = filled<int64_t>({3}, 0);
+  const Tensor count = filled({1}, 0);
+  const Autotuner tuner(
+      {"count", [](tl::Ptr<int32_t> cell, tl::Constexpr<int> step) { tl::atomic_add(cell, step); }},
+      {{1}, {10}});
   Handle graph = nullptr;
   Handle executable = nullptr;
   ASSERT_EQ(begin_capture(stream.handle(), 0), 0);
   ops::spmm_atomic(edges, x, {.out = sums, .stream = stream});
   ops::index_add_(totals, 0, edges.select(0, 0), sums, {.stream = stream});
+  ops::cumsum(ops::sort(keys, {.stream = stream}).values, {.out = running, .stream = stream});
+  tuner.launch(stream, 1, count);
   ASSERT_EQ(end_capture(stream.handle(), &graph), 0);
   ASSERT_EQ(instantiate(&executable, graph, 0), 0);
   for (int n = 0; n < 3; ++n) ASSERT_EQ(replay(executable, stream.handle()), 0);
   EXPECT_THAT(doubles_of(totals.select(0, 0)), Each(0));
   EXPECT_THAT(doubles_of(totals.select(0, 1)), Each(6));
+  EXPECT_THAT(doubles_of(running), ElementsAre(-1, 1, 4));
+  EXPECT_THAT(doubles_of(count), ElementsAre(3));
 }
 
 TEST_P(RealGpu, ManyBadIndicesAreOneError) {
@@ -39,6 +49,15 @@ TEST_P(RealGpu, ManyBadIndicesAreOneError) {
   const Tensor edges = filled<int64_t>({2, 1 << 20}, 9);
   EXPECT_THAT(error_of([&] { ops::spmm_atomic(edges, x); }), HasSubstr("is 9"));
   EXPECT_EQ(error_of([&] { ops::spmm_atomic(filled<int64_t>({2, 5}, 1), x); }), "no error");
+}
+
+TEST_P(RealGpu, TooManyPrintedLinesAreCounted) {
+  ::testing::internal::CaptureStdout();
+  ::testing::internal::CaptureStderr();
+  Kernel("flood", [] { tl::device_print("at", tl::arange(0, 1000)); }).launch(device(), 20);
+  device().synchronize();
+  EXPECT_EQ(std::ranges::count(::testing::internal::GetCapturedStdout(), '\n'), 16384);
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("3616 lines were dropped"));
 }
 
 TEST_P(RealGpu, RunningOutOfMemoryIsAnError) {

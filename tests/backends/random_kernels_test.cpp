@@ -31,7 +31,11 @@ TEST_P(RandomKernels, AgreeWithTheInterpreter) {
     char colon = 0;
     ASSERT_TRUE(std::istringstream(range) >> first >> colon >> count);
   }
-  for (unsigned seed = first; seed < first + count; ++seed) {
+  std::vector<unsigned> seeds(count);
+  std::iota(seeds.begin(), seeds.end(), first);
+  // In these a warp reaches a barrier in pieces, which only a real GPU shows.
+  if (GetParam() == "gpu") seeds.insert(seeds.end(), {1629, 2230});
+  for (const unsigned seed : seeds) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const std::vector<Tensor> expected = run_random_kernel(seed, Device::interpreter());
     std::vector<Tensor> actual;

@@ -194,6 +194,7 @@ void expect_exact_division(Device device) {
   const Tensor out = Tensor::empty<Result>({2, values.size()}, device);
   for (const T divisor : std::span(values).first(40)) {
     std::vector<Result> expected;
+    expected.reserve(2 * values.size());
     for (const __int128_t x : values) expected.push_back(static_cast<Result>(divisor == 0 ? 0 : x / divisor));
     for (const __int128_t x : values) expected.push_back(static_cast<Result>(divisor == 0 ? x : x % divisor));
     kernel.launch(device, 1, in, out, divisor);

@@ -24,7 +24,9 @@ enum class bf16 : uint16_t {};
 
 TW_INLINE int thread_index() { return threadIdx.x; }
 TW_INLINE int block_index(int axis) { return axis == 0 ? blockIdx.x : axis == 1 ? blockIdx.y : blockIdx.z; }
-TW_INLINE void barrier() { __syncthreads(); }
+// Not __syncthreads, which needs a warp's threads to arrive together. After a compare-and-swap loop, the code
+// of CUDA 13.0's assembler does not always bring them together again.
+TW_INLINE void barrier() { asm volatile("barrier.sync 0;" ::: "memory"); }
 TW_INLINE int64_t cycles() { return clock64(); }
 TW_INLINE void fence() { __threadfence(); }
 TW_INLINE void fence_for_host() { __threadfence_system(); }

@@ -67,17 +67,18 @@ inline constexpr detail::KeepDims keep_dims;
   }
 
 // Each reduces along `axis`, or along all axes if none is given.
-#define TILEWRIGHT_REDUCTION(name, op, type)                                                                 \
-  template <detail::TracedValue X>                                                                           \
-  auto name(const X& x, const detail::TraceTimeInteger& axis) {                                              \
-    using namespace detail;                                                                                  \
-    return Reduced<type, X>(trace::reduce(Op::op, type, lower_along(x, axis), axis.value, axis.where));      \
-  }                                                                                                          \
-  template <detail::TracedValue X>                                                                           \
-  auto name(const X& x, detail::Location where = detail::Location::current()) {                              \
-    using namespace detail;                                                                                  \
-    return Scalar<type_of<type>>(trace::reduce(Op::op, type, lower_numbers(x, where), std::nullopt, where)); \
-  }                                                                                                          \
+#define TILEWRIGHT_REDUCTION(name, op, type)                                                            \
+  template <detail::TracedValue X>                                                                      \
+  auto name(const X& x, const detail::TraceTimeInteger& axis) {                                         \
+    using namespace detail;                                                                             \
+    return Reduced<type, X>(trace::reduce(Op::op, type, lower_along(x, axis), axis.value, axis.where)); \
+  }                                                                                                     \
+  template <detail::TracedValue X>                                                                      \
+  auto name(const X& x, detail::Location where = detail::Location::current()) {                         \
+    using namespace detail;                                                                             \
+    return Scalar<type_of<(type)>>(                                                                     \
+        trace::reduce(Op::op, type, lower_numbers(x, where), std::nullopt, where));                     \
+  }                                                                                                     \
   TILEWRIGHT_KEEPING_DIMS(name)
 TILEWRIGHT_REDUCTION(sum, Add, sum_type(kDTypeOf<X>))
 TILEWRIGHT_REDUCTION(min, Minimum, kDTypeOf<X>)
