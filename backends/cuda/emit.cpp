@@ -78,6 +78,7 @@ class CudaEmitter final : public codegen::Emitter {
       if (access.mask != load->mask()) roots.push_back(access.mask);
     }
     count_uses(roots);
+    const size_t for_all_threads = depth();
     if (has_duplicates() && !plan_->needs_all_threads)
       open("if (thread < {}) {", layout().distinct_threads());
     hoist(nest.roots(), 0);
@@ -89,6 +90,8 @@ class CudaEmitter final : public codegen::Emitter {
       case Effect::Check: emit_report("report"); break;
       case Effect::Print: emit_report("print"); break;
     }
+    close_to(for_all_threads);
+    if (nest.effect == Effect::Atomic) line("regroup_warp();");
     plan_ = nullptr;
   }
 

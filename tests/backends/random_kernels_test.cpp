@@ -33,7 +33,7 @@ TEST_P(RandomKernels, AgreeWithTheInterpreter) {
   }
   std::vector<unsigned> seeds(count);
   std::iota(seeds.begin(), seeds.end(), first);
-  // In these a warp reaches a barrier in pieces, which only a real GPU shows.
+  // Without regroup_warp, a warp of these reaches a barrier in pieces. Only a real GPU shows that.
   if (GetParam() == "gpu") seeds.insert(seeds.end(), {1629, 2230});
   for (const unsigned seed : seeds) {
     SCOPED_TRACE("seed " + std::to_string(seed));

@@ -24,9 +24,11 @@ enum class bf16 : uint16_t {};
 
 TW_INLINE int thread_index() { return threadIdx.x; }
 TW_INLINE int block_index(int axis) { return axis == 0 ? blockIdx.x : axis == 1 ? blockIdx.y : blockIdx.z; }
-// Not __syncthreads, which needs a warp's threads to arrive together. After a compare-and-swap loop, the code
-// of CUDA 13.0's assembler does not always bring them together again.
-TW_INLINE void barrier() { asm volatile("barrier.sync 0;" ::: "memory"); }
+TW_INLINE void barrier() { __syncthreads(); }
+// The threads of a warp may leave a compare-and-swap loop apart. If they then enter a branch that has a
+// barrier in it, CUDA 13.0's assembler does not bring them together for the barriers after that. This costs
+// nothing where they are together.
+TW_INLINE void regroup_warp() { __syncwarp(); }
 TW_INLINE int64_t cycles() { return clock64(); }
 TW_INLINE void fence() { __threadfence(); }
 TW_INLINE void fence_for_host() { __threadfence_system(); }

@@ -20,6 +20,7 @@ static thread_local HostBlock* host;
 inline int thread_index() { return host->thread; }
 inline int block_index(int axis) { return host->block[axis]; }
 inline void barrier() { host->wait_for_block(host); }
+inline void regroup_warp() {}
 inline void fence() {}
 inline void fence_for_host() {}
 
