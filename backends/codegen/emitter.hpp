@@ -21,6 +21,7 @@ class Emitter {
   // `combine` names a function that updates the fields of one state with those of a later one.
   virtual void emit_scan(const nest::Scan& scan, const std::string& combine, const std::string& tiles) = 0;
   virtual void emit_sort(const nest::Sort& sort) = 0;
+  virtual void emit_prefetch(const nest::Prefetch& /*hint*/) {}
   virtual void emit_fence() = 0;
   virtual void before(const nest::Statement& /*statement*/) {}
   virtual Code spell_program_id(int axis) = 0;
@@ -78,6 +79,7 @@ class Emitter {
   void emit(const nest::Assign& assign);
   void emit(const nest::Scan& scan);
   void emit(const nest::Sort& sort) { emit_sort(sort); }
+  void emit(const nest::Prefetch& hint) { emit_prefetch(hint); }
   void emit(const nest::For& loop);
   void emit(const nest::Loop& loop);
   void emit(const nest::If& branch);

@@ -261,6 +261,14 @@ class CpuEmitter final : public codegen::Emitter {
     line("sort<{}, {}>({});", sort.lines, sort.length, codegen::buffer_name(program(), sort.tile));
   }
 
+  void emit_prefetch(const nest::Prefetch& hint) override {
+    const size_t outside = depth();
+    open("{");  // what the address has loaded is not to be used again
+    count_uses({&hint.start.offset, 1});
+    line("prefetch<{}>({});", hint.count, address(hint.start.buffer, hint.start.offset));
+    close_to(outside);
+  }
+
   void emit_report() {
     std::vector<std::string> arguments{"worker", text_of(plan_->nest.message)};
     for (const Expr shown : plan_->nest.shown) {

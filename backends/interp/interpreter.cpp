@@ -71,6 +71,7 @@ class Interpreter {
       case Opcode::Break: return Flow::Break;
       case Opcode::Return: return Flow::Return;
       case Opcode::Write: values_[node.operands[0]->id] = values_[node.operands[1]->id]; break;
+      case Opcode::Prefetch: break;
       case Opcode::Reduce: reduce(node); break;
       case Opcode::Scan: scan(node); break;
       case Opcode::Field: values_[node.id] = scanned_.at(node.operands[0])[node.attribute]; break;

@@ -7,10 +7,10 @@ namespace {
 
 // Checks one argument, and words the error.
 struct ArgumentChecker {
-  void expect_tensor(Device device) const {
+  void expect_tensor(Device device, bool of_any_type) const {
     if (argument.tensor == nullptr)
       reject(ErrorKind::Type, "is a number, but must be a tensor of {}", expected);
-    if (argument.type != expected) {
+    if (argument.type != expected && !of_any_type) {
       reject(ErrorKind::Type, "is a tensor of {}, but must be one of {}", argument.type, expected);
     }
     if (argument.tensor->device() != device) {
@@ -46,9 +46,9 @@ struct ArgumentChecker {
 // Only the last stride of 1 counts. Another comes from a size that happens to be 1, as in a batch of one.
 Word binding_of(const Tensor& view) {
   for (int dim = view.rank() - 1; dim >= 0; --dim) {
-    if (view.strides()[dim] == 1) return view_binding(view.rank(), 1U << dim);
+    if (view.strides()[dim] == 1) return tensor_binding(view.dtype(), view.rank(), 1U << dim);
   }
-  return view_binding(view.rank(), 0);
+  return tensor_binding(view.dtype(), view.rank(), 0);
 }
 
 }  // namespace
@@ -63,7 +63,7 @@ BoundArguments::BoundArguments(const KernelSource& kernel, Device device, std::s
     fail(ErrorKind::Kernel, "{}: has {} parameters, but the limit is {}", kernel.name, count_, kMaxArguments);
   }
   for (size_t position = 0; position < count_; ++position) {
-    const auto [kind, element, optional] = kernel.parameters[position];
+    const auto [kind, element, converts, optional] = kernel.parameters[position];
     const ArgumentChecker checker{kernel, position, arguments[position], element};
     bindings_[position] = 0;
     ranges_[position] = {};
@@ -77,9 +77,10 @@ BoundArguments::BoundArguments(const KernelSource& kernel, Device device, std::s
       if (is_floating(element))
         write_word(element, &numbers_[position], static_cast<Word>(numbers_[position]));
     } else {
-      checker.expect_tensor(device);
-      ranges_[position] = byte_range(*arguments[position].tensor);
-      if (kind == ParameterKind::View) bindings_[position] = binding_of(*arguments[position].tensor);
+      checker.expect_tensor(device, converts);
+      const Tensor& tensor = *arguments[position].tensor;
+      ranges_[position] = byte_range(tensor);
+      bindings_[position] = kind == ParameterKind::View ? binding_of(tensor) : tensor_binding(tensor.dtype());
     }
   }
 }

@@ -24,6 +24,10 @@ Word size_class(const Shape& sizes) {
   return word;
 }
 
+Word tensor_class(const Tensor& tensor) {
+  return size_class(tensor.shape()) << 4 | static_cast<Word>(tensor.dtype());
+}
+
 // The caller's arguments, then a configuration's constants.
 class FullArguments {
  public:
@@ -85,7 +89,7 @@ class Autotuner::State {
     for (size_t n = 0; n < call.arguments.size(); ++n) {
       const Argument& argument = call.arguments[n];
       const bool is_constant = kernel_->source.parameters[n].kind == ParameterKind::Constexpr;
-      words[count++] = argument.tensor != nullptr ? size_class(argument.tensor->shape())
+      words[count++] = argument.tensor != nullptr ? tensor_class(*argument.tensor)
                        : is_constant              ? argument.word
                                                   : 0;
     }
@@ -93,8 +97,7 @@ class Autotuner::State {
 
     const size_t* choice = choices_.find(key);
     if (choice == nullptr) {
-      const bool can_time =
-          backend.kind() != DeviceKind::Interpreter && !backend.is_capturing(call.stream.handle());
+      const bool can_time = backend.kind() != DeviceKind::Interpreter && !call.stream.is_capturing();
       if (!can_time || configs_.size() == 1) return run_first_that_fits(call);
       call.stream.synchronize();  // so that a failed check from here on is a trial's own
       try {

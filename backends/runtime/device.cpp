@@ -46,6 +46,13 @@ Stream Stream::wrap(Device device, void* handle) {
   return {device, std::shared_ptr<void>(std::shared_ptr<void>(), handle)};
 }
 
+Stream Stream::with_allocator(std::shared_ptr<Allocator> allocator) const {
+  Stream same = *this;
+  same.allocator_ = std::move(allocator);
+  return same;
+}
+
+bool Stream::is_capturing() const { return device_.backend().is_capturing(handle()); }
 void Stream::synchronize() const { device_.backend().synchronize_stream(handle()); }
 
 }  // namespace tilewright

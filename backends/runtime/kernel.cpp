@@ -2,6 +2,7 @@
 
 #include "backends/runtime/kernel_state.hpp"
 #include "tilewright/format.hpp"
+#include "tilewright/profiler.hpp"
 
 namespace tilewright {
 
@@ -37,7 +38,11 @@ void detail::KernelState::launch(const Stream& stream, const Grid& grid, const L
   if (!check_grid(source.name, grid)) return;
   TracedKernel& traced = trace_for(bound);
   const Launch launch{grid, stream.handle(), bound.pack(traced.parameters()), bound.ranges()};
-  traced.executable_for(stream.device().backend(), options, launch).launch(launch);
+  Backend& backend = stream.device().backend();
+  const Executable& executable = traced.executable_for(backend, options, launch);
+  Profiler* profiler = Profiler::current();
+  if (profiler == nullptr || stream.is_capturing()) return executable.launch(launch);
+  profiler->record(source.name, backend.seconds_for([&] { executable.launch(launch); }, stream.handle()));
 }
 
 Kernel::Kernel(detail::KernelSource source)

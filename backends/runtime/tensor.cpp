@@ -21,6 +21,16 @@ size_t dense_bytes(DType dtype, const Shape& shape) {
   return bytes;
 }
 
+std::shared_ptr<void> allocate(size_t bytes, const Stream& stream) {
+  if (!stream.allocator()) {
+    return {stream.device().backend().allocate(bytes, stream.handle()),
+            [stream](void* data) { stream.device().backend().deallocate(data, stream.handle()); }};
+  }
+  void* data = stream.allocator()->allocate(bytes, stream);
+  if (data == nullptr) fail(ErrorKind::System, "the stream's allocator gave no memory for {} bytes", bytes);
+  return {data, [stream, bytes](void* used) { stream.allocator()->deallocate(used, bytes, stream); }};
+}
+
 // Packs the elements of `layout`, whose first lies at `from`, in row-major order.
 std::byte* pack(const Tensor& layout, int dim, const std::byte* from, std::byte* to) {
   const int64_t width = size_of(layout.dtype());
@@ -44,11 +54,7 @@ Tensor::Tensor(void* data, DType dtype, const Shape& shape, const Shape& strides
 
 Tensor Tensor::empty(DType dtype, const Shape& shape, const Stream& stream) {
   const size_t bytes = dense_bytes(dtype, shape);
-  std::shared_ptr<void> memory;
-  if (bytes > 0) {
-    memory.reset(stream.device().backend().allocate(bytes, stream.handle()),
-                 [stream](void* data) { stream.device().backend().deallocate(data, stream.handle()); });
-  }
+  std::shared_ptr<void> memory = bytes > 0 ? allocate(bytes, stream) : nullptr;
   void* data = memory.get();
   return {data, dtype, shape, detail::row_major_strides(shape), stream.device(), std::move(memory)};
 }

@@ -40,6 +40,7 @@ enum class Opcode : uint8_t {
   Atomic,    // (pointer, value, mask) by `op`, then for a compare-and-swap (expected); attribute: the order
   Check,     // (condition, values...); attribute: the number of its Message
   Print,     // (mask, values...); likewise
+  Prefetch,  // (pointer), a scalar; attribute: how many elements
   Variable,  // (initial value)
   Read,      // (variable)
   Write,     // (variable, value)
@@ -79,7 +80,8 @@ struct Node {
   bool is_pure() const { return opcode <= Opcode::Sort; }
   bool is_recomputed() const { return opcode < Opcode::Keep; }
   bool writes_memory() const { return opcode == Opcode::Store || opcode == Opcode::Atomic; }
-  bool reports() const { return opcode == Opcode::Check || opcode == Opcode::Print; }
+  // Whether it is there for its effect, and not for a value.
+  bool has_effect() const { return opcode >= Opcode::Store && opcode <= Opcode::Prefetch; }
   bool orders_memory() const {
     return opcode == Opcode::Atomic && static_cast<MemoryOrder>(attribute) != MemoryOrder::Relaxed;
   }

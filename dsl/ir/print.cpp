@@ -17,6 +17,7 @@ std::string attribute_text(const Node& node) {
     case Opcode::Field:
     case Opcode::MultipleOf:
     case Opcode::Print:
+    case Opcode::Prefetch:
     case Opcode::Parameter:
     case Opcode::ProgramId:
     case Opcode::NumPrograms:
@@ -28,8 +29,8 @@ std::string attribute_text(const Node& node) {
 }
 
 bool has_value(const Node& node) {
-  const bool is_effect = node.opcode == Opcode::Store || node.reports() || node.opcode == Opcode::Write;
-  return !is_effect && node.opcode <= Opcode::For;
+  return node.opcode == Opcode::Atomic ||
+         (!node.has_effect() && node.opcode != Opcode::Write && node.opcode <= Opcode::For);
 }
 
 void print_region(const Region& region, const std::string& indent, std::string& text) {
@@ -57,8 +58,8 @@ std::string_view to_string(Opcode opcode) {
   static constexpr std::array kNames{
       "parameter", "scratch", "argument", "constant", "program_id",  "num_programs", "arange", "expand_dims",
       "broadcast", "map",     "offset",   "gather",   "multiple_of", "keep",         "reduce", "scan",
-      "field",     "sort",    "load",     "store",    "atomic",      "check",        "print",  "variable",
-      "read",      "write",   "for",      "loop",     "if",          "break",        "return"};
+      "field",     "sort",    "load",     "store",    "atomic",      "check",        "print",  "prefetch",
+      "variable",  "read",    "write",    "for",      "loop",        "if",           "break",  "return"};
   static_assert(kNames.size() == static_cast<size_t>(Opcode::Return) + 1);
   return kNames[static_cast<size_t>(opcode)];
 }

@@ -59,6 +59,7 @@ std::vector<Type> expected_operands(const Node& node, const Function& function) 
     case Opcode::Field: return {with_shape(first, shape)};
     case Opcode::Reduce: return {with_shape(node.type, first.shape)};
     case Opcode::Load: return {pointer, mask, node.type};
+    case Opcode::Prefetch: return {pointer};
     case Opcode::Atomic:
       if (node.op == Op::Replace && node.operands.size() == 4) return {pointer, node.type, mask, node.type};
       [[fallthrough]];

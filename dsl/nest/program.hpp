@@ -97,6 +97,11 @@ struct Sort {
   int64_t length;
 };
 
+struct Prefetch {
+  Place start;
+  int64_t count;
+};
+
 struct For {
   Expr counter;
   Expr start;
@@ -121,7 +126,7 @@ enum class Signal : uint8_t {
   Fence,  // orders this program's accesses for other programs
 };
 
-struct Statement : std::variant<Nest, Assign, Scan, Sort, For, Loop, If, Signal> {
+struct Statement : std::variant<Nest, Assign, Scan, Sort, Prefetch, For, Loop, If, Signal> {
   using variant::variant;
 
   // The blocks directly inside.

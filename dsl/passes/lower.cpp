@@ -115,6 +115,10 @@ class Lowering {
       case Opcode::Sort: return lower_sort(node, block);
       case Opcode::Check:
       case Opcode::Print: return lower_report(node, block);
+      case Opcode::Prefetch:
+        block.emplace_back(
+            nest::Prefetch{{memory_.buffer_of(*node.operands[0]), operand(node, 0)}, node.attribute});
+        return;
       case Opcode::For: return lower_for(node, block);
       case Opcode::Loop: block.emplace_back(nest::Loop{lower(node.regions[0])}); return;
       case Opcode::If: return lower_if(node, block);

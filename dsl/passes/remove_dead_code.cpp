@@ -20,7 +20,7 @@ void remove_dead_code(ir::Function& function) {
   std::vector<std::vector<const Node*>> writes(function.nodes.size());  // by variable
   ir::walk(function.body, [&](const Node& node) {
     if (node.opcode == Opcode::Write) writes[node.operands[0]->id].push_back(&node);
-    if (node.writes_memory() || node.reports() || node.opcode >= Opcode::For) pending.push_back(&node);
+    if (node.has_effect() || node.opcode >= Opcode::For) pending.push_back(&node);
   });
 
   std::vector<bool> live(function.nodes.size());

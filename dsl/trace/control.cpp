@@ -19,6 +19,7 @@ void write(Value variable, Value value, Location where) {
   Tracer& t = Tracer::current(where);
   Node* node = t.node_of(variable);
   Node* written = converted(t.node_of(value), node->type.element);
+  expect_same_pointee(node, written);
   t.add({Opcode::Write, node->type, {node, stretched(written, node->type.shape, "assignment to this Var")}});
 }
 

@@ -16,12 +16,25 @@ Value add_atomic(Op op, const Values& values, MemoryOrder order) {
 
 }  // namespace
 
-Value load(Value pointer, Value mask, Value other, Location where) {
+Value load(Value pointer, Value mask, Value other, Location where, std::optional<DType> as) {
   Tracer& t = Tracer::current(where);
-  const DType type = t.node_of(pointer)->type.element;
+  const DType stored = t.node_of(pointer)->type.element;
+  const DType type = as.value_or(stored);
   Nodes operands =
-      broadcast_together({t.node_of(pointer), t.node_of(mask), converted(t.node_of(other), type)}, "load");
-  return t.value_of(t.add({Opcode::Load, operands[2]->type, operands}));
+      broadcast_together({t.node_of(pointer), t.node_of(mask), converted(t.node_of(other), stored)}, "load");
+  Node* loaded = converted(t.add({Opcode::Load, operands[2]->type, operands}), type);
+  // The stored type may not hold `other`.
+  Node* otherwise = converted(t.node_of(other), type);
+  const bool is_zero = otherwise->opcode == Opcode::Constant && otherwise->attribute == 0;
+  return t.value_of(stored == type || is_zero ? loaded : choose(operands[1], loaded, otherwise));
+}
+
+void prefetch(Value pointer, int64_t count, Location where) {
+  constexpr int64_t kMost = 1 << 12;
+  Tracer& t = Tracer::current(where);
+  if (count < 1 || count > kMost)
+    t.reject("prefetch: the count is {}, but must be from 1 to {}", count, kMost);
+  t.add({Opcode::Prefetch, {t.node_of(pointer)->type.element}, {t.node_of(pointer)}, count});
 }
 
 void store(Value pointer, Value value, Value mask, Location where) {

@@ -33,7 +33,7 @@ Node* constant_node(DType type, Word word) {
 }
 
 Node* converted(Node* node, DType type) {
-  if (node->type.element == type) return node;
+  if (node->type.element == type || node->type.pointer) return node;
   if (node->opcode == Opcode::Constant) {
     return constant_node(type, convert_word(node->attribute, node->type.element, type));
   }
@@ -48,6 +48,12 @@ Node* reinterpreted(Node* node, DType type) {
                        .type = {type, false, node->type.shape},
                        .operands = {node},
                        .op = Op::Bitcast});
+}
+
+void expect_same_pointee(const Node* a, const Node* b) {
+  if (a->type.pointer && a->type.element != b->type.element)
+    tracer().reject("one pointer cannot choose between tensors of {} and {}", a->type.element,
+                    b->type.element);
 }
 
 Node* stretched(Node* node, const Shape& shape, std::string_view operation) {
@@ -70,6 +76,7 @@ Nodes broadcast_together(Nodes nodes, std::string_view operation) {
 }
 
 Node* map_node(Op op, Nodes operands) {
+  if (op == Op::Where) expect_same_pointee(operands[1], operands[2]);
   operands = broadcast_together(std::move(operands), to_string(op));
   ir::Type type = operands.back()->type;
   type.element = result_type(op, type.element);

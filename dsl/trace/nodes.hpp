@@ -16,8 +16,11 @@ Values values_of(const Nodes& nodes);
 
 Node* constant_node(DType type, Word word);
 inline Node* integer(int64_t value) { return constant_node(DType::I64, value); }
+// A pointer stays as it is.
 Node* converted(Node* node, DType type);
 Node* reinterpreted(Node* node, DType type);
+// Pointers to tl::As may have one C++ type, and still differ.
+void expect_same_pointee(const Node* a, const Node* b);
 
 Node* stretched(Node* node, const Shape& shape, std::string_view operation);
 Nodes broadcast_together(Nodes nodes, std::string_view operation);

@@ -38,9 +38,10 @@ void Tracer::declare_parameters(const KernelSource& source) {
     function_.parameters.push_back(parameter);
   };
   for (int position = 0; position < std::ssize(source.parameters); ++position) {
-    const auto [kind, element, optional] = source.parameters[position];
+    const auto [kind, element, converts, optional] = source.parameters[position];
     if (kind == ParameterKind::Constexpr || (optional && binding(position) == kAbsent)) continue;
-    declare({kind == ParameterKind::Scalar ? Role::Scalar : Role::Pointer, element, position});
+    declare({kind == ParameterKind::Scalar ? Role::Scalar : Role::Pointer,
+             converts ? tensor_type(binding(position)) : element, position});
     for (int dim = 0; kind == ParameterKind::View && dim < view_rank(binding(position)); ++dim) {
       declare({Role::Size, DType::I64, position, dim});
       if (!has_unit_stride(binding(position), dim)) declare({Role::Stride, DType::I64, position, dim});

@@ -12,14 +12,18 @@
 
 namespace tilewright::detail {
 
-// Traces a kernel. `bindings` has a word for each parameter in its signature: a Constexpr's value, a View's
-// view_binding, kAbsent for an optional tensor that is left out, and 0 for the others.
+// Traces a kernel. `bindings` has a word for each parameter in its signature: a Constexpr's value, a
+// tensor's tensor_binding or kAbsent if it is left out, and 0 for a Scalar.
 ir::Function trace_kernel(const KernelSource& source, std::span<const Word> bindings);
 
 inline constexpr Word kAbsent = -1;
 
-// What a trace knows of a View: its rank, and a bit for each dimension whose stride is 1.
-constexpr Word view_binding(int rank, unsigned unit_strides) { return rank | (Word{unit_strides} << 8); }
+// What a trace knows of a tensor: its type, and of a View its rank and a bit for each dimension whose stride
+// is 1.
+constexpr Word tensor_binding(DType type, int rank = 0, unsigned unit_strides = 0) {
+  return rank | (Word{unit_strides} << 8) | (static_cast<Word>(type) << 16);
+}
+constexpr DType tensor_type(Word binding) { return static_cast<DType>(binding >> 16); }
 constexpr int view_rank(Word binding) { return static_cast<int>(binding & 0xff); }
 constexpr bool has_unit_stride(Word binding, int dim) { return ((binding >> (8 + dim)) & 1) != 0; }
 

@@ -88,6 +88,24 @@ TEST(Launch, WorksInAForkedChild) {
   set_num_threads(0);
 }
 
+TEST(Profiler, CountsThisThreadsLaunchesWhileItLives) {
+  const Kernel first{"first", [] {}};
+  const Kernel second{"second", [] {}};
+  const Device device = Device::interpreter();
+  const Profiler outer;
+  for (const Kernel* kernel : {&first, &second, &first}) kernel->launch(device, 1);
+  {
+    const Profiler inner;
+    second.launch(device, 1);
+    EXPECT_EQ(inner.kernels().size(), 1);
+  }
+  std::thread([&] { second.launch(device, 1); }).join();
+  first.launch(device, 1);
+  using ::testing::FieldsAre;
+  EXPECT_THAT(outer.kernels(),
+              ElementsAre(FieldsAre("first", 3, ::testing::Gt(0)), FieldsAre("second", 1, ::testing::Gt(0))));
+}
+
 TEST(Devices, AreParsedAndNamed) {
   EXPECT_EQ(Device::parse("cpu"), Device::cpu());
   EXPECT_EQ(to_string(Device::parse("interp")), "interp");

@@ -26,6 +26,38 @@ TEST_P(Views, ATileMasksEveryEdge) {
                                }).values);
 }
 
+TEST_P(Views, AsTakesAnyTypeAndConverts) {
+  const Kernel kernel{"halve", [](tl::View<const tl::As<float>> in, tl::Ptr<tl::As<float>> out) {
+                        auto i = tl::arange(0, 4);
+                        tl::Var cells = out;
+                        cells += 1;
+                        tl::store(cells + i, tl::load(in(i), true, 1001) / 2);
+                      }};
+  const auto halved = [&](DType from, DType to) {
+    const Tensor out = Tensor::zeros(to, {5}, device());
+    kernel.launch(device(), 1, from_doubles({1, -2, 5}, from, {3}, device()), out);
+    return doubles_of(out);
+  };
+  EXPECT_THAT(halved(DType::I8, DType::F16), ElementsAre(0, 0.5, -1, 2.5, 500.5));
+  EXPECT_THAT(halved(DType::BF16, DType::I32), ElementsAre(0, 0, -1, 2, 500));
+
+  const Kernel choose{"choose", [](tl::Ptr<tl::As<float>> a, tl::Ptr<tl::As<float>> b) {
+                        tl::store(tl::where(tl::program_id(0) == 0, a, b), 1);
+                      }};
+  EXPECT_THAT(error_of([&] { choose.launch(device(), 1, filled({1}, 0.0F), filled({1}, 0.0)); }),
+              HasSubstr("one pointer cannot choose between tensors of f32 and f64"));
+}
+
+TEST_P(Views, APrefetchMayPointAnywhere) {
+  const Kernel kernel{"ahead", [](tl::Ptr<int64_t> cells) {
+                        tl::prefetch(cells + tl::load(cells), 100);
+                        tl::store(cells, tl::load(cells) + 1);
+                      }};
+  const Tensor cells = filled({1}, int64_t{1} << 40);
+  kernel.launch(device(), 1, cells);
+  EXPECT_THAT(cells.to_vector<int64_t>(), ElementsAre((int64_t{1} << 40) + 1));
+}
+
 TEST_P(Views, AnyIndicesMaskThemselves) {
   const Kernel kernel{"lookup",
                       [](tl::View<const int32_t> index, tl::View<const float> table, tl::View<float> out) {

@@ -46,6 +46,19 @@ class Device {
 // The name that Device::parse reads.
 std::string to_string(Device device);
 
+class Stream;
+
+// A source of device memory, in place of the library's own. Any thread may call it.
+class Allocator {
+ public:
+  virtual ~Allocator() = default;
+
+  // For work on `stream` from now on, aligned to 16 bytes. It throws if it has none. `bytes` is never 0.
+  virtual void* allocate(size_t bytes, const Stream& stream) = 0;
+  // Work that is already on `stream` may still use the memory.
+  virtual void deallocate(void* data, size_t bytes, const Stream& stream) noexcept = 0;
+};
+
 // A queue of work on one device. The CPU and the interpreter finish each launch before it returns.
 class Stream {
  public:
@@ -57,8 +70,15 @@ class Stream {
   // The caller's own CUstream or cudaStream_t, which must outlive this and every tensor allocated on it.
   static Stream wrap(Device device, void* handle);
 
+  // The same queue. Tensors made on it, and so the operators' results and workspace, come from `allocator`.
+  Stream with_allocator(std::shared_ptr<Allocator> allocator) const;
+
   Device device() const { return device_; }
   void* handle() const { return handle_.get(); }
+  // Null for the library's own.
+  const std::shared_ptr<Allocator>& allocator() const { return allocator_; }
+  // Whether its work is being recorded in a CUDA graph, and does not run.
+  bool is_capturing() const;
   // Waits for the work on this stream, then throws if a tl::check failed on the device.
   void synchronize() const;
 
@@ -67,6 +87,7 @@ class Stream {
 
   Device device_;
   std::shared_ptr<void> handle_;
+  std::shared_ptr<Allocator> allocator_;
 };
 
 // The threads that a CPU launch may use. The default, restored by 0, is OpenMP's.

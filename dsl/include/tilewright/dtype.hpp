@@ -36,9 +36,29 @@ template <class T>
 concept Element = (std::integral<T> && sizeof(T) <= 8) || std::same_as<T, f16> || std::same_as<T, bf16> ||
                   std::same_as<T, float> || std::same_as<T, double>;
 
+namespace lang {
+
+// The elements of a tl::View or a tl::Ptr that takes a tensor of any type. Loads convert them to T.
+template <Element T>
+struct As;
+
+}  // namespace lang
+
 namespace detail {
 
 namespace hana = boost::hana;
+
+template <class T>
+struct LoadedAs : std::type_identity<T> {};
+template <class T>
+struct LoadedAs<lang::As<T>> : std::type_identity<T> {};
+
+// What a load through a `Pointee*` gives.
+template <class Pointee>
+using Loaded = typename LoadedAs<std::remove_cv_t<Pointee>>::type;
+
+template <class Pointee>
+inline constexpr bool kConverts = !std::same_as<Loaded<Pointee>, std::remove_cv_t<Pointee>>;
 
 template <class... Types>
 inline constexpr auto type_list = hana::make_basic_tuple(hana::type_c<Types>...);
@@ -65,7 +85,7 @@ constexpr DType find_dtype() {
 }  // namespace detail
 
 template <class T>
-inline constexpr DType dtype_of = detail::find_dtype<std::remove_cv_t<T>>();
+inline constexpr DType dtype_of = detail::find_dtype<detail::Loaded<T>>();
 
 template <DType Type>
 using type_of = typename decltype(+boost::hana::at_c<static_cast<size_t>(Type)>(detail::element_types))::type;

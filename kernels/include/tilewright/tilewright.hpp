@@ -8,4 +8,5 @@
 #include "tilewright/kernel.hpp"
 #include "tilewright/lang.hpp"
 #include "tilewright/ops.hpp"
+#include "tilewright/profiler.hpp"
 #include "tilewright/tensor.hpp"

@@ -6,9 +6,16 @@
 
 namespace tilewright::detail {
 
+template <class Pointer, class Mask, class X>
+constexpr void expect_update() {
+  expect_write<Pointer, Mask, X>();
+  static_assert(!kConverts<std::remove_pointer_t<ElementOf<Pointer>>>,
+                "tilewright: an atomic needs the type of its cells, which tl::As leaves open");
+}
+
 template <Op Operation, class Pointer, class X, class Mask>
 auto atomic(const Pointer& pointer, const X& value, const Mask& mask, MemoryOrder order, Location where) {
-  expect_write<Pointer, Mask, X>();
+  expect_update<Pointer, Mask, X>();
   static_assert(
       !kIsPointer<Pointer> || info(Operation).domain != Domain::Numbers || kDTypeOf<Pointer> != DType::Bool,
       "tilewright: this atomic works on numbers; bools have tl::atomic_and, tl::atomic_or and "
@@ -63,7 +70,7 @@ template <detail::Operand Pointer, detail::Operand Expected, detail::Operand X, 
 auto atomic_cas(const Pointer& pointer, const Expected& expected, const X& value, const Mask& mask = true,
                 MemoryOrder order = acq_rel, detail::Location where = detail::Location::current()) {
   using namespace detail;
-  expect_write<Pointer, Mask, std::conditional_t<kIsPointer<Expected>, Expected, X>>();
+  expect_update<Pointer, Mask, std::conditional_t<kIsPointer<Expected>, Expected, X>>();
   return Tile<Pointee<Pointer>, kRankOf<Pointer, Expected, X, Mask>>(trace::compare_and_swap(
       lower(pointer, where), lower(expected, where), lower(value, where), lower(mask, where), order, where));
 }

@@ -147,7 +147,8 @@ struct TileShape : Shape {};
 // What tiles, expressions and variables share: their type, their operators, and what they refuse.
 template <class Self, class T, int Rank>
 class Traced {
-  static_assert(Element<std::remove_cv_t<std::remove_pointer_t<T>>>,
+  static_assert(Element<std::remove_cv_t<T>> ||
+                    (std::is_pointer_v<T> && Element<Loaded<std::remove_pointer_t<T>>>),
                 "tilewright: a tile holds bools, integers, f16, bf16, float, double, or pointers to those");
   static_assert(Rank >= 0 && Rank <= kMaxTileRank, "tilewright: a tile has a rank of 0 to 3");
 

@@ -7,7 +7,7 @@
 namespace tilewright::detail {
 
 template <class Pointer>
-using Pointee = std::remove_cv_t<std::remove_pointer_t<ElementOf<Pointer>>>;
+using Pointee = Loaded<std::remove_pointer_t<ElementOf<Pointer>>>;
 
 template <class Pointer, class Mask, class X>
 constexpr void expect_access() {
@@ -34,8 +34,8 @@ auto load(const Pointer& pointer, const Mask& mask = true, const Other& other = 
           detail::Location where = detail::Location::current()) {
   using detail::lower;
   detail::expect_access<Pointer, Mask, Other>();
-  return Tile<detail::Pointee<Pointer>, detail::kRankOf<Pointer, Mask, Other>>(
-      detail::trace::load(lower(pointer, where), lower(mask, where), lower(other, where), where));
+  return Tile<detail::Pointee<Pointer>, detail::kRankOf<Pointer, Mask, Other>>(detail::trace::load(
+      lower(pointer, where), lower(mask, where), lower(other, where), where, detail::kDTypeOf<Pointer>));
 }
 
 // Converts `value` to the pointee. The value and the mask broadcast to the shape of the pointers.
@@ -49,6 +49,14 @@ void store(const Pointer& pointer, const X& value, const Mask& mask = true,
       "tilewright: tl::store needs a pointer for each value, but the value or the mask has a higher "
       "rank than the pointers");
   detail::trace::store(lower(pointer, where), lower(value, where), lower(mask, where), where);
+}
+
+// A hint that the `count` elements from `pointer` will be loaded soon. They need not exist. A GPU ignores it.
+template <detail::Operand Pointer>
+void prefetch(const Pointer& pointer, const detail::TraceTimeInteger& count = 1) {
+  static_assert(detail::kIsPointer<Pointer> && detail::kRankOf<Pointer> == 0,
+                "tilewright: tl::prefetch takes one pointer, and a count of elements");
+  detail::trace::prefetch(detail::lower(pointer, count.where), count.value, count.where);
 }
 
 // `count` elements that only this program sees, set to 0: shared memory on a GPU, and the stack on the CPU.

@@ -19,6 +19,7 @@ enum class ParameterKind : uint8_t { Pointer, View, Scalar, Constexpr };
 struct ParameterType {
   ParameterKind kind;
   DType element;
+  bool converts = false;  // a tensor of tl::As, whose own type is known while tracing
   bool optional = false;
 };
 
@@ -46,20 +47,21 @@ struct Parameter {
 template <class T>
 struct Parameter<lang::Tile<T, 0>> {
   static constexpr ParameterType type{std::is_pointer_v<T> ? ParameterKind::Pointer : ParameterKind::Scalar,
-                                      kPointeeOrSelf<T>};
+                                      kPointeeOrSelf<T>, kConverts<std::remove_pointer_t<T>>};
   static lang::Tile<T, 0> bind(int position) { return lang::Tile<T, 0>(trace::parameter(position)); }
 };
 
 template <class T>
 struct Parameter<lang::View<T>> {
-  static constexpr ParameterType type{ParameterKind::View, dtype_of<T>};
+  static constexpr ParameterType type{ParameterKind::View, dtype_of<T>, kConverts<T>};
   static lang::View<T> bind(int position) { return {trace::parameter(position), trace::view_rank(position)}; }
 };
 
 // Whether it is there is known while tracing.
 template <class P>
 struct Parameter<std::optional<P>> {
-  static constexpr ParameterType type{Parameter<P>::type.kind, Parameter<P>::type.element, true};
+  static constexpr ParameterType type{Parameter<P>::type.kind, Parameter<P>::type.element,
+                                      Parameter<P>::type.converts, true};
   static_assert(type.kind == ParameterKind::Pointer || type.kind == ParameterKind::View,
                 "tilewright: only a tl::Ptr or a tl::View can be optional");
   static std::optional<P> bind(int position) {

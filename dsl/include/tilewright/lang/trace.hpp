@@ -88,7 +88,8 @@ Value sort(Value tile, int64_t axis, bool descending, Location where);
 enum class Distribution : uint8_t { Bits, Uniform, Normal };
 std::array<Value, 4> random(Distribution distribution, Value seed, Value offset, Location where);
 
-Value load(Value pointer, Value mask, Value other, Location where);
+Value load(Value pointer, Value mask, Value other, Location where, std::optional<DType> as = {});
+void prefetch(Value pointer, int64_t count, Location where);
 void store(Value pointer, Value value, Value mask, Location where);
 Value atomic(Op op, Value pointer, Value value, Value mask, MemoryOrder order, Location where);
 Value compare_and_swap(Value pointer, Value expected, Value value, Value mask, MemoryOrder order,

@@ -1,0 +1,30 @@
+#include "tilewright/profiler.hpp"
+
+#include <algorithm>
+
+namespace tilewright {
+namespace {
+
+thread_local std::vector<Profiler*> profilers;
+// A launch asks for this, and a plain pointer has no guard and no destructor.
+thread_local Profiler* newest = nullptr;
+
+}  // namespace
+
+Profiler::Profiler() { newest = profilers.emplace_back(this); }
+
+Profiler::~Profiler() {
+  std::erase(profilers, this);
+  newest = profilers.empty() ? nullptr : profilers.back();
+}
+
+Profiler* Profiler::current() { return newest; }
+
+void Profiler::record(const std::string& kernel, double seconds) {
+  const auto found = std::ranges::find(kernels_, kernel, &KernelTime::name);
+  KernelTime& time = found != kernels_.end() ? *found : kernels_.emplace_back(KernelTime{kernel});
+  time.launches += 1;
+  time.seconds += seconds;
+}
+
+}  // namespace tilewright
