@@ -1,6 +1,6 @@
 #include "kernels/ops/add_slices.hpp"
 
-#include "kernels/ops/strided.hpp"
+#include "kernels/support/strided.hpp"
 #include "tilewright/kernel.hpp"
 
 namespace tilewright::detail {

@@ -1,7 +1,7 @@
 // The kernel under index_add: to[..., index[i], ...] += alpha * from[..., i, ...].
 #pragma once
 
-#include "kernels/ops/call.hpp"
+#include "kernels/support/call.hpp"
 #include "tilewright/ops.hpp"
 
 namespace tilewright::detail {

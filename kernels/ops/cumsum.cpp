@@ -1,6 +1,6 @@
 // A scan across the device, in which no program waits for another: sum each block, scan those sums, then scan
 // each block from its start. The order of the additions is fixed, so floats give the same bits on every run.
-#include "kernels/ops/call.hpp"
+#include "kernels/support/call.hpp"
 #include "tilewright/kernel.hpp"
 #include "tilewright/lang.hpp"
 #include "tilewright/ops.hpp"

@@ -1,5 +1,8 @@
+#include "kernels/edges/messages.hpp"
+#include "kernels/edges/reduce.hpp"
 #include "kernels/ops/add_slices.hpp"
-#include "kernels/ops/copy.hpp"
+#include "kernels/support/check_indices.hpp"
+#include "kernels/support/copy.hpp"
 #include "tilewright/kernel.hpp"
 #include "tilewright/lang.hpp"
 
@@ -7,6 +10,7 @@ namespace tilewright {
 namespace {
 
 namespace tl = lang;
+using detail::at_least_vector;
 using detail::Call;
 using detail::SliceUpdate;
 using detail::Stage;
@@ -73,38 +77,42 @@ void add_rounding_once(const Call& call, const SliceUpdate& update) {
   add_slices(call, {update.to, update.dim, value_of, sums, 1}, Stage::Update);
 }
 
-// As in PyTorch, a tensor of rank 0 counts as one of shape [1].
-Tensor at_least_vector(const Tensor& tensor) { return tensor.rank() == 0 ? tensor.reshape({1}) : tensor; }
+void add_in_order(const Call& call, const SliceUpdate& update) {
+  const int64_t entries = update.index.size(0);
+  detail::EdgeSet edges{entries, {entries}, {update.to.size(update.dim), update.index}};
+  const Tensor rows = as_rows(call, update.to, update.dim);
+  detail::with_real(rows.dtype(), [&]<class T> {
+    detail::reduce_groups<detail::scaled_source<T>>(
+        call, edges, detail::Side::Target, ops::Reduce::Sum, detail::Writing::Add, rows,
+        as_rows(call, update.from, update.dim), update.alpha.real());
+  });
+  if (rows.data() != update.to.data())
+    detail::copy(call.stream(), update.to, rows.reshape(update.to.shape()));
+}
 
 // Returns `dim`, counted from the front.
 int check_arguments(const Call& call, const Tensor& input, int dim, const Tensor& index, const Tensor& source,
                     ops::Number alpha) {
-  if (input.dtype() == DType::Bool) call.reject(ErrorKind::Type, "input holds bool, but must hold numbers");
+  call.expect_numbers({"input", input});
   if (is_integer(input.dtype()) && !alpha.integer()) {
     call.reject(ErrorKind::Type, "alpha is the float {}, but input holds {}", alpha.real(), input.dtype());
   }
-  if (dim < -input.rank() || dim >= input.rank())
-    call.reject(ErrorKind::Index, "dim is {}, but input has shape {}", dim, input.shape());
-  call.expect_index({"index", index});
-  if (index.rank() != 1)
-    call.reject(ErrorKind::Value, "index has shape {}, but must be a vector", index.shape());
-
-  const int axis = dim < 0 ? dim + input.rank() : dim;
-  Shape expected = input.shape();
-  expected[axis] = index.size(0);
-  call.expect_like({"source", source}, input.dtype(), expected);
+  const int axis = call.expect_dim("input", input.shape(), dim);
+  call.expect_index_vector({"index", index});
+  call.expect_like({"source", source}, input.dtype(), detail::with_size(input.shape(), axis, index.size(0)));
   return axis;
 }
 
 // `prepare` gives `to` the values of the input.
 template <class Prepare>
 void add(const Call& call, const SliceUpdate& update, bool is_visible, const Prepare& prepare) {
-  if (!detail::is_half(update.to.dtype())) {
+  const bool in_order = is_deterministic() && is_floating(update.to.dtype());
+  if (!in_order && !detail::is_half(update.to.dtype())) {
     return call.run_checked(is_visible, prepare, [&](Stage stage) { add_slices(call, update, stage); });
   }
   check_slices(call, update.to, update.dim, update.index);
   prepare();
-  add_rounding_once(call, update);
+  in_order ? add_in_order(call, update) : add_rounding_once(call, update);
 }
 
 }  // namespace
@@ -115,11 +123,8 @@ Tensor ops::index_add(const Tensor& input, int dim, const Tensor& index, const T
   const Tensor entries = at_least_vector(index);
   const Tensor slices = at_least_vector(source);
   const int axis = check_arguments(call, at_least_vector(input), dim, entries, slices, options.alpha);
-  if (options.out) {
-    call.expect_like({"out", *options.out}, input.dtype(), input.shape());
-    call.expect_apart({"out", *options.out}, {{"input", input}, {"index", index}, {"source", source}});
-  }
-  Tensor out = options.out ? *options.out : Tensor::empty(input.dtype(), input.shape(), call.stream());
+  Tensor out = call.output(options.out, input.dtype(), input.shape(),
+                           {{"input", input}, {"index", index}, {"source", source}});
   add(call, {at_least_vector(out), axis, entries, slices, options.alpha}, options.out.has_value(),
       [&] { detail::copy(call.stream(), out, input); });
   return out;
@@ -135,6 +140,27 @@ Tensor ops::index_add_(const Tensor& input, int dim, const Tensor& index, const 
   call.expect_apart({"input", input}, {{"index", index}, {"source", source}});
   add(call, {to, axis, entries, slices, options.alpha}, true, [] {});
   return input;
+}
+
+ops::IndexAddGradients ops::index_add_backward(const Tensor& grad, int dim, const Tensor& index,
+                                               const IndexAddBackwardOptions& options) {
+  using namespace detail;
+  const Call call("index_add_backward", {"grad", grad}, options.stream);
+  call.expect_floats({"grad", grad});
+  const Tensor whole = at_least_vector(grad);
+  const Tensor entries = at_least_vector(index);
+  const int axis = call.expect_dim("grad", whole.shape(), dim);
+  call.expect_index_vector({"index", entries});
+  check_indices(call, {{"index", entries}, {whole.size(axis), size_of_dimension(axis, "grad")}});
+
+  const int64_t count = entries.size(0);
+  const EdgeSet edges{count, {whole.size(axis), entries}, {count}};
+  const Tensor source = call.empty(grad.dtype(), with_size(whole.shape(), axis, count));
+  with_real(grad.dtype(), [&]<class T> {
+    map_edges<scaled_source<T>>(call, edges, as_rows(call, source, axis), as_rows(call, whole, axis),
+                                options.alpha.real());
+  });
+  return {grad, grad.rank() == 0 && count == 1 ? source.reshape({}) : source};
 }
 
 }  // namespace tilewright

@@ -2,8 +2,8 @@
 // counts across the device, and then moves each block's keys to their places.
 #include <limits>
 
-#include "kernels/ops/call.hpp"
-#include "kernels/ops/strided.hpp"
+#include "kernels/support/call.hpp"
+#include "kernels/support/strided.hpp"
 #include "tilewright/kernel.hpp"
 #include "tilewright/lang.hpp"
 #include "tilewright/ops.hpp"

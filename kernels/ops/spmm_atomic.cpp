@@ -1,5 +1,6 @@
-#include "kernels/ops/call.hpp"
-#include "kernels/ops/copy.hpp"
+#include "kernels/ops/gather_scatter.hpp"
+#include "kernels/support/copy.hpp"
+#include "kernels/support/rows.hpp"
 #include "tilewright/kernel.hpp"
 #include "tilewright/lang.hpp"
 #include "tilewright/ops.hpp"
@@ -61,71 +62,50 @@ struct Tiling {
   int64_t slice;
 };
 
-// The width of the fewest slices of at most `widest` that cover a row, evened out and keeping vectors
-// aligned.
-int64_t even_slice(int64_t row, int64_t widest) {
-  return row <= widest ? std::max<int64_t>(row, 1) : cdiv(cdiv(row, cdiv(row, widest)), 8) * 8;
-}
-
 Tiling choose_tiling(bool on_gpu, int64_t features) {
   // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
   // cache.
-  return on_gpu ? Tiling{64, 256, even_slice(features, 32)} : Tiling{512, 512, even_slice(features, 1024)};
+  return on_gpu ? Tiling{64, 256, detail::even_slice(features, 32)}
+                : Tiling{512, 512, detail::even_slice(features, 1024)};
 }
 
 // Long blocks merge more, but only pay once they fill a GPU several times over.
 constexpr int64_t kProgramsForLongBlocks = 4096;
 
-Shape output_shape(const detail::Call& call, const Tensor& edge_index, const Tensor& x,
-                   const ops::SpmmAtomicOptions& options) {
-  call.expect_index({"edge_index", edge_index});
-  if (edge_index.rank() != 2 || edge_index.size(0) != 2) {
-    call.reject(ErrorKind::Value, "edge_index has shape {}, but must have shape [2, edges]",
-                edge_index.shape());
-  }
-  if (!is_floating(x.dtype()))
-    call.reject(ErrorKind::Type, "x holds {}, but must hold f32, f64, f16 or bf16", x.dtype());
+void expect_matrix(const detail::Call& call, const Tensor& x) {
   if (x.rank() != 2)
     call.reject(ErrorKind::Value, "x has shape {}, but must have shape [sources, features]", x.shape());
-  if (options.edge_weight)
-    call.expect_like({"edge_weight", *options.edge_weight}, x.dtype(), {edge_index.size(1)});
-
-  const int64_t targets = options.num_targets.value_or(
-      options.out && options.out->rank() == 2 ? options.out->size(0) : x.size(0));
-  if (targets < 0) call.reject(ErrorKind::Value, "num_targets is {}, but cannot be negative", targets);
-  const Shape shape{targets, x.size(1)};
-  if (options.out) {
-    call.expect_like({"out", *options.out}, x.dtype(), shape);
-    call.expect_apart(
-        {"out", *options.out},
-        {{"edge_index", edge_index}, {"x", x}, {"edge_weight", options.edge_weight.value_or(x)}});
-  }
-  return shape;
 }
 
 }  // namespace
 
-Tensor ops::spmm_atomic(const Tensor& edge_index, const Tensor& x, const SpmmAtomicOptions& options) {
+Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtomicOptions& options) {
   const detail::Call call("spmm_atomic", {"x", x}, options.stream);
-  const Shape shape = output_shape(call, edge_index, x, options);
+  expect_matrix(call, x);
+  const GatherScatterOptions as_sum{options.edge_weight, Reduce::Sum, options.num_targets, options.out};
+  if (edge_index.graph() != nullptr || is_deterministic())
+    return detail::gather_scatter(call, x, edge_index, as_sum);
+
+  const Tensor& ends = edge_index.edge_index();
+  Tensor out = prepare_gather_scatter(call, x, edge_index, as_sum).out;
+  const Shape& shape = out.shape();
   const Stream& stream = call.stream();
-  Tensor out = options.out ? *options.out : Tensor::empty(x.dtype(), shape, stream);
   // Sums of 16-bit floats are rounded once, at the end.
   const bool rounds = detail::is_half(x.dtype());
   const Tensor sums = rounds ? Tensor::empty<float>(shape, stream) : out;
 
   const Kernel* kernel = nullptr;
-  detail::visit_dtype(detail::index_types, edge_index.dtype(), [&]<class Index> {
+  detail::visit_dtype(detail::index_types, ends.dtype(), [&]<class Index> {
     detail::visit_dtype(detail::float_types, x.dtype(), [&]<class T> { kernel = &spmm_kernel<Index, T>(); });
   });
   const int64_t features = shape[1];
   const Tiling tile = choose_tiling(call.on_gpu(), features);
   const auto launch = [&](Stage stage) {
     const int64_t slices = stage == Stage::Check || features == 0 ? 1 : cdiv(features, tile.slice);
-    const int64_t edges = edge_index.size(1);
+    const int64_t edges = ends.size(1);
     const int block =
         edges / tile.long_block * slices >= kProgramsForLongBlocks ? tile.long_block : tile.short_block;
-    kernel->launch(stream, {cdiv(edges, block), slices}, edge_index, x, options.edge_weight.value_or(x), sums,
+    kernel->launch(stream, {cdiv(edges, block), slices}, ends, x, options.edge_weight.value_or(x), sums,
                    block, stage, options.edge_weight.has_value(), x.is_contiguous() && sums.is_contiguous(),
                    features, tile.short_block, tile.long_block, tile.slice);
   };
@@ -133,6 +113,16 @@ Tensor ops::spmm_atomic(const Tensor& edge_index, const Tensor& x, const SpmmAto
       options.out && !rounds, [&] { detail::fill(stream, sums); }, launch);
   if (rounds) detail::copy(stream, out, sums);
   return out;
+}
+
+ops::MessageGradients ops::spmm_atomic_backward(const Tensor& grad, const Edges& edge_index, const Tensor& x,
+                                                const SpmmAtomicBackwardOptions& options) {
+  const detail::Call call("spmm_atomic_backward", {"x", x}, options.stream);
+  expect_matrix(call, x);
+  return detail::gather_scatter_backward(call, grad, x, edge_index,
+                                         {.edge_weight = options.edge_weight,
+                                          .needs_x = options.needs_x,
+                                          .needs_edge_weight = options.needs_edge_weight});
 }
 
 }  // namespace tilewright

@@ -22,6 +22,7 @@ TEST_P(RealGpu, OperatorsCanBeCapturedEvenOnTheirFirstCall) {
   const Tensor x = filled({2, 11}, bf16(1));
   const Tensor sums = filled({2, 11}, bf16(0));
   const Tensor totals = filled({2, 11}, bf16(0));
+  const Tensor products = filled({2, 11}, bf16(0));
   const Tensor keys = tensor<int8_t>({3, -1, 2});
   const Tensor running = filled<int64_t>({3}, 0);
   const Tensor count = filled({1}, 0);
@@ -34,12 +35,14 @@ TEST_P(RealGpu, OperatorsCanBeCapturedEvenOnTheirFirstCall) {
   ops::spmm_atomic(edges, x, {.out = sums, .stream = stream});
   ops::index_add_(totals, 0, edges.select(0, 0), sums, {.stream = stream});
   ops::cumsum(ops::sort(keys, {.stream = stream}).values, {.out = running, .stream = stream});
+  ops::gather_scatter(x, edges, {.reduce = ops::Reduce::Mul, .out = products, .stream = stream});
   tuner.launch(stream, 1, count);
   ASSERT_EQ(end_capture(stream.handle(), &graph), 0);
   ASSERT_EQ(instantiate(&executable, graph, 0), 0);
   for (int n = 0; n < 3; ++n) ASSERT_EQ(replay(executable, stream.handle()), 0);
   EXPECT_THAT(doubles_of(totals.select(0, 0)), Each(0));
   EXPECT_THAT(doubles_of(totals.select(0, 1)), Each(6));
+  EXPECT_THAT(doubles_of(products), Each(1));
   EXPECT_THAT(doubles_of(running), ElementsAre(-1, 1, 4));
   EXPECT_THAT(doubles_of(count), ElementsAre(3));
 }

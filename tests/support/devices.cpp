@@ -2,6 +2,7 @@
 
 #include "backends/cpu/backend.hpp"
 #include "tests/support/host_cuda.hpp"
+#include "tests/support/interpreted_gpu.hpp"
 
 namespace tilewright::testing {
 namespace {
@@ -23,6 +24,8 @@ void DeviceTest::SetUp() {
   if (name == "gpu" && Device::cuda_count() == 0) GTEST_SKIP() << "there is no GPU";
   if (name == "cpu_narrow") {
     device_ = narrow_cpu();
+  } else if (name == "interp_gpu") {
+    device_ = interpreted_gpu();
   } else if (name == "host_cuda") {
     device_ = host_cuda_device();
   } else {

@@ -8,7 +8,7 @@ namespace tilewright::detail {
 // Sets each element to the low bytes of `bits`.
 void fill(const Stream& stream, const Tensor& to, uint64_t bits = 0);
 
-// Between tensors of one shape and type, or from f32 to a 16-bit float.
+// Between tensors of one shape. The elements are converted as by tl::cast.
 void copy(const Stream& stream, const Tensor& to, const Tensor& from);
 
 }  // namespace tilewright::detail

@@ -3,17 +3,11 @@
 
 #include <optional>
 
+#include "kernels/support/types.hpp"
 #include "tilewright/format.hpp"
 #include "tilewright/tensor.hpp"
 
 namespace tilewright::detail {
-
-inline constexpr auto index_types = type_list<int32_t, int64_t>;
-inline constexpr auto float_types = type_list<float, double, f16, bf16>;
-
-// The type in which T is added up.
-template <class T>
-using Accumulator = std::conditional_t<is_half(dtype_of<T>), float, T>;
 
 // What a launch of a kernel that follows indices does. It never follows a bad one.
 enum class Stage { Check, Update, CheckAndUpdate };
@@ -24,20 +18,49 @@ struct Named {
   const Tensor& tensor;
 };
 
+// The same of an argument that may have been left out.
+struct MaybeNamed {
+  MaybeNamed(std::string_view called, const Tensor& given) : name(called), tensor(&given) {}
+  MaybeNamed(std::string_view called, const std::optional<Tensor>& given)
+      : name(called), tensor(given ? &*given : nullptr) {}
+
+  std::string_view name;
+  const Tensor* tensor;
+};
+
+using Inputs = std::initializer_list<MaybeNamed>;
+
 class Call {
  public:
   // `first` decides the device.
   Call(std::string_view name, Named first, const std::optional<Stream>& stream);
 
+  std::string_view name() const { return name_; }
   const Stream& stream() const { return stream_; }
   bool on_gpu() const { return stream_.device().kind() == DeviceKind::Cuda; }
 
   // Each of these checks the device too.
+  void expect_floats(Named argument) const;
+  void expect_numbers(Named argument) const;
   void expect_index(Named index) const;
-  void expect_like(Named argument, DType type, const Shape& shape) const;
+  void expect_index_vector(Named index) const;
+  void expect_like(MaybeNamed argument, DType type, const Shape& shape) const;
   void expect_vector(Named argument) const;
+
+  // Returns `dim`, counted from the front.
+  int expect_dim(std::string_view name, const Shape& shape, int dim) const;
+  // That it has a dimension 0.
+  void expect_rows(Named argument) const;
+  void expect_size(std::string_view name, int64_t size) const;
   // That the output overlaps neither itself nor an input.
-  void expect_apart(Named output, std::initializer_list<Named> inputs) const;
+  void expect_apart(Named output, Inputs inputs) const;
+  // That the host may wait for the device, in order to do `what`.
+  void expect_not_capturing(std::string_view what) const;
+
+  // The caller's `out`, checked, or else a new tensor.
+  Tensor output(const std::optional<Tensor>& out, DType type, const Shape& shape, Inputs inputs) const;
+  Tensor empty(DType type, const Shape& shape) const { return Tensor::empty(type, shape, stream_); }
+  Tensor empty_like(const Tensor& model) const { return empty(model.dtype(), model.shape()); }
 
   // Calls `prepare()`, which sets the output up, and `launch(stage)`. On the host a bad index must throw
   // before anything that the caller can see has changed, which takes a pass of its own if the output
@@ -60,7 +83,11 @@ class Call {
 
   std::string_view name_;
   std::string_view first_name_;
+  DType first_type_;
   Stream stream_;
 };
+
+// The caller's seed, or else a new one.
+uint64_t seed_or_random(std::optional<uint64_t> seed);
 
 }  // namespace tilewright::detail

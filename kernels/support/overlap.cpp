@@ -1,4 +1,4 @@
-#include "kernels/ops/overlap.hpp"
+#include "kernels/support/overlap.hpp"
 
 #include <map>
 

@@ -1,16 +1,15 @@
-#include "kernels/ops/copy.hpp"
+#include "kernels/support/copy.hpp"
 
-#include "kernels/ops/strided.hpp"
+#include "kernels/support/strided.hpp"
+#include "kernels/support/types.hpp"
 #include "tilewright/kernel.hpp"
 
 namespace tilewright::detail {
 namespace {
 
-namespace tl = lang;
-
 // This program's tile of a view that `align` gave.
-struct Cells {
-  Cells(int rows, int columns)
+struct Patch {
+  Patch(int rows, int columns)
       : row(tl::expand_dims(tl::program_id(1) * rows + tl::arange(0, rows), 1)),
         column(tl::program_id(0) * columns + tl::arange(0, columns)) {}
 
@@ -32,19 +31,18 @@ template <class T>
 const Kernel& fill_kernel() {
   static const Kernel kernel{
       "fill", [](tl::View<T> to, tl::Scalar<T> value, tl::Constexpr<int> ROWS, tl::Constexpr<int> COLUMNS) {
-        const Cells cells(ROWS, COLUMNS);
-        tl::store(cells.of(to), value, cells.within(to));
+        const Patch patch(ROWS, COLUMNS);
+        tl::store(patch.of(to), value, patch.within(to));
       }};
   return kernel;
 }
 
-template <class To, class From>
+template <class T>
 const Kernel& copy_kernel() {
   static const Kernel kernel{
-      "copy",
-      [](tl::View<To> to, tl::View<const From> from, tl::Constexpr<int> ROWS, tl::Constexpr<int> COLUMNS) {
-        const Cells cells(ROWS, COLUMNS);
-        tl::store(cells.of(to), tl::load(cells.of(from), cells.within(to)), cells.within(to));
+      "copy", [](Out<T> to, In<T> from, tl::Constexpr<int> ROWS, tl::Constexpr<int> COLUMNS) {
+        const Patch patch(ROWS, COLUMNS);
+        tl::store(patch.of(to), tl::load(patch.of(from), patch.within(to)), patch.within(to));
       }};
   return kernel;
 }
@@ -81,11 +79,11 @@ void copy(const Stream& stream, const Tensor& to, const Tensor& from) {
   if (to.dtype() == from.dtype()) {
     const Tensor cells = as_unsigned(views.to);
     visit_dtype(unsigned_types, cells.dtype(), [&]<class T> {
-      launch_over(stream, copy_kernel<T, T>(), cells, as_unsigned(views.from), transposes);
+      launch_over(stream, copy_kernel<T>(), cells, as_unsigned(views.from), transposes);
     });
   } else {
-    launch_over(stream, to.dtype() == DType::F16 ? copy_kernel<f16, float>() : copy_kernel<bf16, float>(),
-                views.to, views.from, transposes);
+    with_number(from.dtype(),
+                [&]<class T> { launch_over(stream, copy_kernel<T>(), views.to, views.from, transposes); });
   }
 }
 

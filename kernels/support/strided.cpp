@@ -1,4 +1,4 @@
-#include "kernels/ops/strided.hpp"
+#include "kernels/support/strided.hpp"
 
 #include <algorithm>
 

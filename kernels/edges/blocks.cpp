@@ -1,0 +1,26 @@
+#include "kernels/edges/blocks.hpp"
+
+#include "kernels/support/rows.hpp"
+
+namespace tilewright::detail {
+
+Tiling::Tiling(int64_t width, int widest, int elements, int most_edges)
+    : slice(even_slice(width, widest)),
+      edges(std::clamp(elements / static_cast<int>(next_power_of_two(slice)), 1, most_edges)),
+      slices(cdiv(width, slice)),
+      is_even(width % slice == 0) {}
+
+EdgeTile Blocks::own_edges() const {
+  const tl::Tile edge = tl::program_id(0) * EDGES + tl::arange(0, EDGES);
+  auto exists = edge < edges;
+  const auto node = [&](const std::optional<Indices>& index) {
+    return index ? tl::load(index->at(edge), exists) : edge;
+  };
+  auto source = node(sources);
+  auto target = node(targets);
+  auto source_ok = !sources || (source >= 0 && source < num_sources);
+  auto target_ok = !targets || (target >= 0 && target < num_targets);
+  return {exists && source_ok && target_ok, {edge}, {source}, {target}};
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,53 @@
+// How programs share out the edges in their own order: a block to each along grid axis 0, and a slice of the
+// columns along axis 1.
+#pragma once
+
+#include "kernels/edges/cells.hpp"
+#include "kernels/edges/edge_set.hpp"
+#include "tilewright/kernel.hpp"
+
+namespace tilewright::detail {
+
+struct Tiling {
+  // A tile of about `elements`.
+  Tiling(int64_t width, int widest, int elements, int most_edges);
+
+  int slice;
+  int edges;
+  int64_t slices;
+  bool is_even;  // no slice is cut short
+};
+
+inline int64_t count_batches(const Tensor& rows) { return rows.rank() == 3 ? rows.size(0) : 1; }
+
+// The first parameters of a kernel.
+struct Blocks {
+  auto fields() const {
+    return std::tuple(sources, targets, edges, num_sources, num_targets, EDGES, SLICE, is_even);
+  }
+
+  // An edge with a bad end is not present.
+  EdgeTile own_edges() const;
+  Cells own_cells(const tl::Scalar<int64_t>& width) const {
+    return {own_edges(), {tl::program_id(1), width, SLICE, is_even}};
+  }
+
+  std::optional<Indices> sources;
+  std::optional<Indices> targets;
+  tl::Scalar<int64_t> edges;
+  tl::Scalar<int64_t> num_sources;
+  tl::Scalar<int64_t> num_targets;
+  tl::Constexpr<int> EDGES;
+  tl::Constexpr<int> SLICE;
+  tl::Constexpr<bool> is_even;
+};
+
+template <class... Rest>
+void launch_on_blocks(const Call& call, const Kernel& kernel, const EdgeSet& edges, const Tiling& tile,
+                      int64_t slices, int64_t batches, const Rest&... rest) {
+  kernel.launch(call.stream(), {cdiv(edges.count, tile.edges), slices, batches}, edges.source.index,
+                edges.target.index, edges.count, edges.source.nodes, edges.target.nodes, tile.edges,
+                tile.slice, tile.is_even, rest...);
+}
+
+}  // namespace tilewright::detail

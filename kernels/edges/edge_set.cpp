@@ -1,0 +1,93 @@
+#include "kernels/edges/edge_set.hpp"
+
+#include "tilewright/kernel.hpp"
+#include "tilewright/ops/ordering.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+constexpr int kBlock = 1024;
+
+tl::Tile<int64_t, 1> own_block() { return tl::program_id(0) * kBlock + tl::arange(0, kBlock); }
+
+// An edge with a bad end gets the key `nodes`, which sorts it behind all groups.
+void make_keys(Indices index, tl::Scalar<int64_t> nodes, std::optional<Indices> others,
+               tl::Scalar<int64_t> other_nodes, Out<int64_t> keys) {
+  auto edge = own_block();
+  auto node = tl::load(index(edge));
+  tl::Var is_good = node >= 0 && node < nodes;
+  if (others) {
+    auto other = tl::load((*others)(edge));
+    is_good = is_good && other >= 0 && other < other_nodes;
+  }
+  tl::store(keys(edge), tl::where(is_good, node, nodes));
+}
+
+void arrange_edges(Indices order, std::optional<Indices> others, Out<int64_t> edges_out,
+                   std::optional<Out<int64_t>> others_out) {
+  auto position = own_block();
+  auto edge = tl::load(order(position));
+  tl::store(edges_out(position), edge);
+  if (others) tl::store((*others_out)(position), tl::load((*others)(edge)));
+}
+
+void count_entries(Indices index, tl::View<int64_t> counts) {
+  tl::atomic_add(counts(tl::load(index(own_block()), true, -1)), 1, tl::relaxed);
+}
+
+void measure_groups(Indices starts, tl::View<int64_t> sizes) {
+  auto group = own_block();
+  tl::store(sizes(group), tl::load(starts(group + 1)) - tl::load(starts(group)));
+}
+
+// The running sum of `steps` is the group.
+void mark_starts(Indices starts, tl::View<int64_t> steps) {
+  auto group = own_block();
+  tl::atomic_add(steps(tl::load(starts(group), true, -1)), 1, tl::relaxed);
+  tl::atomic_add(steps(0), -1, tl::program_id(0) == 0, tl::relaxed);
+}
+
+}  // namespace
+
+const Groups& group_by(const Call& call, EdgeSet& edges, Side side) {
+  static const Kernel keys_kernel{"make_keys", make_keys};
+  static const Kernel arrange_kernel{"arrange_edges", arrange_edges};
+  End& end = edges[side];
+  if (end.groups) return *end.groups;
+  const End& other = edges[opposite(side)];
+  const Stream& stream = call.stream();
+  const Grid grid = cdiv(edges.count, kBlock);
+
+  const Tensor keys = call.empty(index_type_for(end.nodes), {edges.count});
+  keys_kernel.launch(stream, grid, end.index, end.nodes, other.index, other.nodes, keys);
+  const ops::Sorted sorted = ops::sort(keys, {.key_limit = end.nodes + 1, .stream = stream});
+
+  Groups groups{
+      ops::cumsum(count_degrees(call, {end.nodes + 1, sorted.values}), {.exclusive = true, .stream = stream}),
+      call.empty(index_type_for(edges.count), {edges.count})};
+  if (other.index) groups.others = call.empty(index_type_for(other.nodes), {edges.count});
+  arrange_kernel.launch(stream, grid, sorted.indices, other.index, groups.edges, groups.others);
+  return end.groups.emplace(groups);
+}
+
+Tensor count_degrees(const Call& call, const End& end) {
+  static const Kernel count_kernel{"count_entries", count_entries};
+  static const Kernel measure_kernel{"measure_groups", measure_groups};
+  if (end.groups) {
+    Tensor sizes = call.empty(DType::I64, {end.nodes});
+    measure_kernel.launch(call.stream(), cdiv(end.nodes, kBlock), end.groups->starts, sizes);
+    return sizes;
+  }
+  Tensor counts = Tensor::zeros<int64_t>({end.nodes}, call.stream());
+  count_kernel.launch(call.stream(), cdiv(end.index->size(0), kBlock), end.index, counts);
+  return counts;
+}
+
+Tensor expand_starts(const Call& call, const Tensor& starts, int64_t count) {
+  static const Kernel kernel{"mark_starts", mark_starts};
+  const Tensor steps = Tensor::zeros<int64_t>({count}, call.stream());
+  kernel.launch(call.stream(), cdiv(starts.size(0), kBlock), starts, steps);
+  return ops::cumsum(steps, {.stream = call.stream()});
+}
+
+}  // namespace tilewright::detail

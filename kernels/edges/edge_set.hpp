@@ -1,0 +1,52 @@
+// What the operators work along: edges, each from a source to a target. A scatter's edges lead from the rows
+// of its input to its index, and those of an index_select from its index to the rows of its result.
+#pragma once
+
+#include "kernels/support/call.hpp"
+
+namespace tilewright::detail {
+
+enum class Side : uint8_t { Source, Target };
+
+constexpr Side opposite(Side side) { return side == Side::Source ? Side::Target : Side::Source; }
+
+// The edges in the order of one of their ends, and otherwise in their own. An edge with a bad end is in no
+// group.
+struct Groups {
+  Tensor starts;                      // [nodes + 1], in positions
+  std::optional<Tensor> edges = {};   // at each position; if absent, the position itself
+  std::optional<Tensor> others = {};  // the other end at each position; if absent, the edge itself
+  int64_t longest = std::numeric_limits<int64_t>::max();
+};
+
+struct End {
+  int64_t nodes;
+  std::optional<Tensor> index = {};  // without it and without groups, edge e ends at node e
+  std::optional<Groups> groups = {};
+};
+
+struct EdgeSet {
+  // Edge e leads from node e to node e.
+  static EdgeSet loops(int64_t count) { return {count, {count}, {count}}; }
+
+  End& operator[](Side side) { return side == Side::Source ? source : target; }
+  const End& operator[](Side side) const { return side == Side::Source ? source : target; }
+
+  int64_t count;
+  End source;
+  End target;
+  bool has_gaps = false;  // an end that is out of range is no mistake, but says that the edge is not there
+};
+
+// None of these waits for the device.
+
+// Sorts the edges by one end, unless they have its groups already.
+const Groups& group_by(const Call& call, EdgeSet& edges, Side side);
+
+// The number of edges at each node, as i64.
+Tensor count_degrees(const Call& call, const End& end);
+
+// The group of each of `count` positions: -1 before the first, and the number of groups after the last.
+Tensor expand_starts(const Call& call, const Tensor& starts, int64_t count);
+
+}  // namespace tilewright::detail

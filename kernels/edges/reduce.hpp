@@ -1,0 +1,32 @@
+// The reduction of messages at one end of their edges. Tensors are as in rows.hpp.
+#pragma once
+
+#include "kernels/edges/map.hpp"
+#include "kernels/edges/reduce_atomically.hpp"
+#include "kernels/edges/reduce_groups.hpp"
+#include "tilewright/ops/determinism.hpp"
+
+namespace tilewright::detail {
+
+// out[n] is the reduction of the messages of the edges that have n as their `side`. This may sort the edges.
+template <auto Function, class... Arguments>
+void reduce_edges(const Call& call, EdgeSet& edges, Side side, ops::Reduce reduce, const Tensor& out,
+                  const Arguments&... arguments) {
+  const End& end = edges[side];
+  if (out.numel() == 0) return;
+  if (!end.groups && !end.index) return map_edges<Function>(call, edges, out, arguments...);
+  if (!end.groups && !is_deterministic() && has_atomic<ValueOf<Function>>(reduce))
+    return reduce_atomically<Function>(call, edges, side, reduce, out, arguments...);
+  reduce_groups<Function>(call, edges, side, reduce, Writing::Overwrite, out, arguments...);
+}
+
+// The same, into a new tensor of the message's own type that has the batches and the width of `model`.
+template <auto Function, class... Arguments>
+Tensor reduced(const Call& call, EdgeSet& edges, Side side, ops::Reduce reduce, const Tensor& model,
+               const Arguments&... arguments) {
+  Tensor out = empty_rows(call, dtype_of<ValueOf<Function>>, model, edges[side].nodes);
+  reduce_edges<Function>(call, edges, side, reduce, out, arguments...);
+  return out;
+}
+
+}  // namespace tilewright::detail

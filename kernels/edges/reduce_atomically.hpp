@@ -1,0 +1,86 @@
+// A reduction of edges in any order, by relaxed atomics, which the compiler merges.
+#pragma once
+
+#include "kernels/edges/map.hpp"
+#include "kernels/support/copy.hpp"
+#include "kernels/support/rows.hpp"
+#include "kernels/support/strided.hpp"
+#include "tilewright/ops/aggregation.hpp"
+
+namespace tilewright::detail {
+
+template <class T>
+constexpr bool has_atomic(ops::Reduce reduce) {
+  return reduce == ops::Reduce::Sum || reduce == ops::Reduce::Mean ||
+         (std::floating_point<T> && reduce != ops::Reduce::Mul);
+}
+
+// The extreme of floats is found as the largest of unsigned keys. A GPU has an instruction for that, and no
+// float has the key 0, which so marks an empty group.
+template <class T>
+struct Keys {
+  using Key = type_of<integer_dtype(sizeof(T), false)>;
+  static constexpr Key kSign = Key{1} << (8 * sizeof(T) - 1);
+
+  static tl::Tile<Key, 2> encode(const tl::Tile<T, 2>& value, ops::Reduce reduce) {
+    auto bits = tl::bitcast<Key>(value);
+    auto rising = tl::where(bits < kSign, bits | kSign, ~bits);
+    return tl::where(value != value, ~Key{0}, tl::where(reduce == ops::Reduce::Max, rising, ~rising));
+  }
+
+  static tl::Tile<T, 2> decode(const Cells& at, In<Key> keys, tl::Constexpr<ops::Reduce> reduce) {
+    auto key = at.load(keys, at.edge);
+    auto rising = tl::where(reduce == ops::Reduce::Max, key, ~key);
+    return tl::bitcast<T>(tl::where(key == 0, 0, tl::where(rising < kSign, ~rising, rising ^ kSign)));
+  }
+};
+
+template <class T>
+void add_messages(const Message<T>& message, const Blocks& blocks, tl::View<T> sums,
+                  tl::Constexpr<Side> side) {
+  const Cells at = blocks.own_cells(sums.size(-1));
+  tl::atomic_add(at.of(sums, at[side]), message(at), tl::relaxed);
+}
+
+template <class T>
+void raise_keys(const Message<T>& message, const Blocks& blocks, tl::View<typename Keys<T>::Key> keys,
+                tl::Constexpr<Side> side, tl::Constexpr<ops::Reduce> reduce) {
+  const Cells at = blocks.own_cells(keys.size(-1));
+  tl::atomic_max(at.of(keys, at[side]), Keys<T>::encode(message(at), reduce), tl::relaxed);
+}
+
+template <class T>
+tl::Tile<T, 2> mean_of(const Cells& at, In<T> sums, In<T> counts) {
+  return at.load(sums, at.edge) / tl::maximum(at.load_one(counts, at.edge), 1);
+}
+
+template <auto Function, class... Arguments>
+void reduce_atomically(const Call& call, const EdgeSet& edges, Side side, ops::Reduce reduce,
+                       const Tensor& out, const Arguments&... arguments) {
+  using T = ValueOf<Function>;
+  // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
+  // cache.
+  const Tiling tile =
+      call.on_gpu() ? Tiling(out.size(-1), 32, 2048, 512) : Tiling(out.size(-1), 1024, 1 << 19, 512);
+  const auto launch = [&](const Kernel& kernel, const auto&... own) {
+    launch_on_blocks(call, kernel, edges, tile, tile.slices, count_batches(out), own..., arguments...);
+  };
+  const bool is_in_place = out.dtype() == dtype_of<T>;
+  const Tensor totals = is_in_place ? out : empty_rows(call, dtype_of<T>, out, out.size(-2));
+  fill(call.stream(), totals);
+
+  if constexpr (std::floating_point<T>) {
+    if (reduce == ops::Reduce::Min || reduce == ops::Reduce::Max) {
+      static const Kernel kernel{"reduce_extremes", compose(raise_keys<T>, Function)};
+      launch(kernel, as_unsigned(totals), side, reduce);
+      return map_rows<Keys<T>::decode>(call, out, as_unsigned(totals), reduce);
+    }
+  }
+  static const Kernel kernel{"reduce_sums", compose(add_messages<T>, Function)};
+  launch(kernel, totals, side);
+  if (reduce == ops::Reduce::Mean)
+    return map_rows<mean_of<Quotient<T>>>(call, out, totals, count_degrees(call, edges[side]));
+  if (!is_in_place) copy(call.stream(), out, totals);
+}
+
+}  // namespace tilewright::detail

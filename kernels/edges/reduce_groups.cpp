@@ -1,0 +1,84 @@
+#include "kernels/edges/reduce_groups.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+using ops::Reduce;
+
+template <class T>
+struct Fold {
+  T identity() const {
+    using Limits = std::numeric_limits<T>;
+    if (reduce == Reduce::Min) return Limits::has_infinity ? kInfinity<T> : Limits::max();
+    if (reduce == Reduce::Max) return Limits::has_infinity ? -kInfinity<T> : Limits::min();
+    return reduce == Reduce::Mul ? 1 : 0;
+  }
+
+  template <int Rank>
+  tl::Tile<T, Rank> operator()(const tl::Tile<T, Rank>& a, const tl::Tile<T, Rank>& b) const {
+    switch (reduce) {
+      case Reduce::Min: return tl::minimum(a, b);
+      case Reduce::Max: return tl::maximum(a, b);
+      case Reduce::Mul: return a * b;
+      default: return a + b;
+    }
+  }
+
+  tl::Tile<T, 1> of_lanes(const tl::Tile<T, 2>& lanes) const {
+    switch (reduce) {
+      case Reduce::Min: return tl::min(lanes, 0);
+      case Reduce::Max: return tl::max(lanes, 0);
+      case Reduce::Mul: return tl::reduce(lanes, 0, *this);
+      default: return tl::sum(lanes, 0);
+    }
+  }
+
+  Reduce reduce;
+};
+
+}  // namespace
+
+template <class T>
+void reduce_pieces(const Message<T>& message, const Pieces& pieces, Out<T> out, tl::View<T> parts,
+                   tl::Constexpr<Reduce> reduce, tl::Constexpr<Writing> writing, tl::Constexpr<int> SLICE,
+                   tl::Constexpr<bool> is_even) {
+  const Fold<T> fold{reduce};
+  const Columns columns(tl::program_id(1), out.size(-1), SLICE, is_even);
+  pieces.for_each([&](const Piece& piece) {
+    tl::Var totals = tl::full<T>({pieces.LANES, SLICE}, fold.identity());
+    const auto take = [&](const tl::Tile<T, 2>& values, const tl::Tile<bool, 1>& present) {
+      totals =
+          fold(totals.get(), tl::Tile<T, 2>(tl::where(tl::expand_dims(present, 1), values, fold.identity())));
+    };
+    pieces.for_edges(piece, [&](const EdgeTile& edges) { take(message({edges, columns}), edges.present); });
+    pieces.for_parts(piece, [&](const auto& chunk, const auto& present) {
+      take(tl::load(columns.of(parts, chunk, present)), present);
+    });
+    auto total = across_lanes(totals.get(), [&](const auto& lanes) { return fold.of_lanes(lanes); });
+
+    tl::if_(piece.is_part, [&] { tl::store(columns.of(parts, piece.chunk), total); }).else_([&] {
+      auto row = columns.of(out, piece.group);
+      auto has_edges = piece.group_size > 0;
+      if (writing == Writing::Add) {
+        tl::if_(has_edges, [&] { tl::store(row, tl::load(row) + total); });
+      } else if (reduce == Reduce::Mean) {
+        tl::store(row, tl::cast<Quotient<T>>(total) / tl::maximum(piece.group_size, 1));
+      } else {
+        tl::store(row, tl::where(has_edges || reduce == Reduce::Sum || reduce == Reduce::Mul, total, 0));
+      }
+    });
+  });
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TILEWRIGHT_INSTANTIATE(T)                                                                           \
+  template void reduce_pieces(const Message<T>&, const Pieces&, Out<T>, tl::View<T>, tl::Constexpr<Reduce>, \
+                              tl::Constexpr<Writing>, tl::Constexpr<int>, tl::Constexpr<bool>);
+TILEWRIGHT_INSTANTIATE(float)
+TILEWRIGHT_INSTANTIATE(double)
+TILEWRIGHT_INSTANTIATE(int64_t)
+TILEWRIGHT_INSTANTIATE(uint64_t)
+#undef TILEWRIGHT_INSTANTIATE
+// NOLINTEND(bugprone-macro-parentheses)
+
+}  // namespace tilewright::detail

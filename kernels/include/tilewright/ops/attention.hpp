@@ -1,0 +1,66 @@
+// Softmax over the edges of each node. A group of only -inf gives zeros, and one with +inf gives NaN.
+#pragma once
+
+#include "tilewright/ops/graph.hpp"
+
+namespace tilewright::ops {
+
+struct EdgeSoftmaxOptions {
+  std::optional<int64_t> num_nodes =
+      {};  // defaults to the largest index plus one, which waits for the device
+  std::optional<Tensor> out = {};
+  std::optional<Stream> stream = {};
+};
+
+// The softmax among the rows of `src` that share an index.
+Tensor edge_softmax(const Tensor& src, const Tensor& index, const EdgeSoftmaxOptions& options = {});
+
+// `result` is that of the forward call.
+Tensor edge_softmax_backward(const Tensor& grad, const Tensor& result, const Tensor& index,
+                             const EdgeSoftmaxOptions& options = {});
+
+struct GatOptions {
+  double negative_slope = 0.2;
+  std::optional<Tensor> alpha_edge = {};  // [edges, heads]
+  double dropout = 0;
+  std::optional<uint64_t> rng_seed = {};  // a new one for each call by default
+  bool return_attention = false;
+  std::optional<Tensor> out = {};
+  std::optional<Stream> stream = {};
+};
+
+struct GatResult {
+  Tensor out;                       // [targets, heads, channels]
+  std::optional<Tensor> attention;  // [edges, heads], after dropout
+
+  // For the backward.
+  Tensor normalizers;  // [targets, 2, heads]: what each softmax subtracted, and what it then multiplied by
+  double negative_slope;
+  double dropout;
+  uint64_t rng_seed;
+};
+
+// The sum of each target's sources, weighted by the softmax of leaky_relu(alpha_src + alpha_dst +
+// alpha_edge). `x` is [sources, heads, channels], and the alphas have a column for each head. No self loops
+// are added.
+GatResult gat_aggregate(const Tensor& x, const Tensor& alpha_src, const Tensor& alpha_dst,
+                        const Edges& edge_index, const GatOptions& options = {});
+
+struct GatBackwardOptions {
+  std::optional<Tensor> alpha_edge = {};
+  std::optional<Tensor> grad_attention = {};  // if the attention was returned, and used
+  std::optional<Stream> stream = {};
+};
+
+struct GatGradients {
+  Tensor x;
+  Tensor alpha_src;
+  Tensor alpha_dst;
+  std::optional<Tensor> alpha_edge;
+};
+
+GatGradients gat_aggregate_backward(const Tensor& grad, const GatResult& result, const Tensor& x,
+                                    const Tensor& alpha_src, const Tensor& alpha_dst, const Edges& edge_index,
+                                    const GatBackwardOptions& options = {});
+
+}  // namespace tilewright::ops

@@ -1,0 +1,71 @@
+// What the forward and the backward of gat_aggregate share.
+#pragma once
+
+#include "kernels/edges/cells.hpp"
+#include "tilewright/ops/attention.hpp"
+
+namespace tilewright::detail {
+
+// Checks the arguments, and the entries of an edge_index.
+EdgeSet take_gat_edges(const Call& call, const Tensor& x, const Tensor& alpha_src, const Tensor& alpha_dst,
+                       const std::optional<Tensor>& alpha_edge, const ops::Edges& edge_index);
+
+// A program takes all channels of some heads.
+struct HeadTiling {
+  HeadTiling(const Call& call, const Tensor& x);
+
+  int heads;
+  int channels;
+  int64_t slices;
+};
+
+// This program's heads, along grid axis 1, and their channels.
+struct Heads : Columns {
+  Heads(int heads, int channels)
+      : Columns(tl::program_id(1), 0, heads, true),
+        head(tl::expand_dims(number, 1)),
+        channel(tl::arange(0, std::max(channels, 1))),
+        channel_count(channels) {}
+
+  // [heads, channels] of a row of a view of [rows, heads, channels].
+  template <class T>
+  tl::Window<T, 2> features(const tl::View<T>& view, const tl::Scalar<int64_t>& row) const {
+    return {view.at(row, head, channel), tl::broadcast_to(channel < channel_count, {1, channel.shape()[0]})};
+  }
+
+  // [rows, heads, channels]
+  template <class T>
+  auto load_features(const tl::View<T>& view, const Rows& rows, const tl::Tile<bool, 1>& mask) const {
+    rows.prefetch(count * channel.shape()[0], [&](const auto& row) { return view.at(row, first, 0); });
+    const auto spread = [](const auto& by_row) { return tl::expand_dims(tl::expand_dims(by_row, 1), 2); };
+    return tl::load(view.at(spread(rows.number), head, channel), spread(mask) && channel_count > 0);
+  }
+
+  tl::Tile<int64_t, 2> head;
+  tl::Tile<int64_t, 1> channel;
+  int channel_count;
+};
+
+// The sum of an edge's alphas. `of_target` is its row of alpha_dst.
+template <class T>
+tl::Tile<T, 2> add_alphas(const Cells& at, const In<T>& alpha_src, const tl::Tile<T, 2>& of_target,
+                          const std::optional<In<T>>& alpha_edge) {
+  auto of_ends = at.load(alpha_src, at.source) + of_target;
+  return alpha_edge ? tl::Tile<T, 2>(of_ends + at.load(*alpha_edge, at.edge)) : of_ends;
+}
+
+template <class T>
+tl::Tile<T, 2> leaky_relu(const tl::Tile<T, 2>& x, const tl::Scalar<T>& slope) {
+  return tl::where(x > 0, x, x * slope);
+}
+
+// `weights` where they are kept, scaled up, and else 0. The choice depends on the seed, the edge's number in
+// the caller's order, and the head.
+template <class T>
+tl::Tile<T, 2> drop_out(const Cells& at, const tl::Tile<T, 2>& weights, const tl::Scalar<int64_t>& heads,
+                        const tl::Scalar<T>& rate, const tl::Scalar<uint64_t>& seed) {
+  auto is_kept = tl::rand(seed, tl::expand_dims(at.edge.number, 1) * heads + at.columns.number) >= rate;
+  return weights * tl::where(is_kept, 1 / (1 - rate), 0);
+}
+
+}  // namespace tilewright::detail

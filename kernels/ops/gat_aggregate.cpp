@@ -1,0 +1,152 @@
+#include "kernels/edges/graph.hpp"
+#include "kernels/edges/map.hpp"
+#include "kernels/edges/pieces.hpp"
+#include "kernels/edges/softmax.hpp"
+#include "kernels/ops/gat.hpp"
+#include "kernels/support/rows.hpp"
+
+namespace tilewright {
+namespace detail {
+namespace {
+
+// A piece first finds its highest score, and then adds up the exponentials and the sources that they weight.
+// A part leaves those three, and its group takes it like one edge with that score.
+template <class T>
+void attend(const Pieces& pieces, In<T> x, In<T> alpha_src, In<T> alpha_dst, std::optional<In<T>> alpha_edge,
+            Out<T> out, tl::View<T> shifts, tl::View<T> scales, tl::View<T> part_peaks, tl::View<T> part_sums,
+            tl::View<T> part_totals, tl::Scalar<T> slope, tl::Scalar<T> dropout, tl::Scalar<uint64_t> seed,
+            tl::Constexpr<bool> drops, tl::Constexpr<int> HEADS, tl::Constexpr<int> CHANNELS) {
+  const Heads heads(HEADS, CHANNELS);
+  const auto edge_scores = [&](const EdgeTile& edges) -> tl::Tile<T, 2> {
+    const Cells at{edges, heads};
+    auto score = leaky_relu(add_alphas(at, alpha_src, at.load(alpha_dst, at.target), alpha_edge), slope);
+    return tl::where(tl::expand_dims(at.present, 1), score, -kInfinity<T>);
+  };
+  const auto part_scores = [&](const auto& chunk, const auto& present) {
+    return tl::load(heads.of(part_peaks, chunk, present), true, -kInfinity<T>);
+  };
+
+  pieces.for_each([&](const Piece& piece) {
+    tl::Var peaks = tl::full<T>({pieces.LANES, HEADS}, -kInfinity<T>);
+    pieces.for_edges(piece, [&](const EdgeTile& edges) { peaks = tl::maximum(peaks, edge_scores(edges)); });
+    pieces.for_parts(piece, [&](const auto& chunk, const auto& present) {
+      peaks = tl::maximum(peaks, part_scores(chunk, present));
+    });
+    auto peak = across_lanes(peaks.get(), [](const auto& lanes) { return tl::max(lanes, 0); });
+    auto shift = softmax_shift(peak);
+
+    tl::Var sums = tl::zeros<T>({pieces.LANES, HEADS});
+    tl::Var totals = tl::zeros<T>({pieces.LANES, HEADS, heads.channel.shape()[0]});
+    pieces.for_edges(piece, [&](const EdgeTile& edges) {
+      tl::Tile weight = tl::exp(edge_scores(edges) - shift);
+      sums += weight;
+      tl::Var kept = drops ? drop_out({edges, heads}, weight, x.size(1), dropout, seed) : weight;
+      totals += tl::expand_dims(kept, 2) * heads.load_features(x, edges.source, edges.present);
+    });
+    pieces.for_parts(piece, [&](const auto& chunk, const auto& present) {
+      auto weight = tl::exp(part_scores(chunk, present) - shift);
+      sums += weight * tl::load(heads.of(part_sums, chunk, present));
+      totals += tl::expand_dims(weight, 2) * heads.load_features(part_totals, {chunk}, present);
+    });
+    auto sum = sum_lanes(sums.get());
+    auto total = sum_lanes(totals.get());
+
+    tl::if_(piece.is_part, [&] {
+      tl::store(heads.of(part_peaks, piece.chunk), peak);
+      tl::store(heads.of(part_sums, piece.chunk), sum);
+      tl::store(heads.features(part_totals, piece.chunk), total);
+    }).else_([&] {
+      auto scale = softmax_scale(sum);
+      tl::store(heads.of(shifts, piece.group), shift);
+      tl::store(heads.of(scales, piece.group), scale);
+      tl::store(heads.features(out, piece.group), total * tl::expand_dims(scale, 1));
+    });
+  });
+}
+
+template <class T>
+tl::Tile<T, 2> attention(const Cells& at, In<T> alpha_src, In<T> alpha_dst, std::optional<In<T>> alpha_edge,
+                         In<T> shifts, In<T> scales, tl::Scalar<T> slope, tl::Scalar<T> dropout,
+                         tl::Scalar<uint64_t> seed, tl::Constexpr<bool> drops) {
+  auto score = leaky_relu(add_alphas(at, alpha_src, at.load(alpha_dst, at.target), alpha_edge), slope);
+  const tl::Tile weight = tl::exp(score - at.load(shifts, at.target)) * at.load(scales, at.target);
+  return drops ? drop_out(at, weight, alpha_src.size(1), dropout, seed) : weight;
+}
+
+}  // namespace
+
+EdgeSet take_gat_edges(const Call& call, const Tensor& x, const Tensor& alpha_src, const Tensor& alpha_dst,
+                       const std::optional<Tensor>& alpha_edge, const ops::Edges& edge_index) {
+  constexpr int64_t kMaxChannels = 1 << 14;
+  call.expect_floats({"x", x});
+  if (x.rank() != 3)
+    call.reject(ErrorKind::Value, "x has shape {}, but must have shape [sources, heads, channels]",
+                x.shape());
+  if (x.size(2) > kMaxChannels)
+    call.reject(ErrorKind::Value, "x has {} channels in a head, but the limit is {}", x.size(2),
+                kMaxChannels);
+  call.expect_like({"alpha_src", alpha_src}, x.dtype(), {x.size(0), x.size(1)});
+  call.expect_rows({"alpha_dst", alpha_dst});
+  call.expect_like({"alpha_dst", alpha_dst}, x.dtype(), {alpha_dst.size(0), x.size(1)});
+  const Limit sources{x.size(0), "x has {} rows"};
+  const Limit targets{alpha_dst.size(0), "alpha_dst has {} rows"};
+  EdgeSet edges = take_edges(call, edge_index, sources, targets);
+  call.expect_like({"alpha_edge", alpha_edge}, x.dtype(), {edges.count, x.size(1)});
+  check_edges(call, edge_index, sources, targets);
+  return edges;
+}
+
+HeadTiling::HeadTiling(const Call& call, const Tensor& x) : channels(static_cast<int>(x.size(2))) {
+  const int most = (call.on_gpu() ? 256 : 1024) / std::max(channels, 1);
+  heads = static_cast<int>(std::max<int64_t>(std::min<int64_t>(x.size(1), most), 1));
+  while (x.size(1) % heads != 0) --heads;
+  slices = x.size(1) / heads;
+}
+
+}  // namespace detail
+
+ops::GatResult ops::gat_aggregate(const Tensor& x, const Tensor& alpha_src, const Tensor& alpha_dst,
+                                  const Edges& edge_index, const GatOptions& options) {
+  using namespace detail;
+  const Call call("gat_aggregate", {"x", x}, options.stream);
+  if (!(options.dropout >= 0 && options.dropout <= 1))
+    call.reject(ErrorKind::Value, "dropout is {}, but must be from 0 to 1", options.dropout);
+  EdgeSet edges = take_gat_edges(call, x, alpha_src, alpha_dst, options.alpha_edge, edge_index);
+  const int64_t targets = edges.target.nodes;
+  const int64_t heads = x.size(1);
+  const bool drops = options.dropout > 0;
+  const Inputs inputs = {{"x", x},
+                         {"alpha_src", alpha_src},
+                         {"alpha_dst", alpha_dst},
+                         {"alpha_edge", options.alpha_edge},
+                         {"edge_index", edge_index.edge_index()}};
+  const Tensor out = call.output(options.out, x.dtype(), with_size(x.shape(), 0, targets), inputs);
+
+  return with_real(x.dtype(), [&]<class T> {
+    static const Kernel kernel{"gat_aggregate", spread(attend<T>)};
+    GatResult result{out,
+                     {},
+                     call.empty(dtype_of<T>, {targets, 2, heads}),
+                     options.negative_slope,
+                     options.dropout,
+                     drops ? seed_or_random(options.rng_seed) : 0};
+    const Tensor shifts = result.normalizers.select(1, 0);
+    const Tensor scales = result.normalizers.select(1, 1);
+    const HeadTiling tile(call, x);
+    const PiecePlan plan(call, edges, Side::Target, x.size(2), tile.heads * tile.channels);
+    const Shape by_head{plan.chunks(), heads};
+    plan.launch(kernel, tile.slices, 1, x, alpha_src, alpha_dst, options.alpha_edge, out, shifts, scales,
+                call.empty(dtype_of<T>, by_head), call.empty(dtype_of<T>, by_head),
+                call.empty(dtype_of<T>, with_size(x.shape(), 0, plan.chunks())), result.negative_slope,
+                result.dropout, result.rng_seed, drops, tile.heads, tile.channels);
+    if (options.return_attention) {
+      map_edges<attention<T>>(call, edges,
+                              result.attention.emplace(call.empty(x.dtype(), {edges.count, heads})),
+                              alpha_src, alpha_dst, options.alpha_edge, shifts, scales, result.negative_slope,
+                              result.dropout, result.rng_seed, drops);
+    }
+    return result;
+  });
+}
+
+}  // namespace tilewright

@@ -1,0 +1,141 @@
+// With a for an edge's attention before dropout and b after it, the gradient of its score is
+//
+//   b * pull - a * expected[target],   where pull = dot(grad[target], x[source]) + grad_attention[edge]
+//
+// and `expected` is the sum of b * pull over the target's edges. Most of that sum is dot(grad, out), which
+// needs no edges. So one pass over the edges, by source, gives the gradients of x and of the scores.
+#include "kernels/edges/messages.hpp"
+#include "kernels/edges/reduce.hpp"
+#include "kernels/ops/gat.hpp"
+
+namespace tilewright {
+namespace detail {
+namespace {
+
+// What an edge needs of its target lies together, in [targets, kFields * heads].
+enum Field : uint8_t { kAlpha, kShift, kScale, kExpected, kFields };
+
+template <class T>
+void describe_targets(In<T> grad, In<T> out, In<T> alpha_dst, In<T> shifts, In<T> scales,
+                      std::optional<In<T>> from_attention, tl::View<T> records, tl::Constexpr<int> ROWS,
+                      tl::Constexpr<int> HEADS, tl::Constexpr<int> CHANNELS) {
+  const Heads heads(HEADS, CHANNELS);
+  const tl::Tile target = tl::program_id(0) * ROWS + tl::arange(0, ROWS);
+  const tl::Tile present = target < grad.size(0);
+  const auto load = [&](const In<T>& view) { return tl::load(heads.of(view, target, present)); };
+  const auto put = [&](Field field, const auto& values) {
+    auto cells = heads.of(records, target, present);
+    tl::store(cells.pointers + field * grad.size(1), values, cells.mask);
+  };
+  tl::Var expected =
+      tl::sum(heads.load_features(grad, {target}, present) * heads.load_features(out, {target}, present), 2);
+  if (from_attention) expected += load(*from_attention);
+  put(kAlpha, load(alpha_dst));
+  put(kShift, load(shifts));
+  put(kScale, load(scales));
+  put(kExpected, expected);
+}
+
+template <class T>
+void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_attention, In<T> x,
+               In<T> alpha_src, std::optional<In<T>> alpha_edge, tl::View<const T> records, Out<T> grad_x,
+               Out<T> grad_src, tl::View<T> grad_scores, tl::View<T> part_sums, tl::View<T> part_totals,
+               tl::Scalar<T> slope, tl::Scalar<T> dropout, tl::Scalar<uint64_t> seed,
+               tl::Constexpr<bool> drops, tl::Constexpr<int> HEADS, tl::Constexpr<int> CHANNELS) {
+  const Heads heads(HEADS, CHANNELS);
+  pieces.for_each([&](const Piece& piece) {
+    tl::Var sums = tl::zeros<T>({pieces.LANES, HEADS});
+    tl::Var totals = tl::zeros<T>({pieces.LANES, HEADS, heads.channel.shape()[0]});
+    pieces.for_edges(piece, [&](const EdgeTile& edges) {
+      const Cells at{edges, heads};
+      auto record = at.of(records, at.target);
+      const auto field = [&](Field which) {
+        return tl::load(record.pointers + which * x.size(1), record.mask);
+      };
+      at.target.prefetch(kFields * HEADS, [&](const auto& row) { return records.at(row, 0); });
+      at.edge.prefetch(HEADS, [&](const auto& row) { return grad_scores.at(row, heads.first); });
+
+      auto sum = add_alphas(at, alpha_src, field(kAlpha), alpha_edge);
+      const tl::Tile weight = tl::where(tl::expand_dims(at.present, 1),
+                                        tl::exp(leaky_relu(sum, slope) - field(kShift)) * field(kScale), 0);
+      auto kept = drops ? drop_out(at, weight, x.size(1), dropout, seed) : weight;
+      auto grad_row = heads.load_features(grad, at.target, at.present);
+      totals += tl::expand_dims(kept, 2) * grad_row;
+      tl::Var pull = tl::sum(grad_row * heads.load_features(x, at.source, at.present), 2);
+      if (grad_attention) pull += at.load(*grad_attention, at.edge);
+      auto grad_score = (kept * pull - weight * field(kExpected)) * tl::where(sum > 0, 1, slope);
+      tl::store(at.of(grad_scores, at.edge), grad_score);
+      sums += grad_score;
+    });
+    pieces.for_parts(piece, [&](const auto& chunk, const auto& present) {
+      sums += tl::load(heads.of(part_sums, chunk, present));
+      totals += heads.load_features(part_totals, {chunk}, present);
+    });
+
+    auto sum = sum_lanes(sums.get());
+    auto total = sum_lanes(totals.get());
+    const auto put = [&](const auto& to_sums, const auto& to_totals, const tl::Scalar<int64_t>& row) {
+      tl::store(heads.of(to_sums, row), sum);
+      tl::store(heads.features(to_totals, row), total);
+    };
+    tl::if_(piece.is_part, [&] { put(part_sums, part_totals, piece.chunk); }).else_([&] {
+      put(grad_src, grad_x, piece.group);
+    });
+  });
+}
+
+}  // namespace
+}  // namespace detail
+
+ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResult& result, const Tensor& x,
+                                              const Tensor& alpha_src, const Tensor& alpha_dst,
+                                              const Edges& edge_index, const GatBackwardOptions& options) {
+  using namespace detail;
+  const Call call("gat_aggregate_backward", {"x", x}, options.stream);
+  EdgeSet edges = take_gat_edges(call, x, alpha_src, alpha_dst, options.alpha_edge, edge_index);
+  const int64_t targets = edges.target.nodes;
+  const int64_t heads = x.size(1);
+  const Shape by_edge{edges.count, heads};
+  call.expect_like({"grad", grad}, x.dtype(), with_size(x.shape(), 0, targets));
+  call.expect_like({"result.out", result.out}, x.dtype(), grad.shape());
+  call.expect_like({"result.attention", result.attention}, x.dtype(), by_edge);
+  call.expect_like({"grad_attention", options.grad_attention}, x.dtype(), by_edge);
+  if (options.grad_attention && !result.attention)
+    call.reject(ErrorKind::Value,
+                "grad_attention is given, but the forward call did not return the attention");
+
+  return with_real(x.dtype(), [&]<class T> {
+    static const Kernel describe_kernel{"gat_describe_targets", describe_targets<T>};
+    static const Kernel propagate_kernel{"gat_propagate", spread(propagate<T>)};
+    call.expect_like({"result.normalizers", result.normalizers}, dtype_of<T>, {targets, 2, heads});
+    const HeadTiling tile(call, x);
+    std::optional<Tensor> from_attention;
+    if (options.grad_attention) {
+      from_attention = reduced<edge_product<T>>(call, edges, Side::Target, Reduce::Sum, alpha_dst,
+                                                result.attention, options.grad_attention);
+    }
+    const Tensor records = call.empty(dtype_of<T>, {targets, kFields * heads});
+    const int rows =
+        std::clamp((call.on_gpu() ? 2048 : 16384) / std::max(tile.heads * tile.channels, 1), 1, 256);
+    describe_kernel.launch(call.stream(), {cdiv(targets, rows), tile.slices}, grad, result.out, alpha_dst,
+                           result.normalizers.select(1, 0), result.normalizers.select(1, 1), from_attention,
+                           records, rows, tile.heads, tile.channels);
+
+    GatGradients gradients{call.empty_like(x), call.empty_like(alpha_src), call.empty_like(alpha_dst), {}};
+    const Tensor scores = call.empty(dtype_of<T>, by_edge);
+    const PiecePlan plan(call, edges, Side::Source, x.size(2), tile.heads * tile.channels);
+    plan.launch(propagate_kernel, tile.slices, 1, grad, options.grad_attention, x, alpha_src,
+                options.alpha_edge, records, gradients.x, gradients.alpha_src, scores,
+                call.empty(dtype_of<T>, {plan.chunks(), heads}),
+                call.empty(dtype_of<T>, with_size(x.shape(), 0, plan.chunks())), result.negative_slope,
+                result.dropout, result.rng_seed, result.dropout > 0, tile.heads, tile.channels);
+    reduce_edges<edge_value<T>>(call, edges, Side::Target, Reduce::Sum, gradients.alpha_dst, scores);
+    if (options.alpha_edge) {
+      gradients.alpha_edge = is_half(x.dtype()) ? call.empty_like(*options.alpha_edge) : scores;
+      if (is_half(x.dtype())) copy(call.stream(), *gradients.alpha_edge, scores);
+    }
+    return gradients;
+  });
+}
+
+}  // namespace tilewright

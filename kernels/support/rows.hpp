@@ -1,0 +1,31 @@
+// A tensor of any rank as the rows that one of its dimensions counts: [rows, width] for dimension 0, and else
+// [batches, rows, width].
+#pragma once
+
+#include "kernels/support/call.hpp"
+
+namespace tilewright::detail {
+
+// A view where the strides allow one, and else a copy.
+Tensor as_rows(const Call& call, const Tensor& tensor, int dim = 0);
+std::optional<Tensor> as_rows(const Call& call, const std::optional<Tensor>& tensor, int dim = 0);
+
+// Calls `write(rows)`, and returns `out`, which then holds what those rows were given.
+Tensor write_rows(const Call& call, const Tensor& out, int dim,
+                  const std::function<void(const Tensor&)>& write);
+
+// New rows, with the batches and the width of those of `model`.
+Tensor empty_rows(const Call& call, DType type, const Tensor& model, int64_t count);
+
+// As in PyTorch, a tensor of rank 0 counts as one of shape [1].
+inline Tensor at_least_vector(const Tensor& tensor) {
+  return tensor.rank() == 0 ? tensor.reshape({1}) : tensor;
+}
+
+Shape with_size(Shape shape, int dim, int64_t size);
+
+// The width of the fewest slices of at most `widest` that cover a row, evened out and keeping vectors
+// aligned.
+int even_slice(int64_t row, int widest);
+
+}  // namespace tilewright::detail
