@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from bench import build_time, machine, timing
+from bench import build_time, machine, timing, walks
 from bench.bridge import Bridge, TilewrightError
 from bench.case import OURS, PEERS, Row
 from bench.context import Context
@@ -19,6 +19,7 @@ from bench.suites import SUITES
 
 OVERHEADS = "overheads"  # a C++ program, since Python's own overhead would hide what it measures
 BUILD = "build"
+WALKS = "random_walk"
 
 
 def peer_list(text: str) -> list[str]:
@@ -41,7 +42,7 @@ def pattern(text: str) -> re.Pattern[str]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    suites = [*SUITES, OVERHEADS, BUILD]
+    suites = [*SUITES, WALKS, OVERHEADS, BUILD]
     parser = argparse.ArgumentParser(prog="bench.sh", description="Times Tilewright beside its peers.")
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)} (default: all; real needs --graphs)")
@@ -50,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
         "--filter", type=pattern, default="", metavar="REGEX", help="only these cases, as in '170k/32 sorted'"
     )
     add("--peers", type=peer_list, default=PEERS, metavar="A,B", help=f"only these, of {', '.join(PEERS)}")
-    add("--graphs", type=Path, metavar="DIR", help="a folder of graph files, for the suite `real`")
+    add("--graphs", type=Path, metavar="DIR", help="a folder of graph files, for `real` and the operators")
     add(
         "--xblocks",
         type=size_list,
@@ -98,11 +99,11 @@ def run_overheads(arguments: argparse.Namespace, report: Report) -> bool:
     return finished.returncode == 0
 
 
-def run_suite(suite: str, context: Context, peers: list[str], report: Report) -> bool:
+def run_suite(suite: str, context: Context, report: Report) -> bool:
     """Whether every result of Tilewright's was right. A peer's failure is only reported."""
     right = True
     for case in SUITES[suite](context):
-        outcomes = timing.measure(case, [c for c in case.contenders if c.name in (*OURS, *peers)])
+        outcomes = timing.measure(case, [c for c in case.contenders if c.name in (*OURS, *context.peers)])
         report.add(Row(suite, case.label, case.group, outcomes))
         right &= not any(outcome.failed for outcome in outcomes if outcome.name in OURS)
     return right
@@ -120,6 +121,7 @@ def run(arguments: argparse.Namespace) -> str | None:
         bridge=bridge,
         seed=arguments.seed,
         pattern=arguments.filter,
+        peers=arguments.peers,
         graph_folder=arguments.graphs,
         xblocks=arguments.xblocks,
         warps=arguments.warps,
@@ -132,11 +134,13 @@ def run(arguments: argparse.Namespace) -> str | None:
         try:
             if suite == OVERHEADS:
                 passed = run_overheads(arguments, report)
-            elif suite == BUILD:
-                report.add_text(BUILD, build_time.report(arguments.build))
+            elif suite in (BUILD, WALKS):
+                report.add_text(
+                    suite, walks.report(context) if suite == WALKS else build_time.report(arguments.build)
+                )
                 passed = True
             else:
-                passed = run_suite(suite, context, arguments.peers, report)
+                passed = run_suite(suite, context, report)
         finally:
             report.end(suite)  # its notes name the kernel that broke the device, if one did
         if not passed:
@@ -145,7 +149,9 @@ def run(arguments: argparse.Namespace) -> str | None:
     if failed:
         return f"bench: Tilewright failed in {', '.join(failed)}"
     return (
-        None if report.rows or {OVERHEADS, BUILD} & set(arguments.suites) else "bench: no case was selected"
+        None
+        if report.rows or {WALKS, OVERHEADS, BUILD} & set(arguments.suites)
+        else "bench: no case was selected"
     )
 
 
@@ -154,5 +160,5 @@ if __name__ == "__main__":
         sys.stdout.reconfigure(line_buffering=True)
     try:
         sys.exit(run(parse_arguments()))
-    except (OSError, subprocess.CalledProcessError, TilewrightError) as error:
+    except (ArithmeticError, OSError, subprocess.CalledProcessError, TilewrightError) as error:
         sys.exit(f"bench: {error}")

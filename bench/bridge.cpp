@@ -1,6 +1,5 @@
-// The C interface that bridge.py loads. Every function returns null, or a message that says what failed.
+// The C interface that bridge.py loads.
 #include <cstdint>
-#include <exception>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -12,23 +11,12 @@
 #include "examples/05_layer_norm.hpp"
 #include "features.hpp"
 #include "flat_spmm.hpp"
+#include "guarded.hpp"
 
 namespace tw = tilewright;
+using bench::guarded;
 
 namespace {
-
-// The message lives until this thread's next failure.
-template <class Body>
-const char* guarded(const Body& body) {
-  thread_local std::string message;
-  try {
-    body();
-    return nullptr;
-  } catch (const std::exception& error) {
-    message = error.what();
-    return message.c_str();
-  }
-}
 
 tw::DType parse_dtype(std::string_view name) {
   using enum tw::DType;
@@ -109,6 +97,13 @@ const char* tw_bench_softmax(const tw::Stream* stream, const tw::Tensor* x, cons
 const char* tw_bench_layer_norm(const tw::Stream* stream, const tw::Tensor* x, const tw::Tensor* weight,
                                 const tw::Tensor* bias, const tw::Tensor* out) {
   return guarded([&] { tutorial::layer_norm(*stream, *x, *weight, *bias, *out); });
+}
+
+const char* tw_bench_group_norm(const tw::Stream* stream, const tw::Tensor* x, int groups,
+                                const tw::Tensor* weight, const tw::Tensor* bias, const tw::Tensor* out) {
+  return guarded([&] {
+    tw::ops::group_norm(*x, groups, {.weight = *weight, .bias = *bias, .out = *out, .stream = *stream});
+  });
 }
 
 const char* tw_bench_feature(const tw::Stream* stream, const char* name, const tw::Tensor* x,

@@ -1,15 +1,16 @@
 """Tilewright, called on torch's memory and stream through bridge.cpp."""
 
 import ctypes
+import math
 import os
 import weakref
-from collections.abc import Callable
-from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_int64, c_void_p
+from collections.abc import Callable, Sequence
+from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
 import torch
 
-from bench.case import Call
+from bench.case import Call, Result
 from bench.graphs import Graph
 
 _DTYPES = {
@@ -33,9 +34,14 @@ _SIGNATURES: dict[str, list[type]] = {
     "add": [c_void_p] * 4,
     "softmax": [c_void_p] * 3,
     "layer_norm": [c_void_p] * 5,
+    "group_norm": [c_void_p, c_void_p, c_int, c_void_p, c_void_p, c_void_p],
     "feature": [c_void_p, c_char_p, c_void_p, c_void_p],
     "cumsum": [c_void_p] * 3,
     "sort": [c_void_p, c_void_p, c_int, c_void_p],
+    "meter": [c_void_p, c_void_p, c_void_p, POINTER(c_void_p)],
+    "graph": [c_void_p, c_void_p, c_int64, c_int64, POINTER(c_void_p)],
+    "release_graph": [c_void_p],
+    "operator": [c_void_p, c_char_p, c_void_p, c_void_p, c_char_p, c_void_p, c_void_p, POINTER(c_size_t)],
 }
 
 
@@ -46,6 +52,25 @@ class TilewrightError(Exception):
 def _check(message: bytes | None) -> None:
     if message is not None:
         raise TilewrightError(message.decode(errors="replace"))
+
+
+class TorchMemory:
+    """Callbacks for an allocator. A GPU needs torch's, which alone can serve a captured graph's results."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.blocks: dict[int, torch.Tensor] = {}
+        self._device = device
+        self.take = ctypes.CFUNCTYPE(c_void_p, c_size_t)(self._take)
+        self.give = ctypes.CFUNCTYPE(None, c_void_p)(self.blocks.__delitem__)
+
+    def _take(self, size: int) -> int | None:
+        try:
+            block = torch.empty(size, dtype=torch.uint8, device=self._device)
+        except RuntimeError:
+            return None
+        address: int = block.data_ptr()
+        self.blocks[address] = block
+        return address
 
 
 class Bridge:
@@ -62,6 +87,43 @@ class Bridge:
         self._stream = c_void_p()
         stream = torch.cuda.current_stream().cuda_stream if device.type == "cuda" else None
         self._call("open", str(device).encode(), stream, torch.get_num_threads(), byref(self._stream))
+        self._memory = TorchMemory(device) if device.type == "cuda" else None
+        self._metered = c_void_p()
+        callbacks = (self._memory.take, self._memory.give) if self._memory else (None, None)
+        self._call("meter", self._stream, *callbacks, byref(self._metered))
+        self._peak = c_size_t()
+
+    @property
+    def peak_bytes(self) -> int:
+        """The most that the latest call of `operator` held at a time, with its results."""
+        return self._peak.value
+
+    def operator(
+        self,
+        name: str,
+        inputs: Sequence[torch.Tensor],
+        shapes: Sequence[Sequence[int]],
+        *,
+        graph: Graph | None = None,
+        option: str = "",
+        numbers: Sequence[float] = (),
+    ) -> Call:
+        """One that allocates its results, which have these shapes and the type of the first input."""
+        handles = [self._wrap(tensor) for tensor in inputs]
+        prepared = self._prepare(graph) if graph else None
+        listed = (c_void_p * (len(handles) + 1))(*handles)
+        scalars = (c_double * len(numbers))(*numbers)
+        results = (c_void_p * (2 * len(shapes)))()
+        arguments = (name.encode(), listed, prepared, option.encode(), scalars, results, byref(self._peak))
+
+        def call(_alive: object = handles) -> Result:
+            self._call("operator", self._metered, *arguments)
+            return tuple(
+                self._adopt(results[2 * n] or 0, results[2 * n + 1] or 0, inputs[0].dtype, shape)
+                for n, shape in enumerate(shapes)
+            )
+
+        return call
 
     def spmm_atomic(self, graph: Graph, x: torch.Tensor, out: torch.Tensor) -> Call:
         return self._bind("spmm_atomic", out, graph.edge_index, x, out)
@@ -69,7 +131,7 @@ class Bridge:
     def flat_spmm(self, graph: Graph, x: torch.Tensor, out: torch.Tensor, xblock: int, warps: int) -> Call:
         add = self._bind("flat_spmm", out, graph.edge_index, x, out, xblock, warps)
 
-        def call() -> torch.Tensor:
+        def call() -> Result:
             out.zero_()
             return add()
 
@@ -116,6 +178,22 @@ class Bridge:
         self._call("wrap", self._stream, tensor.data_ptr(), dtype, rank, shape, strides, byref(handle))
         weakref.finalize(handle, self._release, handle.value, tensor)
         return handle
+
+    def _prepare(self, graph: Graph) -> c_void_p:
+        handle = c_void_p()
+        edges = self._wrap(graph.edge_index)
+        self._call("graph", self._stream, edges, graph.num_sources, graph.num_targets, byref(handle))
+        weakref.finalize(handle, self._call, "release_graph", handle.value)
+        return handle
+
+    def _adopt(self, handle: int, address: int, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
+        if self._memory:
+            block = self._memory.blocks[address]
+            self._call("release", handle)
+            return block.view(dtype).view(*shape)
+        memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
+        weakref.finalize(memory, self._call, "release", handle)
+        return torch.frombuffer(memory, dtype=dtype).view(*shape)
 
     def _release(self, address: int | None, _memory: torch.Tensor) -> None:
         self._call("release", address)

@@ -2,16 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import torch
 
 OPERATOR = "Tilewright"
 FLAT = "Flat kernel"
 OURS = (OPERATOR, FLAT)
-PEERS = ("Triton", "Inductor", "cuSPARSE", "MKL", "PyTorch", "PyG")
+PEERS = ("Triton", "Inductor", "cuSPARSE", "MKL", "PyTorch", "PyG", "Floor")
 
-# Does all the timed work, zeroing included, and returns the result.
-Call = Callable[[], torch.Tensor]
+Result: TypeAlias = torch.Tensor | tuple[torch.Tensor, ...]
+# Does all the timed work, zeroing included.
+Call = Callable[[], Result]
+
+
+def tensors_of(result: Result) -> tuple[torch.Tensor, ...]:
+    return result if isinstance(result, tuple) else (result,)
 
 
 class SkipError(Exception):
@@ -25,6 +31,7 @@ class Contender:
     name: str
     prepare: Callable[[], Call]  # not timed
     variant: str = ""
+    is_checked: bool = True  # a floor only moves the same memory
 
 
 @dataclass(frozen=True)
@@ -32,8 +39,12 @@ class Case:
     label: str
     group: str  # the cases of one group share a geometric mean
     contenders: list[Contender]
-    reference: torch.Tensor  # f64
+    reference: Result  # f64
     traffic: int  # roughly the bytes that one call moves
+
+    @property
+    def is_cuda(self) -> bool:
+        return bool(tensors_of(self.reference)[0].is_cuda)
 
 
 @dataclass

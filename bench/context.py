@@ -8,7 +8,8 @@ from pathlib import Path
 
 import torch
 
-from bench.bridge import Bridge
+from bench.bridge import Bridge, TilewrightError
+from bench.graphs import Graph
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Context:
     bridge: Bridge
     seed: int
     pattern: re.Pattern[str]
+    peers: list[str]
     graph_folder: Path | None
     xblocks: list[int]
     warps: int
@@ -31,3 +33,15 @@ class Context:
 
     def normal(self, purpose: str, shape: Iterable[int], dtype: torch.dtype = torch.float32) -> torch.Tensor:
         return torch.randn(tuple(shape), dtype=dtype, generator=self.random(purpose), device=self.device)
+
+    def graph_files(self) -> list[Path]:
+        return sorted(filter(Path.is_file, self.graph_folder.iterdir())) if self.graph_folder else []
+
+    def read_graph(self, path: Path) -> Graph:
+        try:
+            graph = self.bridge.read_graph(path, relabel=False)
+        except TilewrightError:
+            graph = self.bridge.read_graph(path, relabel=True)
+        if graph.num_edges == 0:
+            raise TilewrightError("it has no edges")
+        return graph

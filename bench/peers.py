@@ -4,11 +4,13 @@ Optional packages are imported late, so that a missing one fails only its own co
 """
 
 import functools
+import importlib
 import os
 import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 
 import torch
 
@@ -75,8 +77,7 @@ def _eager(graph: Graph, x: torch.Tensor, out: torch.Tensor) -> Call:
 
 def _pyg(graph: Graph, x: torch.Tensor) -> Call:
     """What MessagePassing does with an edge list."""
-    from torch_geometric.utils import scatter
-
+    scatter = pyg().scatter
     _require_room_for_messages(graph, x)
     source, target = graph.edge_index
     return lambda: scatter(x.index_select(0, source), target, 0, graph.num_targets, "sum")
@@ -115,6 +116,13 @@ def _by_scatter_add(edge_index: torch.Tensor, x: torch.Tensor, rows: int) -> tor
 
 def _index_add(base: torch.Tensor, dim: int, index: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
     return torch.index_add(base, dim, index, source)
+
+
+def pyg() -> ModuleType:
+    """torch_geometric.utils."""
+    if not hasattr(torch.jit, "script"):  # PyG calls it when it is imported, but new torch has dropped it
+        torch.jit.script = lambda target: target
+    return importlib.import_module("torch_geometric.utils")
 
 
 @functools.cache

@@ -1,5 +1,8 @@
 """The operators in f64, and the distance from them. Chunks keep the temporaries small."""
 
+from collections.abc import Callable
+from itertools import accumulate
+
 import torch
 
 from bench.graphs import Graph
@@ -33,3 +36,15 @@ def error(result: torch.Tensor, reference: torch.Tensor) -> float:
     difference = torch.stack([(got - expected).abs_().max() for got, expected in chunks]).max()
     low, high = torch.aminmax(reference)
     return float(difference / torch.maximum(-low, high))
+
+
+def peak_bytes(call: Callable[[], object]) -> int:
+    """The most that torch holds at a time during a call, beyond what it held before."""
+    with torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True
+    ) as profile:
+        call()
+    events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
+    return int(
+        max(accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())))
+    )

@@ -3,45 +3,14 @@
 import json
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from statistics import geometric_mean
 
-from bench import graphs, language
-from bench.case import FLAT, OPERATOR, OURS, PEERS, Outcome, Row
+from bench.case import OPERATOR, OURS, PEERS, Outcome, Row
+from bench.targets import TARGETS, Target
 
 MAX_NOTE = 400  # characters; the JSON file has every failure in full
-
-
-@dataclass(frozen=True)
-class Target:
-    """A geometric mean of speed-ups over the best of `peers`, on one group of a suite's cases."""
-
-    device: str
-    ours: str
-    group: str
-    peers: tuple[str, ...]
-    mean: float
-    worst: float = 0.0
-    suite: str = "spmm"
-
-    @property
-    def cases(self) -> int:
-        if self.suite == "spmm":
-            return len(graphs.STANDARD[self.device]) * len(graphs.STANDARD_WIDTHS)
-        return len(language.ELEMENTS[self.device]) * len(language.ROW_LENGTHS)
-
-
-TARGETS = (
-    Target("cuda", OPERATOR, "sorted", ("Triton", "Inductor"), 2.3),
-    Target("cuda", OPERATOR, "shuffled", ("Triton", "Inductor"), 1.05, worst=0.95),
-    Target("cuda", FLAT, "sorted", ("Triton", "Inductor"), 1.8),
-    Target("cpu", OPERATOR, "sorted", ("MKL",), 0.9),
-    Target("cpu", OPERATOR, "shuffled", ("Inductor",), 7),
-    Target("cpu", FLAT, "sorted", ("Inductor",), 7),
-    *(Target("cuda", OPERATOR, name, ("Triton",), 0.95, 0.95, "tutorials") for name in language.TUTORIALS),
-    *(Target("cpu", OPERATOR, name, ("Inductor",), 1, 1, "tutorials") for name in language.TUTORIALS),
-)
 
 
 class Report:
@@ -95,13 +64,14 @@ class Report:
         self._notes.clear()
 
     def summarise(self) -> None:
-        targets = [target for target in TARGETS if any(row.suite == target.suite for row in self.rows)]
+        suites = {row.suite for row in self.rows}
+        targets = [target for target in TARGETS if target.suite in suites and target.device == self._device]
         if not targets:
             return
         print("\n## Targets")
         _print_header(["Device", "What", "Against", "Target", "Geometric mean", "Worst case", ""], "---")
         for target in targets:
-            goal = f"{target.mean:g}×" + (f", no case under {target.worst:g}×" if target.worst else "")
+            goal = f"{target.mean:.3g}×" + (f", no case under {target.worst:.3g}×" if target.worst else "")
             what = [target.device, f"{target.ours}, {target.group}", " or ".join(target.peers), goal]
             _print_row([*what, *self._verdict(target)])
 

@@ -4,11 +4,10 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from pathlib import Path
 
 import torch
 
-from bench import graphs, language, peers, reference
+from bench import graphs, language, operators, peers, reference
 from bench.bridge import TilewrightError
 from bench.case import FLAT, OPERATOR, Case, Contender
 from bench.context import Context
@@ -36,10 +35,11 @@ def widths(context: Context) -> Iterator[Case]:
 
 
 def real(context: Context) -> Iterator[Case]:
-    assert context.graph_folder is not None
-    for path in sorted(filter(Path.is_file, context.graph_folder.iterdir())):
+    for path in context.graph_files():
         try:
-            yield from _spmm_cases(context, path.name, partial(_read, context, path), graphs.STANDARD_WIDTHS)
+            yield from _spmm_cases(
+                context, path.name, partial(context.read_graph, path), graphs.STANDARD_WIDTHS
+            )
         except TilewrightError as error:
             context.note(f"{path.name} was left out: {error}")
 
@@ -58,20 +58,17 @@ SUITES: dict[str, Callable[[Context], Iterator[Case]]] = {
     "widths": widths,
     "real": real,
     "index_add": index_add,
+    "gat": operators.gat,
+    "gather_scatter": operators.gather_scatter,
+    "scatter": operators.scatter,
+    "segment_reduce": operators.segment_reduce,
+    "edge_softmax": operators.edge_softmax,
+    "sampled_op": operators.sampled_op,
+    "group_norm": operators.group_norm,
     "tutorials": language.tutorials,
     "features": language.features,
     "collectives": language.collectives,
 }
-
-
-def _read(context: Context, path: Path) -> Graph:
-    try:
-        graph = context.bridge.read_graph(path, relabel=False)
-    except TilewrightError:
-        graph = context.bridge.read_graph(path, relabel=True)
-    if graph.num_edges == 0:
-        raise TilewrightError("it has no edges")
-    return graph
 
 
 def _synthetic_cases(context: Context, recipe: Recipe, widths: Iterable[int]) -> Iterator[Case]:

@@ -11,7 +11,7 @@ from typing import Protocol
 import torch
 
 from bench import reference
-from bench.case import Call, Case, Contender, Outcome, SkipError
+from bench.case import Call, Case, Contender, Outcome, Result, SkipError, tensors_of
 
 ROUNDS = 5
 TURN_SECONDS = 0.02  # a contender repeats for about this long in each round
@@ -26,7 +26,7 @@ MAX_CALLS_PER_GRAPH = 32
 
 
 class Clock(Protocol):
-    result: torch.Tensor  # of the latest call
+    result: Result  # of the latest call
 
     def sample(self, repeats: int) -> list[float]:
         """Runs `repeats` times, and gives the seconds that a call took in each."""
@@ -75,7 +75,7 @@ def select_device(device: torch.device) -> None:
 
 
 def measure(case: Case, contenders: list[Contender]) -> list[Outcome]:
-    if case.reference.is_cuda:
+    if case.is_cuda:
         # One at a time, because a captured graph holds on to its temporaries.
         return [outcome for contender in contenders for outcome in _measure_together(case, [contender])]
     return _measure_together(case, contenders)
@@ -88,10 +88,10 @@ def _measure_together(case: Case, contenders: list[Contender]) -> list[Outcome]:
     for contender, outcome in zip(contenders, outcomes, strict=True):
         with _recording_failure(outcome):
             clock = _make_clock(case, contender.prepare())
-            seconds = _check(case, clock, outcome)
+            seconds = _check(case, clock, outcome) if contender.is_checked else clock.sample(1)[0]
             running.append((outcome, clock, _clamp(TURN_SECONDS / seconds, MAX_REPEATS), []))
 
-    if not case.reference.is_cuda:
+    if not case.is_cuda:
         _settle_threads()
     for _ in range(ROUNDS):
         for outcome, clock, repeats, medians in running:
@@ -116,23 +116,25 @@ def _settle_threads() -> None:
 
 
 def _make_clock(case: Case, call: Call) -> Clock:
-    if case.reference.is_cuda:
+    if case.is_cuda:
         return GraphClock(call, _clamp(GRAPH_TRAFFIC / case.traffic, MAX_CALLS_PER_GRAPH))
     return HostClock(call)
 
 
 def _check(case: Case, clock: Clock, outcome: Outcome) -> float:
     """Runs exactly what will be timed, over a poisoned output. Returns the wall seconds that this took."""
-    dtype = clock.result.dtype
-    # Not NaN: a sparse library may rightly compute 0 * out + A * x.
-    clock.result.fill_(torch.finfo(dtype).max if dtype.is_floating_point else -1)
+    dtype = tensors_of(clock.result)[0].dtype
+    for result in tensors_of(clock.result):
+        # Not NaN: a sparse library may rightly compute 0 * out + A * x.
+        result.fill_(torch.finfo(dtype).max if dtype.is_floating_point else -1)
     start = time.perf_counter()
     clock.sample(1)
     seconds = time.perf_counter() - start
-    error = reference.error(clock.result, case.reference)
-    if not error <= reference.TOLERANCE[dtype]:
-        raise ArithmeticError(f"wrong result: error {error:.2g}, tolerance {reference.TOLERANCE[dtype]:g}")
-    outcome.error = error
+    errors = list(map(reference.error, tensors_of(clock.result), tensors_of(case.reference)))
+    for error in errors:
+        if not error <= reference.TOLERANCE[dtype]:
+            raise ArithmeticError(f"wrong result: error {error:.2g}, limit {reference.TOLERANCE[dtype]:g}")
+    outcome.error = max(errors)
     return seconds
 
 

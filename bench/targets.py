@@ -1,0 +1,64 @@
+"""The speed that the project aims at."""
+
+from dataclasses import dataclass
+
+from bench import graphs, language, operators
+from bench.case import FLAT, OPERATOR
+
+
+@dataclass(frozen=True)
+class Target:
+    """A geometric mean of speed-ups over the best of `peers`, on one group of a suite's cases."""
+
+    device: str
+    suite: str
+    group: str
+    peers: tuple[str, ...]
+    mean: float
+    worst: float = 0.0
+    ours: str = OPERATOR
+
+    @property
+    def cases(self) -> int:
+        def count(widths: tuple[int, ...], limit: float = operators.MAX_STORED_MESSAGES) -> int:
+            return len(operators.sizes(self.device, widths, limit))
+
+        standard = graphs.STANDARD_WIDTHS
+        return {
+            "spmm": len(graphs.STANDARD[self.device]) * len(standard),
+            "tutorials": len(language.ELEMENTS[self.device]) * len(language.ROW_LENGTHS),
+            "gat": count((operators.GAT_HEADS * operators.GAT_CHANNELS,), operators.MAX_MESSAGES),
+            "gather_scatter": count(standard, operators.MAX_MESSAGES),
+            "scatter": count(standard) * len(operators.SCATTERS),
+            "segment_reduce": count(standard) * len(operators.SEGMENTS),
+            "edge_softmax": count((operators.SOFTMAX_COLUMNS,)) * len(operators.ORDERS),
+            "sampled_op": count(standard) * len(operators.ORDERS),
+            "group_norm": 2,
+        }[self.suite]
+
+
+_COMPILERS = ("Triton", "Inductor")
+_PYG = ("Inductor", "PyG")
+_TORCH = ("Inductor", "PyTorch")
+_SIMPLE = {"scatter": _PYG, "segment_reduce": (*_PYG, "PyTorch"), "edge_softmax": _PYG, "sampled_op": _TORCH}
+
+TARGETS = (
+    Target("cuda", "spmm", "sorted", _COMPILERS, 2.3),
+    Target("cuda", "spmm", "shuffled", _COMPILERS, 1.05, worst=0.95),
+    Target("cuda", "spmm", "sorted", _COMPILERS, 1.8, ours=FLAT),
+    Target("cpu", "spmm", "sorted", ("MKL",), 0.9),
+    Target("cpu", "spmm", "shuffled", ("Inductor",), 7),
+    Target("cpu", "spmm", "sorted", ("Inductor",), 7, ours=FLAT),
+    *(Target("cuda", "tutorials", name, ("Triton",), 0.95, 0.95) for name in language.TUTORIALS),
+    *(Target("cpu", "tutorials", name, ("Inductor",), 1, 1) for name in language.TUTORIALS),
+    Target("cuda", "gat", "forward", _PYG, 4),
+    Target("cuda", "gat", "training", _PYG, 3),
+    Target("cpu", "gat", "forward", _PYG, 8),
+    Target("cpu", "gat", "training", _PYG, 5),
+    *(Target("cuda", "gather_scatter", reduce, _PYG, 2) for reduce in ("mean", "max")),
+    *(Target("cpu", "gather_scatter", reduce, _PYG, 5) for reduce in ("mean", "max")),
+    *(Target("cuda", name, name, peers, 1.5, 0.95) for name, peers in _SIMPLE.items()),
+    *(Target("cpu", name, name, peers, 2) for name, peers in _SIMPLE.items()),
+    Target("cuda", "group_norm", "channels-last", _TORCH, 2.2, 2.2),
+    Target("cpu", "group_norm", "channels-last", ("Floor",), 1 / 1.5, 1 / 1.5),
+)
