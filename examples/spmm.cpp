@@ -1,43 +1,21 @@
 // Y = A X with tw::ops::spmm_atomic, on a graph file or a generated graph. The result is checked against the
 // same sums in f64, and timed.
-#include <unistd.h>
-
 #include <cmath>
-#include <random>
 
-#include "support/command_line.hpp"
-#include "support/measure.hpp"
+#include "support/compare.hpp"
+#include "support/graphs.hpp"
 
 namespace tw = tilewright;
 using examples::CommandLine;
+using examples::Verdict;
 
 namespace {
 
-tw::EdgeList generate_graph(std::mt19937_64& random) {
-  constexpr int64_t kNodes = 10'000;
-  constexpr int64_t kEdges = 200'000;
-  std::vector<int64_t> ends(2 * kEdges);
-  for (int64_t& node : ends) node = static_cast<int64_t>(random() % kNodes);
-  return {tw::Tensor::from(ends, {2, kEdges}), std::nullopt, kNodes, kNodes, {}};
-}
+constexpr double kBytesPerValue = 24;  // the tensors, and the reference beside them
 
-// A file with a few large ids asks for a row for every number below them.
-void expect_room(const tw::EdgeList& graph, int64_t features) {
-  constexpr double kBytesPerValue = 24;  // the tensors, and the reference beside them
-  const double needed = kBytesPerValue * static_cast<double>(features) *
-                        (static_cast<double>(graph.num_sources) + static_cast<double>(graph.num_targets));
-  if (needed < static_cast<double>(sysconf(_SC_PHYS_PAGES)) * getpagesize()) return;
-  throw std::runtime_error(std::to_string(graph.num_sources) + " sources and " +
-                           std::to_string(graph.num_targets) + " targets with " + std::to_string(features) +
-                           " features do not fit in memory; if the file's ids are sparse, pass --relabel");
-}
-
-tw::Tensor random_features(const tw::EdgeList& graph, int64_t features, std::mt19937_64& random) {
-  expect_room(graph, features);
-  std::uniform_real_distribution<float> uniform(-1, 1);
-  std::vector<float> values(graph.num_sources * features);
-  for (float& value : values) value = uniform(random);
-  return tw::Tensor::from(values, {graph.num_sources, features});
+tw::Tensor random_features(const tw::EdgeList& graph, int64_t features, examples::Random& random) {
+  examples::expect_room(graph, features, "features", kBytesPerValue);
+  return examples::uniform({graph.num_sources, features}, -1, 1, random);
 }
 
 tw::Tensor read_features(const tw::EdgeList& graph, const std::string& path) {
@@ -51,14 +29,9 @@ tw::Tensor read_features(const tw::EdgeList& graph, const std::string& path) {
                              ", but X must be a matrix or a vector with a row for each of the graph's " +
                              std::to_string(graph.num_sources) + " sources");
   }
-  expect_room(graph, x.rank() == 2 ? x.size(1) : 1);
+  examples::expect_room(graph, x.rank() == 2 ? x.size(1) : 1, "features", kBytesPerValue);
   return x;
 }
-
-struct Verdict {
-  double largest_error = 0;
-  bool right = true;
-};
 
 // Each value may be off by what rounding explains: once for each term of its sum, and once to y's type.
 Verdict check(const tw::Tensor& edge_index, const std::optional<tw::Tensor>& edge_weight, const tw::Tensor& x,
@@ -96,7 +69,7 @@ Verdict check(const tw::Tensor& edge_index, const std::optional<tw::Tensor>& edg
     const double error = std::abs(result[n] - sums[n]);
     const double allowed = (degrees[n / features] + 1) * (epsilon * magnitudes[n] + smallest) +
                            (is_half ? 0x1p-10 * std::abs(sums[n]) : 0);
-    verdict = {std::max(verdict.largest_error, error), verdict.right && error <= allowed};
+    verdict.add(error, allowed);
   }
   return verdict;
 }
@@ -106,11 +79,8 @@ bool spmm(const CommandLine& arguments) {
     throw examples::UsageError("give --input or --features, not both");
   const int64_t width = arguments.positive("--features", 32);
   const tw::Device device = arguments.device();
-  std::mt19937_64 random(1);
-  const bool generated = arguments.operands.empty();
-  const tw::EdgeList graph =
-      generated ? generate_graph(random)
-                : tw::read_graph(arguments.operands[0], {.relabel = arguments.has("--relabel")});
+  examples::Random random(1);
+  const tw::EdgeList graph = examples::load_graph(arguments, random);
   const tw::Tensor input = arguments.has("--input") ? read_features(graph, arguments.text("--input"))
                                                     : random_features(graph, width, random);
 
@@ -120,13 +90,8 @@ bool spmm(const CommandLine& arguments) {
   std::optional<tw::Tensor> weights;
   if (graph.edge_weight)
     weights = examples::from_doubles(examples::to_doubles(*graph.edge_weight), x.dtype(), {edges}).to(device);
-  std::printf("graph:     %s: %ld sources, %ld targets, %ld %sedges\n",
-              generated ? "generated" : arguments.operands[0].c_str(), graph.num_sources, graph.num_targets,
-              edges, weights ? "weighted " : "");
-  if (!graph.labels.empty()) std::printf("           nodes are numbered in order of first appearance\n");
   std::printf("features:  %ld of %s\n", x.size(1), std::string(to_string(x.dtype())).c_str());
-  std::printf("device:    %s (%s)\n", to_string(device).c_str(), device.description().c_str());
-  std::fflush(stdout);
+  examples::print_device(device);
 
   const tw::Tensor y = tw::Tensor::empty(x.dtype(), {graph.num_targets, x.size(1)}, device);
   const auto call = [&] { tw::ops::spmm_atomic(edge_index, x, {.edge_weight = weights, .out = y}); };
@@ -136,8 +101,7 @@ bool spmm(const CommandLine& arguments) {
   // Two indices, a weight and a row of X for each edge, and Y once.
   const int64_t bytes =
       edges * 16 + (edges * (x.size(1) + (weights ? 1 : 0)) + y.numel()) * size_of(x.dtype());
-  std::printf("check:     %s; the largest difference from f64 is %.2g\n", verdict.right ? "right" : "WRONG",
-              verdict.largest_error);
+  verdict.report("check");
   std::printf("time:      %.4f ms\n", seconds * 1e3);
   std::printf("bandwidth: %.1f GB/s\n", static_cast<double>(bytes) / seconds / 1e9);
 

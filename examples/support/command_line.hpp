@@ -44,15 +44,19 @@ class CommandLine {
   bool has(const std::string& name) const { return values_.contains(name); }
   const std::string& text(const std::string& name) const { return values_.at(name); }
 
-  int64_t positive(const std::string& name, int64_t otherwise) const {
+  template <class Number = int64_t>
+  Number positive(const std::string& name, std::type_identity_t<Number> otherwise) const {
     if (!has(name)) return otherwise;
     const std::string& digits = text(name);
-    int64_t number = 0;
+    Number number = 0;
     const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-    if (error != std::errc{} || stop != digits.data() + digits.size() || number < 1) {
-      throw UsageError(name + " is '" + digits + "', but must be a positive whole number");
-    }
-    return number;
+    if (error == std::errc{} && stop == digits.data() + digits.size() && number > 0) return number;
+    throw UsageError(name + " is '" + digits + "', but must be a positive " +
+                     (std::integral<Number> ? "whole number" : "number"));
+  }
+
+  tilewright::ops::Reduce reduce() const {
+    return tilewright::ops::parse_reduce(has("--reduce") ? text("--reduce") : "sum");
   }
 
   tilewright::Device device() const {

@@ -3,10 +3,17 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <functional>
 #include <tilewright/tilewright.hpp>
 
 namespace examples {
+
+// Slow work follows this line, so it is shown at once.
+inline void print_device(tilewright::Device device) {
+  std::printf("device:    %s (%s)\n", to_string(device).c_str(), device.description().c_str());
+  std::fflush(stdout);
+}
 
 // The median wall time of a warm call. Calls are timed in batches, since waiting for a GPU takes longer than
 // a small kernel.
