@@ -1,27 +1,12 @@
-// The examples, run as programs.
-#include "tests/support/devices.hpp"
-#include "tests/support/environment.hpp"
+// The tutorials and the spmm example, run as programs.
+#include "tests/examples/run_example.hpp"
 
 namespace tilewright::testing {
 namespace {
 
 namespace fs = std::filesystem;
 
-detail::ProcessResult run_example(const std::string& name, std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), fs::canonical("/proc/self/exe").parent_path() / "../examples" / name);
-  return detail::run_process(arguments);
-}
-
-class Examples : public DeviceTest {
- protected:
-  // Its output, if it succeeds.
-  std::string output_of(const std::string& name, std::vector<std::string> arguments = {}) const {
-    arguments.insert(arguments.end(), {"--device", to_string(device())});
-    const detail::ProcessResult result = run_example(name, arguments);
-    EXPECT_FALSE(result.failed) << result.output;
-    return result.output;
-  }
-};
+class Examples : public ExampleTest {};
 
 RUN_ON(Examples, "cpu", "gpu");
 
@@ -53,8 +38,8 @@ TEST_P(Examples, SpmmMultipliesARectangularMatrix) {
 }
 
 TEST_P(Examples, SpmmIsRightOnRealGraphs) {
-  const fs::path graphs = fs::path(detail::environment("TILEWRIGHT_DATA_DIR").value_or("")) / "graphs";
-  if (!fs::exists(graphs / "email-Enron.txt.gz")) GTEST_SKIP() << "TILEWRIGHT_DATA_DIR has no graphs";
+  if (!real_graphs()) GTEST_SKIP() << "TILEWRIGHT_DATA_DIR has no graphs";
+  const fs::path graphs = *real_graphs();
   EXPECT_THAT(output_of("spmm", {graphs / "email-Enron.txt.gz"}),
               AllOf(HasSubstr("36692 targets, 367662 edges"), HasSubstr("right;")));
   EXPECT_THAT(output_of("spmm", {graphs / "citeseer.cites", "--relabel"}),
