@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "dsl/nest/facts.hpp"
 
@@ -23,10 +24,20 @@ std::string_view stem_for(Expr expr) {
 }  // namespace
 
 void Emitter::emit(const nest::Block& block) {
-  for (const nest::Statement& statement : block) {
-    before(statement);
-    std::visit([this](const auto& kind) { emit(kind); },
-               static_cast<const nest::Statement::variant&>(statement));
+  const auto is_nest = [](const nest::Statement& statement) {
+    return std::holds_alternative<nest::Nest>(statement);
+  };
+  for (auto next = block.begin(); next != block.end();) {
+    if (is_nest(*next)) {
+      const auto first = std::exchange(next, std::find_if_not(next, block.end(), is_nest));
+      emit_nests({first, next});
+      continue;
+    }
+    before(*next);
+    const auto emit_kind = [this]<class Kind>(const Kind& kind) {
+      if constexpr (!std::same_as<Kind, nest::Nest>) emit(kind);
+    };
+    std::visit(emit_kind, static_cast<const nest::Statement::variant&>(*next++));
   }
 }
 
@@ -119,13 +130,6 @@ void Emitter::emit(nest::Signal signal) {
   }
 }
 
-void Emitter::emit(const nest::Nest& nest) {
-  const size_t outside = depth();
-  open("{  // {}", describe(nest));
-  emit_nest(nest);
-  close_to(outside);
-}
-
 void Emitter::close(std::string_view text) {
   scopes_.pop_back();
   out_.outdent();
@@ -216,9 +220,12 @@ Code Emitter::spell_map(Expr map) {
       std::ranges::any_of(map->operands, [&](Expr operand) { return held_type(operand) == type; });
   std::vector<Code> operands;
   for (const Expr operand : map->operands) {
-    const bool is_condition = map->op == Op::Where && operands.empty();
-    const Code code = is_condition || widens_itself ? print(operand) : print_as(operand, type);
-    operands.push_back(is_vector(map) && !is_vector(operand) && !is_condition ? splat(code) : code);
+    if (map->op == Op::Where && operands.empty()) {
+      operands.push_back(spell_condition(map));
+      continue;
+    }
+    const Code code = widens_itself ? print(operand) : print_as(operand, type);
+    operands.push_back(is_vector(map) && !is_vector(operand) ? splat(code) : code);
   }
   return spell(map->op, type, operands);
 }

@@ -17,17 +17,19 @@ class Emitter {
  protected:
   using Expr = nest::Expr;
 
-  virtual void emit_nest(const nest::Nest& nest) = 0;
+  // Neighbouring statements, which are all nests.
+  virtual void emit_nests(std::span<const nest::Statement> nests) = 0;
   // `combine` names a function that updates the fields of one state with those of a later one.
   virtual void emit_scan(const nest::Scan& scan, const std::string& combine, const std::string& tiles) = 0;
   virtual void emit_sort(const nest::Sort& sort) = 0;
   virtual void emit_prefetch(const nest::Prefetch& /*hint*/) {}
   virtual void emit_fence() = 0;
-  virtual void before(const nest::Statement& /*statement*/) {}
+  virtual void before(const nest::Statement& /*statement*/) {}  // of any other kind
   virtual Code spell_program_id(int axis) = 0;
   virtual Code spell_num_programs(int axis) = 0;
   virtual Code spell_index(Expr index) = 0;
   virtual Code spell_load(Expr load) = 0;
+  virtual Code spell_condition(Expr choice) { return print(choice->operands[0]); }  // of a Where
   // Whether the value is a vector, and if not, how it becomes one.
   virtual bool is_vector(Expr /*expr*/) const { return false; }
   virtual Code splat(Code scalar) const { return scalar; }
@@ -84,7 +86,6 @@ class Emitter {
   void emit(const nest::Loop& loop);
   void emit(const nest::If& branch);
   void emit(nest::Signal signal);
-  void emit(const nest::Nest& nest);
 
   const Code* find(Expr expr) const;
   Code spell_node(Expr expr);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backends/codegen/emitter.hpp"
+#include "backends/cpu/fuse_loops.hpp"
 #include "backends/cpu/plan.hpp"
 #include "dsl/core/evaluate.hpp"
 #include "dsl/nest/facts.hpp"
@@ -19,6 +20,14 @@ using nest::Expr;
 
 // Further along a row, the hardware's prefetcher has caught up.
 constexpr int64_t kMaxPrefetchBytes = 512;
+
+constexpr std::string_view kLoopBody = "[&](int32_t column, auto lanes) TW_INLINE_LAMBDA {";
+
+// In the order of a VectorPlan's.
+struct RowNames {
+  std::vector<std::string> rows;
+  std::vector<std::string> next_rows;
+};
 
 class CpuEmitter final : public codegen::Emitter {
  public:
@@ -68,27 +77,61 @@ class CpuEmitter final : public codegen::Emitter {
     line("}  // namespace tw");
   }
 
-  void emit_nest(const nest::Nest& nest) override {
-    for (const NestPlan& plan : plan_nest(program(), nest, vector_bytes_, load_counts_)) {
-      plan_ = &plan;
-      emit_loops();
+  void emit_nests(std::span<const nest::Statement> nests) override {
+    std::vector<NestPlan> plans;
+    for (const nest::Statement& statement : nests) {
+      std::ranges::move(plan_nest(program(), std::get<nest::Nest>(statement), vector_bytes_, load_counts_),
+                        std::back_inserter(plans));
+    }
+    for (std::span<const NestPlan> rest = plans; !rest.empty();) {
+      const size_t count = count_fused(program(), rest);
+      count > 1 ? emit_fused(rest.first(count)) : emit_loops(rest.front());
+      rest = rest.subspan(count);
     }
     plan_ = nullptr;
   }
 
-  void emit_loops() {
-    const nest::Nest& nest = plan_->nest;
-    std::vector<Expr> roots = nest.roots();
-    for (const LoopPlan& loop : plan_->loops) {
+  void select(const NestPlan& plan) {
+    plan_ = &plan;
+    std::vector<Expr> roots = plan.nest.roots();
+    for (const LoopPlan& loop : plan.loops) {
       roots.push_back(loop.end);
       roots.insert(roots.end(), loop.guards.begin(), loop.guards.end());
     }
-    if (plan_->vector) {
-      roots.push_back(plan_->vector->loop.end);
-      roots.insert(roots.end(), plan_->vector->scalars.begin(), plan_->vector->scalars.end());
+    if (plan.vector) {
+      roots.push_back(plan.vector->loop.end);
+      roots.insert(roots.end(), plan.vector->scalars.begin(), plan.vector->scalars.end());
     }
     count_uses(roots);
+  }
 
+  void emit_fused(std::span<const NestPlan> plans) {
+    open("{  // {} nests in one loop", plans.size());
+    std::vector<RowNames> names;
+    Expr clear_end = plans[0].vector->clear_end;
+    for (const NestPlan& plan : plans) {
+      select(plan);
+      names.push_back(declare_rows(*plan.vector));
+      if (plan.vector->clear_end != clear_end)
+        clear_end = program().builder.map(Op::Minimum, clear_end, plan.vector->clear_end);
+    }
+    open("for_vectors<{}>(0, {}, {}, {}", plans[0].vector->lanes, name(clear_end), plans[0].width(),
+         kLoopBody);
+    for (size_t n = 0; n < plans.size(); ++n) {
+      select(plans[n]);
+      names_ = names[n];
+      open("{  // {}", codegen::describe(plans[n].nest));
+      emit_vector(*plans[n].vector);
+      close();
+    }
+    close("});");
+    close();
+  }
+
+  void emit_loops(const NestPlan& plan) {
+    select(plan);
+    const nest::Nest& nest = plan.nest;
+    open("{  // {}", codegen::describe(nest));
     const size_t outside = depth();
     if (plan_->files_updates) line("Queue<Update{0}> updates(worker, {0});", sites_.size());
     for (const Expr guard : plan_->guards) open("if ({}) {", print(guard));
@@ -110,6 +153,7 @@ class CpuEmitter final : public codegen::Emitter {
     }
     close_to(outside);
     if (plan_->files_updates && !plan_->outlives_nest) line("updates.drain();");
+    close();
   }
 
   void open_loop(const LoopPlan& loop) {
@@ -121,7 +165,7 @@ class CpuEmitter final : public codegen::Emitter {
       open("if ({} + {} < {}) {", index, kPrefetchRows, end);
       for (const auto [buffer, origin] : plan_->prefetches) {
         const int64_t most = kMaxPrefetchBytes / size_of(program().buffers[buffer].element);
-        line("prefetch<{}>({});", std::min(most, width()), address(buffer, origin));
+        line("prefetch<{}>({});", std::min(most, plan_->width()), address(buffer, origin));
       }
       close();
     }
@@ -157,32 +201,36 @@ class CpuEmitter final : public codegen::Emitter {
     const Code begin = name(vector.loop.begin);
     const Code end = name(vector.loop.end);
     // The row's own loads may rely on it having a column.
-    if (!is_whole(vector.loop)) open("if ({} < {}) {", begin, end);
+    if (!plan_->is_whole_row()) open("if ({} < {}) {", begin, end);
     if (plan_->files_updates) return file_row(vector, begin, end);
 
-    row_names_.clear();
-    for (const Row& row : vector.rows) {
-      const std::string start = address(row.buffer, row.origin);
-      row_names_.push_back(row.origin->is_constant(0) ? start : fresh_name("row"));
-      if (start != row_names_.back())
-        line("{} {} = {};", codegen::pointer_type(program(), row.buffer), row_names_.back(), start);
-    }
-    for (const Expr scalar : vector.scalars) name(scalar);
-    std::vector<std::string> next_rows;
-    for (const auto [buffer, origin] : vector.next_rows)
-      line("const auto* {} = {};", next_rows.emplace_back(fresh_name("next")), address(buffer, origin));
+    names_ = declare_rows(vector);
     const std::string loop = plan_->nest.effect == Effect::Reduce
                                  ? format("accumulate<{}, {}>(total, ", fold(), vector.totals)
                                  : format("for_vectors<{}>(", vector.lanes);
-    open("{}{}, {}, {}, [&](int32_t column, auto lanes) TW_INLINE_LAMBDA {", loop, begin,
-         name(vector.clear_end), end);
-    for (const std::string& next : next_rows) line("prefetch<1>({} + column);", next);
+    open("{}{}, {}, {}, {}", loop, begin, name(vector.clear_end), end, kLoopBody);
     emit_vector(vector);
     close("});");
   }
 
+  // Declares all that the vector loop takes from outside.
+  RowNames declare_rows(const VectorPlan& vector) {
+    RowNames names;
+    for (const Row& row : vector.rows) {
+      const std::string start = address(row.buffer, row.origin);
+      names.rows.push_back(row.origin->is_constant(0) ? start : fresh_name("row"));
+      if (start != names.rows.back())
+        line("{} {} = {};", codegen::pointer_type(program(), row.buffer), names.rows.back(), start);
+    }
+    for (const Expr scalar : vector.scalars) name(scalar);
+    for (const auto [buffer, origin] : vector.next_rows)
+      line("const auto* {} = {};", names.next_rows.emplace_back(fresh_name("next")), address(buffer, origin));
+    return names;
+  }
+
   void emit_vector(const VectorPlan& vector) {
     const nest::Nest& nest = plan_->nest;
+    for (const std::string& next : names_.next_rows) line("prefetch<1>({} + column);", next);
     if (nest.effect == Effect::Check) {
       const Code failed = as_vector(nest.mask, DType::Bool);
       open("if (const int lane = first_lane(lanes & {}); lane >= 0) {", failed.within(0));
@@ -193,7 +241,7 @@ class CpuEmitter final : public codegen::Emitter {
     if (nest.effect == Effect::Reduce) return line("return {};", value);
     const std::string place = spell_place(*vector.target);
     line("{}({}, {}, {});", vector.target->offsets != nullptr ? "scatter" : "store", place, value,
-         spell_lanes(*vector.target));
+         spell_lanes(vector.target->lanes));
   }
 
   // Files what the vector loop would take from outside, and writes that loop's body into the record's type.
@@ -207,10 +255,10 @@ class CpuEmitter final : public codegen::Emitter {
       values.push_back(std::move(value));
       return field;
     };
-    row_names_.clear();
+    names_ = {};
     for (const Row& row : vector.rows) {  // the target's comes first
-      const std::string field = row_names_.empty() ? "target" : fresh_name("row");
-      row_names_.push_back(
+      const std::string field = names_.rows.empty() ? "target" : fresh_name("row");
+      names_.rows.push_back(
           add_field(codegen::pointer_type(program(), row.buffer), field, address(row.buffer, row.origin)));
       if (field != "target" && !row.origin->is_constant(0))
         prefetches.push_back(format("prefetch<Count>({} + column);", field));
@@ -221,8 +269,8 @@ class CpuEmitter final : public codegen::Emitter {
       bindings.emplace_back(
           scalar, Code{add_field(type_name(nest::held_type(scalar)), fresh_name("scalar"), value.text)});
     }
-    if (is_whole(vector.loop)) {
-      fields.push_back(format("static constexpr int32_t begin = 0, end = {};", width()));
+    if (plan_->is_whole_row()) {
+      fields.push_back(format("static constexpr int32_t begin = 0, end = {};", plan_->width()));
     } else {
       add_field("int32_t", "begin", format("int32_t({})", begin));
       add_field("int32_t", "end", format("int32_t({})", end));
@@ -244,12 +292,12 @@ class CpuEmitter final : public codegen::Emitter {
     close("};\n");
     std::swap(out(), records_);
     add_site(format("RowReplay<{}, Update{}, {}, {}, {}>::replay", fold(), sites_.size(), type_name(type),
-                    vector.lanes, width()));
+                    vector.lanes, plan_->width()));
   }
 
   void add_site(const std::string& replay) {
     sites_.push_back(format("{{}, sizeof(Update{}), {}, {}, {}}", replay, sites_.size(),
-                            width() * size_of(plan_->nest.value->type), plan_->nest.target->buffer,
+                            plan_->width() * size_of(plan_->nest.value->type), plan_->nest.target->buffer,
                             plan_->outlives_nest ? "true" : "false"));
   }
 
@@ -281,27 +329,33 @@ class CpuEmitter final : public codegen::Emitter {
 
   std::string spell_place(const AccessPlan& access) {
     const std::vector<Row>& rows = plan_->vector->rows;
-    const std::string& row = row_names_[std::ranges::find(rows, access.row) - rows.begin()];
+    const std::string& row = names_.rows[std::ranges::find(rows, access.row) - rows.begin()];
     if (access.offsets == nullptr) return row + " + column";
     return format("{}, {}", row, as_vector(access.offsets, nest::held_type(access.offsets)));
   }
 
-  std::string spell_lanes(const AccessPlan& access) {
+  std::string spell_lanes(const LanePlan& active) {
     std::string lanes = "lanes";
-    if (access.limit != nullptr) {
-      const std::string count = print(access.limit).within(codegen::kSumPrecedence) + " - column";
+    if (active.limit != nullptr) {
+      const std::string count = print(active.limit).within(codegen::kSumPrecedence) + " - column";
       // A replay knows nothing of where the limits begin.
       lanes = plan_->files_updates ? format("lanes & first<{}>({})", plan_->vector->lanes, count)
                                    : format("at_most({}, lanes)", count);
     }
-    if (access.mask != nullptr) lanes += " & " + as_vector(access.mask, DType::Bool).within(0);
+    if (active.mask != nullptr) lanes += " & " + as_vector(active.mask, DType::Bool).within(0);
     return lanes;
+  }
+
+  Code spell_condition(Expr choice) override {
+    if (!is_vector(choice) || !plan_->vector->choices.contains(choice))
+      return Emitter::spell_condition(choice);
+    return {spell_lanes(plan_->vector->choices.at(choice))};
   }
 
   Code spell_load(Expr load) override {
     if (!is_vector(load)) return spell_element_load(load, load->mask());
     const AccessPlan& access = plan_->vector->loads.at(load);
-    std::vector<std::string> arguments{spell_place(access), spell_lanes(access)};
+    std::vector<std::string> arguments{spell_place(access), spell_lanes(access.lanes)};
     if (access.offsets != nullptr || !load->other()->is_constant(0))
       arguments.push_back(as_vector(load->other(), load->type).text);
     return {format("{}({})", access.offsets != nullptr ? "gather" : "load", join(arguments))};
@@ -332,15 +386,11 @@ class CpuEmitter final : public codegen::Emitter {
   }
 
   std::string fold() const { return codegen::fold_name(plan_->nest.combine); }
-  int64_t width() const { return plan_->vector ? plan_->nest.extents[plan_->vector->loop.axis] : 1; }
-  bool is_whole(const LoopPlan& loop) const {
-    return loop.begin->is_constant(0) && loop.end->is_constant(width());
-  }
 
   int vector_bytes_;
   LoadCounts load_counts_;
   const NestPlan* plan_ = nullptr;
-  std::vector<std::string> row_names_;  // in the order of the plan's rows
+  RowNames names_;
   codegen::Writer records_;
   std::vector<std::string> sites_;
 };

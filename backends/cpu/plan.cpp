@@ -4,9 +4,10 @@
 #include <set>
 #include <utility>
 
-#include "dsl/core/evaluate.hpp"
+#include "backends/cpu/accumulate_in_tile.hpp"
 #include "dsl/nest/access.hpp"
 #include "dsl/nest/facts.hpp"
+#include "dsl/passes/narrow_bounds.hpp"
 
 namespace tilewright::detail::cpu {
 namespace {
@@ -52,6 +53,7 @@ class Planner {
     if (vector_axis) plan_.vector = {bounded_loop(*vector_axis).first};
     for (Expr* root : plan_.nest.roots()) *root = simplified(*root);
     if (!plan_.vector) return;
+    narrow_bounds(b_, plan_.nest, nest::axis_bit(plan_.vector->loop.axis));
     plan_vector_loop(*plan_.vector, vector_bytes);
     for (const auto& [load, access] : plan_.vector->loads)
       plan_.outlives_nest &= !program.buffers[access.row.buffer].written;
@@ -129,28 +131,30 @@ class Planner {
     if (nest.effect == Effect::Reduce && extent / vector.lanes >= 2 * kTotals) vector.totals = kTotals;
   }
 
+  LanePlan plan_lanes(Expr mask, int axis) {
+    const nest::MaskParts parts = nest::split_mask(b_, nest::conjuncts(mask), axis, original_.extents[axis]);
+    if (!parts.begin->is_constant(0)) return {.mask = mask};
+    LanePlan lanes;
+    if (!parts.constant.empty() || !parts.bounds.empty())
+      lanes.limit = b_.where(b_.all_of(parts.constant), parts.end, b_.integer(0));
+    if (!parts.general.empty()) lanes.mask = b_.all_of(parts.general);
+    return lanes;
+  }
+
   AccessPlan plan_access(VectorPlan& vector, int buffer, Expr offset, Expr mask) {
     const int axis = vector.loop.axis;
     const Expr origin = nest::contiguous_origin(b_, offset, axis);
     AccessPlan access{{buffer, origin != nullptr ? origin : b_.integer(0)},
                       origin != nullptr ? nullptr : offset,
-                      nullptr,
-                      nullptr};
+                      plan_lanes(mask, axis)};
     if (std::ranges::count(vector.rows, access.row) == 0) vector.rows.push_back(access.row);
 
-    nest::MaskParts parts = nest::split_mask(b_, nest::conjuncts(mask), axis, original_.extents[axis]);
-    if (!parts.begin->is_constant(0)) {
-      access.mask = mask;
-    } else {
-      if (!parts.constant.empty() || !parts.bounds.empty())
-        access.limit = b_.where(b_.all_of(parts.constant), parts.end, b_.integer(0));
-      if (!parts.general.empty()) access.mask = b_.all_of(parts.general);
-    }
-    if (access.limit != nullptr) vector.clear_end = b_.map(Op::Minimum, vector.clear_end, access.limit);
+    if (access.lanes.limit != nullptr && limits_.insert(access.lanes.limit).second)
+      vector.clear_end = b_.map(Op::Minimum, vector.clear_end, access.lanes.limit);
     // A mask may be applied lane by lane, through 32-bit lane numbers.
-    if (access.mask != nullptr) widest_ = std::max(widest_, 4);
+    if (access.lanes.mask != nullptr) widest_ = std::max(widest_, 4);
     if (access.offsets != nullptr) widest_ = std::max(widest_, size_of(nest::held_type(offset)));
-    for (const Expr part : {access.offsets, access.limit, access.mask}) {
+    for (const Expr part : {access.offsets, access.lanes.limit, access.lanes.mask}) {
       if (part != nullptr) take_in(vector, part);
     }
     return access;
@@ -167,7 +171,20 @@ class Planner {
       take_in(vector, expr->other());
     } else if (expr->kind == Kind::Map) {
       if (expr->op != Op::Cast) widest_ = std::max(widest_, size_of(nest::working_type(expr)));
+      if (expr->op == Op::Where) return take_in_choice(vector, expr);
       for (const Expr operand : expr->operands) take_in(vector, operand);
+    }
+  }
+
+  void take_in_choice(VectorPlan& vector, Expr choice) {
+    const Expr condition = choice->operands[0];
+    take_in(vector, choice->operands[1]);
+    take_in(vector, choice->operands[2]);
+    const LanePlan lanes = plan_lanes(condition, vector.loop.axis);
+    if (condition->varies_along(vector.loop.axis) && lanes.mask == nullptr && limits_.contains(lanes.limit)) {
+      vector.choices.emplace(choice, lanes);
+    } else {
+      take_in(vector, condition);
     }
   }
 
@@ -177,40 +194,38 @@ class Planner {
   std::vector<Expr> pending_;
   std::map<Expr, Expr> established_;
   std::set<Expr> taken_in_;
+  std::set<Expr> limits_;  // of the accesses so far
   nest::Axes open_ = 0;
   int widest_ = 1;  // bytes in a lane
 };
 
-// A reduction that keeps the vector axis has many totals at once, so they stay in its tile: start each at the
-// identity, then combine into it.
-std::vector<nest::Nest> accumulate_in_tile(nest::Builder& b, const nest::Nest& reduction) {
-  const DType type = reduction.value->type;
-  nest::Nest combine{Effect::Store, reduction.extents, reduction.mask,
-                     nullptr,       reduction.target,  reduction.where};
-  const Expr total =
-      b.load(reduction.target->buffer, reduction.target->offset, b.boolean(true), b.constant(type, 0));
-  combine.value = b.cast(b.map(reduction.combine, total, reduction.value), type);
-
-  nest::Nest start = combine;
-  start.value = b.constant(type, identity_of(reduction.combine, type));
-  for (int axis = 0; axis < start.extents.size(); ++axis) {
-    if ((reduction.reduced & nest::axis_bit(axis)) != 0) start.extents[axis] = 1;
-  }
-  return {start, combine};
+// `origin` in the next turn of the innermost loop that moves it, or else in the next program.
+Expr next_origin(nest::Program& program, Expr origin) {
+  std::map<int64_t, Expr> steps;  // by counter
+  nest::walk(program.body, [&](const nest::Statement& statement) {
+    const auto* loop = std::get_if<nest::For>(&statement);
+    if (loop != nullptr && loop->step->is_constant()) steps[loop->counter->number] = loop->step;
+  });
+  nest::Builder& b = program.builder;
+  Expr mover = nullptr;
+  nest::visit({&origin, 1}, [&](Expr expr) {
+    const bool has_counter = mover != nullptr && mover->kind == Kind::Local;
+    if (expr->kind == Kind::ProgramId && expr->number == 0 && !has_counter) mover = expr;
+    if (expr->kind == Kind::Local && steps.contains(expr->number) && (!has_counter || expr->id > mover->id))
+      mover = expr;
+  });
+  if (mover == nullptr) return origin;
+  const Expr step = mover->kind == Kind::Local ? steps.at(mover->number) : b.integer(1);
+  return b.substitute(origin, {{mover, b.map(Op::Add, mover, step)}});
 }
 
 void plan_next_rows(nest::Program& program, const nest::Nest& nest, VectorPlan& vector, LoadCounts& counts) {
-  nest::Builder& b = program.builder;
   for (const Expr load : nest.loads()) {
     const auto buffer = static_cast<int>(load->number);
-    const Expr origin = nest::contiguous_origin(b, load->offset(), vector.loop.axis);
+    const Expr origin = nest::contiguous_origin(program.builder, load->offset(), vector.loop.axis);
     if (origin == nullptr || origin->reads_memory || ++counts[{buffer, load->offset()}] != 2) continue;
-    Expr next = origin;
-    b.rewrite(std::array{&next}, [&](Expr expr, std::span<const Expr> /*operands*/) {
-      return expr->kind == Kind::ProgramId && expr->number == 0 ? b.map(Op::Add, expr, b.integer(1))
-                                                                : nullptr;
-    });
-    if (next != origin) vector.next_rows.push_back({buffer, next});
+    if (const Expr next = next_origin(program, origin); next != origin)
+      vector.next_rows.push_back({buffer, next});
   }
 }
 
@@ -237,7 +252,8 @@ std::vector<NestPlan> plan_nest(nest::Program& program, const nest::Nest& nest, 
   std::vector<NestPlan> plans;
   plans.reserve(parts.size());
   for (const nest::Nest& part : parts) plans.push_back(Planner(program, part, axis, vector_bytes).take());
-  if (axis && !plans.back().files_updates) plan_next_rows(program, nest, *plans.back().vector, counts);
+  if (axis && !plans.back().files_updates)
+    plan_next_rows(program, parts.back(), *plans.back().vector, counts);
   return plans;
 }
 

@@ -24,12 +24,17 @@ struct Row {
   friend bool operator==(const Row&, const Row&) = default;
 };
 
-// A load or a store in the vector loop. Its active lanes are those below `limit` in which `mask` holds.
+// The lanes below `limit` in which `mask` holds. Either is null if there is none.
+struct LanePlan {
+  nest::Expr limit = nullptr;
+  nest::Expr mask = nullptr;
+};
+
+// A load or a store in the vector loop.
 struct AccessPlan {
   Row row;
   nest::Expr offsets;  // null if contiguous
-  nest::Expr limit;    // null if there is none
-  nest::Expr mask;     // null if there is none
+  LanePlan lanes;
 };
 
 struct VectorPlan {
@@ -39,15 +44,22 @@ struct VectorPlan {
   int totals = 1;                  // of a reduction
   std::map<nest::Expr, AccessPlan> loads = {};
   std::optional<AccessPlan> target = {};
+  // Each `where` whose condition is the limit of an access. In a whole vector it costs nothing.
+  std::map<nest::Expr, LanePlan> choices = {};
   // All that the vector loop takes from outside. A filed update is a record of these.
   std::vector<Row> rows = {};
   std::vector<nest::Expr> scalars = {};
-  // While a program goes over a row for the second time, memory would be idle. So it fetches the next
-  // program's.
+  // While a program goes over a row for the second time, memory would be idle. So it fetches the row of
+  // its loop's next turn, or else of the next program.
   std::vector<Row> next_rows = {};
 };
 
 struct NestPlan {
+  int64_t width() const { return vector ? nest.extents[vector->loop.axis] : 1; }
+  bool is_whole_row() const {
+    return vector->loop.begin->is_constant(0) && vector->loop.end->is_constant(width());
+  }
+
   nest::Nest nest;  // simplified by what the bounds and guards establish
   std::vector<nest::Expr> guards = {};
   std::vector<LoopPlan> loops = {};  // scalar, outermost first

@@ -4,10 +4,10 @@
 
 #include "backends/codegen/emitter.hpp"
 #include "backends/cuda/barriers.hpp"
-#include "backends/cuda/narrow_bounds.hpp"
 #include "backends/cuda/separate_full_tiles.hpp"
 #include "dsl/core/evaluate.hpp"
 #include "dsl/nest/facts.hpp"
+#include "dsl/passes/narrow_bounds.hpp"
 
 namespace tilewright::detail::cuda {
 namespace {
@@ -70,7 +70,18 @@ class CudaEmitter final : public codegen::Emitter {
     line("barrier();");
   }
 
-  void emit_nest(const nest::Nest& nest) override {
+  void emit_nests(std::span<const nest::Statement> nests) override {
+    for (const nest::Statement& statement : nests) {
+      const auto& nest = std::get<nest::Nest>(statement);
+      before(statement);
+      const size_t outside = depth();
+      open("{  // {}", codegen::describe(nest));
+      emit_nest(nest);
+      close_to(outside);
+    }
+  }
+
+  void emit_nest(const nest::Nest& nest) {
     nest_ = &nest;
     plan_ = &block_.nests.at(&nest);
     std::vector<Expr> roots = nest.roots();
@@ -365,7 +376,7 @@ Source generate(const Specialization& kernel, int64_t shared_limit) {
   for (int64_t kept = std::min(kKeptBytesForAThread * threads, kMostKeptBytes);; kept = 0) {
     nest::Program program = compile_to_nests(kernel.function, kernel.facts, {.bytes = kept, .loads = true});
     separate_full_tiles(program);
-    narrow_bounds(program);
+    nest::for_each_nest(program.body, [&](nest::Nest& nest) { narrow_bounds(program.builder, nest); });
     const Plan plan = make_plan(program, threads);
     if (plan.shared_bytes > shared_limit && kept > 0) continue;
     nest::expect_tiles_fit(program, plan.shared_bytes, shared_limit, "shared memory");

@@ -114,10 +114,10 @@ TEST(GeneratedCode, TailsAreVectorsForEveryType) {
     const auto launch = [&](Device d) {
       kernel.launch(d, 1, Tensor::zeros<typename Tags::type>({200}, d)..., 5);
     };
-    // Each type has a store, and two loads that go into tiles before it.
+    // Each type has a store, and a loop in which two loads go into tiles before it.
     EXPECT_THAT(
         source_of(Device::cpu(), launch),
-        AllOf(is_vectorised(3 * sizeof...(Tags), 1), Not(HasSubstr("gather(")), Not(HasSubstr("scatter("))));
+        AllOf(is_vectorised(2 * sizeof...(Tags), 1), Not(HasSubstr("gather(")), Not(HasSubstr("scatter("))));
   });
 }
 
@@ -144,6 +144,34 @@ TEST(GeneratedCode, TailsAreVectorsInReductionsAlongEitherAxis) {
       EXPECT_THAT(source, AllOf(HasSubstr("at_most("), Not(HasSubstr("gather("))));
     }
   }
+}
+
+TEST(GeneratedCode, TwoPassesDownAFewRowsShareOneLoop) {
+  const Kernel kernel{"spreads", [](tl::View<const float> in, tl::Ptr<float> out) {
+                        tl::Var squares = tl::zeros<float>(100);
+                        for (auto first : tl::range(0, in.size(0), 4)) {
+                          auto rows = in.tile({first, 0}, {4, 100});
+                          auto gap = tl::where(rows.mask, tl::load(rows) - tl::sum(tl::load(rows), 0) / 4, 0);
+                          squares += tl::sum(gap * gap, 0);
+                        }
+                        tl::store(out + tl::arange(0, 100), squares);
+                      }};
+  const std::string source = source_of(Device::cpu(), [&](Device d) {
+    kernel.launch(d, 1, Tensor::zeros<float>({9, 70}, d), floats(d));
+  });
+  EXPECT_THAT(source, AllOf(HasSubstr("3 nests in one loop"), HasSubstr("where(at_most("),
+                            Not(HasSubstr("iota")), Not(HasSubstr("for (int32_t"))));
+  EXPECT_EQ(occurrences(source, "prefetch<1>(next"), 4) << source;
+}
+
+TEST(GeneratedCode, ABoundInAValueIsComparedInNarrowLanes) {
+  const Kernel kernel{"steps", [](tl::Ptr<float> out, tl::Scalar<int64_t> n) {
+                        auto i = tl::program_id(0) * 256 + tl::arange(0, 256);
+                        tl::store(out + i, tl::where(i < n, 1.0F, 2.0F));
+                      }};
+  EXPECT_THAT(
+      source_of(Device::cpu(), [&](Device d) { kernel.launch(d, 1, floats(d), 5); }),
+      HasSubstr("for_vectors<" + std::to_string(detail::cpu::default_target().vector_bytes / 4) + ">"));
 }
 
 TEST(GeneratedCode, TailsAreVectorsInATransposedTile) {

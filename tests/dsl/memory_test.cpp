@@ -28,6 +28,31 @@ TEST_P(Memory, AMaskMayVaryInsideAVector) {
   EXPECT_THAT(odd.to_vector<float>(), ElementsAre(-1, 7, -1, 7, -1, 7, -1, 7));
 }
 
+TEST_P(Memory, AStoreIsWholeBeforeTheNextAccess) {
+  const Kernel kernel{"steps",
+                      [](tl::Ptr<int> cells, tl::Ptr<int> shifted, tl::Ptr<int> last, tl::Ptr<int> old) {
+                        auto i = tl::arange(0, 64);
+                        tl::store(cells + i, i);
+                        tl::store(shifted + i, tl::load(cells + i + 1));
+                        tl::store(cells + i + 1, -i);
+                        tl::store(cells + i, 2 * i);
+                        tl::store(last + i, tl::load(cells + 63));
+                        tl::store(old + i, tl::load(cells + (63 - i)));
+                        tl::store(cells + i, 7);
+                      }};
+  const Tensor all = Tensor::zeros<int>({4, 65}, device());
+  kernel.launch(device(), 1, all.select(0, 0), all.select(0, 1), all.select(0, 2), all.select(0, 3));
+  std::vector<int> expected(size_t{4} * 65);
+  for (int i = 0; i < 64; ++i) {
+    expected[i] = 7;
+    expected[65 + i] = (i + 1) % 64;
+    expected[130 + i] = 126;
+    expected[195 + i] = 2 * (63 - i);
+  }
+  expected[64] = -63;
+  EXPECT_EQ(all.to_vector<int>(), expected);
+}
+
 TEST_P(Memory, MaskedLanesTouchNothing) {
   const Kernel kernel{"stencil", [](tl::Ptr<const f16> in, tl::Ptr<f16> out, tl::Scalar<int> n) {
                         auto i = tl::arange(0, 1024);
