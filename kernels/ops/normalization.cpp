@@ -6,12 +6,13 @@ namespace tilewright::detail {
 namespace {
 
 // Welford's method, a tile at a time: the mean of each channel of a run, and the sum of its squared
-// deviations. Means are measured from a pivot, the group's first element, so that a large one costs no
-// digits.
+// deviations. So that a large mean costs no digits, it is measured from the channel's first element, and
+// handed on as measured from the group's.
 template <class T>
 void measure_runs(const Runs& runs, In<T> x, tl::View<T> means, tl::View<T> squares,
                   tl::Constexpr<int64_t> group_size) {
-  const tl::Var pivot = tl::load(x(tl::program_id(2), runs.channel() / group_size * group_size, 0));
+  const auto first_of = [&](const auto& channel) { return tl::load(x(tl::program_id(2), channel, 0)); };
+  auto pivot = first_of(runs.channel());
   tl::Var mean = tl::zeros<T>(runs.CHANNELS);
   tl::Var square = tl::zeros<T>(runs.CHANNELS);
   for (auto first : tl::range(runs.begin(), runs.end(x.size(2)), runs.POSITIONS)) {
@@ -19,7 +20,7 @@ void measure_runs(const Runs& runs, In<T> x, tl::View<T> means, tl::View<T> squa
     auto value = tl::load(tile) - runs.by_channel(pivot);
     auto before = tl::cast<T>(first - runs.begin());
     auto count = tl::cast<T>(tl::minimum(runs.POSITIONS, x.size(2) - first));
-    auto own_mean = tl::sum(tl::where(tile.mask, value, 0), runs.position_axis()) / count;
+    auto own_mean = tl::sum(tl::where(tile.mask, value, 0), runs.position_axis()) * (1 / count);
     auto deviation = tl::where(tile.mask, value - runs.by_channel(own_mean), 0);
     auto own_square = tl::sum(deviation * deviation, runs.position_axis());
 
@@ -27,7 +28,7 @@ void measure_runs(const Runs& runs, In<T> x, tl::View<T> means, tl::View<T> squa
     square += own_square + (own_mean - mean) * (own_mean - mean) * (before * share);
     mean += (own_mean - mean) * share;
   }
-  tl::store(runs.of_run(means), mean);
+  tl::store(runs.of_run(means), mean + (pivot - first_of(runs.channel() / group_size * group_size)));
   tl::store(runs.of_run(squares), square);
 }
 
