@@ -13,6 +13,8 @@ namespace {
 using Lanes = tl::Tile<int64_t, 1>;
 using Mask = tl::Tile<bool, 1>;
 
+// Of a program: a GPU's warp. A CPU too gains from having the loads of that many in flight.
+constexpr int kWalks = 32;
 // Rejections, after which a step counts its edges instead.
 constexpr int kTrials = 31;
 
@@ -32,7 +34,7 @@ Span edges_of(const Indices& rowptr, const Indices& col, const Lanes& node) {
 
 class Draw {
  public:
-  Draw(const tl::Scalar<uint64_t>& seed, const Lanes& step, const tl::Scalar<int64_t>& trial)
+  Draw(const tl::Scalar<uint64_t>& seed, const Lanes& step, const Lanes& trial)
       : bits_(tl::randint4x(seed, step * (kTrials + 1) + trial)) {}
 
   // Two independent numbers: from 0 up to `count`, and from 0 up to 1.
@@ -54,13 +56,12 @@ class Draw {
 // The first position in `span` whose node is at least `node`.
 Lanes search(const Indices& sorted, const Span& span, const Lanes& node, const Mask& is_wanted) {
   tl::Var low = span.begin;
-  tl::Var count = tl::where(is_wanted, span.size(), 0);
-  tl::while_([&] { return tl::any(count > 0); },
+  tl::Var candidates = tl::where(is_wanted, tl::maximum(span.size(), 0) + 1, 1);
+  tl::while_([&] { return tl::any(candidates > 1); },
              [&] {
-               auto half = count >> 1;
-               auto is_beyond = tl::load(sorted.at(low + half), count > 0) < node && count > 0;
-               low += tl::where(is_beyond, half + 1, 0);
-               count = tl::where(is_beyond, count - half - 1, half);
+               auto half = candidates >> 1;
+               low += tl::where(tl::load(sorted.at(low + half - 1), half > 0, node) < node, half, 0);
+               candidates -= half;
              });
   return low;
 }
@@ -135,41 +136,71 @@ struct BiasedStep {
   tl::Scalar<double> far_weight;
 };
 
-// Without `sorted`, all edges weigh the same.
-void walk(Indices rowptr, Indices col, std::optional<Indices> sorted, Indices seeds, Out<int64_t> out,
-          tl::Scalar<uint64_t> rng_seed, tl::Scalar<double> back_weight, tl::Scalar<double> far_weight,
-          tl::Constexpr<int> WALKS) {
-  auto walker = tl::program_id(0) * WALKS + tl::arange(0, WALKS);
+// The node at the end of one of `edges`, each as likely as another.
+Lanes propose(const Indices& col, const Span& edges, const Draw& draw, const Lanes& without_edges) {
+  return tl::load(col.at(edges.begin + draw.below(edges.size())), edges.size() > 0, without_edges);
+}
+
+void walk_uniformly(Indices rowptr, Indices col, Indices seeds, Out<int64_t> out,
+                    tl::Scalar<uint64_t> rng_seed) {
+  auto walker = tl::program_id(0) * kWalks + tl::arange(0, kWalks);
   tl::Var node = tl::load(seeds(walker));
-  tl::Var previous = node;
   tl::store(out(walker, 0), node);
   for (auto step : tl::range(1, out.size(1))) {
-    const Lanes serial = walker * out.size(1) + step;
-    const Span edges = edges_of(rowptr, col, node);
-    const auto propose = [&](const Draw& draw, const Mask& is_wanted) {
-      return tl::load(col.at(edges.begin + draw.below(edges.size())), is_wanted, node);
-    };
-    tl::Var next = node;
-    if (sorted) {
-      const BiasedStep biased{*sorted,     edges,     previous, edges_of(rowptr, col, previous),
-                              back_weight, far_weight};
-      tl::Var is_open = edges.size() > 0;
-      for (auto trial : tl::range(kTrials)) {
-        const Draw draw(rng_seed, serial, trial);
-        next = tl::where(is_open, propose(draw, is_open), next);
-        is_open = is_open && step > 1 && edges.size() > 1 && !biased.accepts(next, draw, is_open);
-        tl::if_(!tl::any(is_open), [] { tl::break_(); });
-      }
-      tl::if_(tl::any(is_open), [&] {
-        next = tl::where(is_open, biased.pick_exactly({rng_seed, serial, kTrials}, is_open), next);
-      });
-    } else {
-      next = propose({rng_seed, serial, 0}, edges.size() > 0);
-    }
-    previous = node;
-    node = next;
+    const Draw draw(rng_seed, walker * out.size(1) + step, tl::zeros_like(walker));
+    node = propose(col, edges_of(rowptr, col, node), draw, node);
     tl::store(out(walker, step), node);
   }
+}
+
+// A node, and its edges.
+struct Place {
+  Place(const Lanes& first, const Span& its_edges)
+      : node(first), begin(its_edges.begin), end(its_edges.end) {}
+
+  Span edges() const { return {begin, end}; }
+
+  void move(const Mask& moves, const Lanes& to, const Span& its_edges) {
+    begin = tl::where(moves, its_edges.begin, begin);
+    end = tl::where(moves, its_edges.end, end);
+    node = tl::where(moves, to, node);
+  }
+
+  tl::Var<int64_t, 1> node;
+  tl::Var<int64_t, 1> begin;
+  tl::Var<int64_t, 1> end;
+};
+
+// In each round every lane has one trial, at whichever step it has reached. So none waits for another's luck.
+void walk_with_bias(Indices rowptr, Indices col, Indices sorted, Indices seeds, Out<int64_t> out,
+                    tl::Scalar<uint64_t> rng_seed, tl::Scalar<double> back_weight,
+                    tl::Scalar<double> far_weight) {
+  auto walker = tl::program_id(0) * kWalks + tl::arange(0, kWalks);
+  const Lanes seed = tl::load(seeds(walker));
+  Place here(seed, edges_of(rowptr, col, seed));
+  Place previous = here;
+  tl::Var step = tl::where(walker < seeds.size(0), 1, out.size(1));
+  tl::Var trial = tl::zeros_like(walker);
+  tl::store(out(walker, 0), seed);
+  const auto one_trial = [&] {
+    const BiasedStep biased{sorted, here.edges(), previous.node, previous.edges(), back_weight, far_weight};
+    const Draw draw(rng_seed, walker * out.size(1) + step, trial);
+    const Mask is_walking = step < out.size(1);
+    const Mask has_bias = is_walking && step > 1 && biased.edges.size() > 1;
+    const Mask gives_up = trial == kTrials;
+    tl::Var next = propose(col, biased.edges, draw, here.node);
+    tl::if_(tl::any(gives_up),
+            [&] { next = tl::where(gives_up, biased.pick_exactly(draw, gives_up), next); });
+    const Mask stays = has_bias && !gives_up && !biased.accepts(next, draw, has_bias);
+    trial = tl::where(stays, trial + 1, 0);
+
+    const Mask moves = is_walking && trial == 0;
+    tl::store(out(walker, step), next, moves);
+    previous.move(moves, here.node, here.edges());
+    here.move(moves, next, edges_of(rowptr, col, next));
+    step += moves;
+  };
+  tl::while_([&] { return tl::any(step < out.size(1)); }, one_trial);
 }
 
 // Beyond these bounds, a sum of weights could overflow.
@@ -184,7 +215,8 @@ double weight_for(const Call& call, std::string_view name, double parameter) {
 Tensor ops::random_walk(const Tensor& rowptr, const Tensor& col, const Tensor& seed, int64_t walk_length,
                         const RandomWalkOptions& options) {
   using namespace detail;
-  static const Kernel kernel = Kernel{"random_walk", walk}.with({.warps = 1});
+  static const Kernel uniform_kernel = Kernel{"walk_uniformly", walk_uniformly}.with({.warps = 1});
+  static const Kernel biased_kernel = Kernel{"walk_with_bias", walk_with_bias}.with({.warps = 1});
   const Call call("random_walk", {"col", col}, options.stream);
   call.expect_index_vector({"col", col});
   call.expect_index_vector({"seed", seed});
@@ -197,13 +229,15 @@ Tensor ops::random_walk(const Tensor& rowptr, const Tensor& col, const Tensor& s
   Tensor out = call.output(options.out, std::max(col.dtype(), seed.dtype()), {seed.size(0), walk_length + 1},
                            {{"rowptr", rowptr}, {"col", col}, {"seed", seed}});
 
-  std::optional<Tensor> sorted;
-  if ((back_weight != 1 || far_weight != 1) && walk_length > 1)
-    sorted = sort_rows(call, rowptr, col, options.col_is_sorted);
-  // Lanes wait for the slowest, which a CPU need not do. But it does gain from having many loads in flight.
-  const int walks = call.on_gpu() ? 32 : sorted ? 1 : 64;
-  kernel.launch(call.stream(), cdiv(seed.size(0), walks), rowptr, col, sorted, seed, out,
-                seed_or_random(options.rng_seed), back_weight, far_weight, walks);
+  const Grid grid = cdiv(seed.size(0), kWalks);
+  const uint64_t rng_seed = seed_or_random(options.rng_seed);
+  if ((back_weight == 1 && far_weight == 1) || walk_length <= 1) {
+    uniform_kernel.launch(call.stream(), grid, rowptr, col, seed, out, rng_seed);
+  } else {
+    biased_kernel.launch(call.stream(), grid, rowptr, col,
+                         sort_rows(call, rowptr, col, options.col_is_sorted), seed, out, rng_seed,
+                         back_weight, far_weight);
+  }
   return out;
 }
 

@@ -19,7 +19,7 @@ struct RandomWalkOptions {
 };
 
 // [seeds, walk_length + 1]: a walk from each node of `seed`. Node n has edges to col[rowptr[n]] up to
-// col[rowptr[n + 1]], and a node without any repeats.
+// col[rowptr[n + 1]], and a node without any repeats. The result has the wider type of `col` and `seed`.
 Tensor random_walk(const Tensor& rowptr, const Tensor& col, const Tensor& seed, int64_t walk_length,
                    const RandomWalkOptions& options = {});
 
