@@ -124,9 +124,10 @@ class CudaBackend final : public Backend {
     api_.check(api_.synchronize_stream(stream), "cannot copy to the GPU");
   }
 
-  void download(void* to, const void* from, size_t bytes) override {
+  void download(void* to, const void* from, size_t bytes, void* stream) override {
     const ContextScope scope(api_, context_);
-    api_.check(api_.download(to, from, bytes), "cannot copy from the GPU");
+    api_.check(api_.download(to, from, bytes, stream), "cannot copy from the GPU");
+    api_.check(api_.synchronize_stream(stream), "cannot copy from the GPU");
   }
 
   void copy(void* to, const void* from, size_t bytes, void* stream) override {

@@ -63,7 +63,7 @@ struct Driver {
   Status (*allocate_host)(void**, size_t, unsigned) = library["cuMemHostAlloc"];
   Status (*set_bytes)(void*, unsigned char, size_t, Handle) = library["cuMemsetD8Async"];
   Status (*upload)(void*, const void*, size_t, Handle) = library["cuMemcpyHtoDAsync_v2"];
-  Status (*download)(void*, const void*, size_t) = library["cuMemcpyDtoH_v2"];
+  Status (*download)(void*, const void*, size_t, Handle) = library["cuMemcpyDtoHAsync_v2"];
   Status (*copy)(void*, const void*, size_t, Handle) = library["cuMemcpyDtoDAsync_v2"];
 
   Status (*load_module)(Handle*, const void*) = library["cuModuleLoadData"];

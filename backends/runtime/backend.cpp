@@ -31,7 +31,9 @@ void Backend::upload(void* to, const void* from, size_t bytes, void* /*stream*/)
   std::memcpy(to, from, bytes);
 }
 
-void Backend::download(void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
+void Backend::download(void* to, const void* from, size_t bytes, void* /*stream*/) {
+  std::memcpy(to, from, bytes);
+}
 
 void Backend::copy(void* to, const void* from, size_t bytes, void* /*stream*/) {
   std::memcpy(to, from, bytes);

@@ -32,7 +32,7 @@ class Backend {
   virtual void deallocate(void* data, void* stream) noexcept;
   virtual void zero(void* data, size_t bytes, void* stream);
   virtual void upload(void* to, const void* from, size_t bytes, void* stream);
-  virtual void download(void* to, const void* from, size_t bytes);
+  virtual void download(void* to, const void* from, size_t bytes, void* stream);
   virtual void copy(void* to, const void* from, size_t bytes, void* stream);
   virtual std::shared_ptr<void> create_stream() { return nullptr; }
   virtual void synchronize_stream(void* /*stream*/) {}

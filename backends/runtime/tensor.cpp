@@ -194,11 +194,17 @@ Tensor Tensor::to(Device device) const {
   return copy;
 }
 
-void Tensor::copy_to_host(void* destination) const {
-  device_.synchronize();
+void Tensor::copy_to_host(void* destination, const std::optional<Stream>& after) const {
+  if (after && after->device() != device_)
+    fail(ErrorKind::Value, "Tensor::copy_to_host: the tensor is on {}, but the stream is on {}", device_,
+         after->device());
+  if (after && after->is_capturing())
+    fail(ErrorKind::Value, "values cannot be copied to the host while the stream is being captured");
+  after ? after->synchronize() : device_.synchronize();
+  void* const stream = after ? after->handle() : nullptr;
   if (numel() == 0) return;
   detail::Backend& backend = device_.backend();
-  if (is_contiguous()) return backend.download(destination, data_, dense_bytes(dtype_, shape_));
+  if (is_contiguous()) return backend.download(destination, data_, dense_bytes(dtype_, shape_), stream);
 
   const auto* first = static_cast<const std::byte*>(data_);
   std::vector<std::byte> staged;
@@ -206,7 +212,7 @@ void Tensor::copy_to_host(void* destination) const {
     const detail::ByteRange range = detail::byte_range(*this);
     const uintptr_t lead = reinterpret_cast<uintptr_t>(data_) - range.begin;
     staged.resize(range.end - range.begin);
-    backend.download(staged.data(), first - lead, staged.size());
+    backend.download(staged.data(), first - lead, staged.size(), stream);
     first = staged.data() + lead;
   }
   pack(*this, 0, first, static_cast<std::byte*>(destination));

@@ -91,7 +91,7 @@ int64_t count_indexed(const Call& call, const Tensor& index, std::string_view pu
   call.expect_not_capturing(purpose);
   const Tensor count = Tensor::zeros<int64_t>({1}, call.stream());
   kernel.launch(call.stream(), cdiv(index.size(0), kEntries), index, count);
-  return count.to_vector<int64_t>()[0];
+  return count.to_vector<int64_t>(call.stream())[0];
 }
 
 }  // namespace tilewright::detail

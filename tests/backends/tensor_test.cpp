@@ -26,6 +26,15 @@ TEST_P(Tensors, MoveBetweenDevices) {
   EXPECT_EQ(t.to(device()).data(), t.data());
 }
 
+TEST_P(Tensors, ACopyToTheHostMayWaitForOneStream) {
+  const Stream stream = Stream::create(device());
+  const Tensor sums = ops::cumsum(Tensor::from(std::vector<int>{1, 2, 3}, {3}, stream), {.stream = stream});
+  EXPECT_THAT(sums.to_vector<int64_t>(stream), ElementsAre(1, 3, 6));
+  EXPECT_THAT(sums.slice(0, 0, 3, 2).to_vector<int64_t>(stream), ElementsAre(1, 6));
+  EXPECT_THAT(message_of([&] { sums.to_vector<int64_t>(Device::interpreter()); }),
+              HasSubstr("but the stream is on interp"));
+}
+
 TEST_P(Tensors, ZerosAreZero) {
   for (const int64_t size : {0, 1, 1000003}) {
     EXPECT_EQ(Tensor::zeros<int16_t>({size}, device()).to_vector<int16_t>(), std::vector<int16_t>(size));

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "tilewright/device.hpp"
@@ -77,12 +78,12 @@ class Tensor {
   // This tensor if it is on `device`, else a contiguous copy there.
   Tensor to(Device device) const;
 
-  // The elements in row-major order, after all work on the device has finished.
+  // The elements in row-major order. This waits for the work on `after`, or else for all on the device.
   template <Element T>
-  std::vector<T> to_vector() const {
+  std::vector<T> to_vector(const std::optional<Stream>& after = {}) const {
     expect_dtype(dtype_of<T>, "to_vector");
     std::vector<std::conditional_t<std::same_as<T, bool>, uint8_t, T>> values(numel());
-    copy_to_host(values.data());
+    copy_to_host(values.data(), after);
     if constexpr (std::same_as<T, bool>) {
       return {values.begin(), values.end()};
     } else {
@@ -90,8 +91,8 @@ class Tensor {
     }
   }
 
-  // Writes the elements in row-major order to host memory, after all work on the device has finished.
-  void copy_to_host(void* destination) const;
+  // The same, into host memory.
+  void copy_to_host(void* destination, const std::optional<Stream>& after = {}) const;
 
  private:
   Tensor(void* data, DType dtype, const Shape& shape, const Shape& strides, Device device,

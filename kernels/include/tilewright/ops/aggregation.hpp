@@ -61,7 +61,7 @@ MessageGradients gather_scatter_backward(const Tensor& grad, const Tensor& x, co
 
 struct ScatterOptions {
   int dim = 0;
-  // Defaults to the size of `out`, else to the largest index plus one, which waits for the device.
+  // Defaults to the size of `out`, else to the largest index plus one, which waits for the stream.
   std::optional<int64_t> dim_size = {};
   Reduce reduce = Reduce::Sum;
   std::optional<Tensor> out = {};

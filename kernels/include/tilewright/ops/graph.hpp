@@ -24,7 +24,7 @@ struct GraphOptions {
 // the Graph share. Weights and all else that belongs to an edge stay in the caller's order.
 class Graph {
  public:
-  // Waits for the device.
+  // Waits for the stream.
   Graph(const Tensor& edge_index, int64_t num_sources, int64_t num_targets, const GraphOptions& options = {});
 
   int64_t num_edges() const;
