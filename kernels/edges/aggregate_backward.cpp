@@ -28,15 +28,37 @@ tl::Tile<T, 2> share_of_tie(const Cells& at, In<T> grad, In<T> ties) {
   return at.load(grad, at.edge) / tl::maximum(at.load(ties, at.edge), 1);
 }
 
+// A factor's gradient is the product divided by it. Zeros and infinities cannot be divided out, so they are
+// counted instead, both in one number. A NaN counts as one of each.
+constexpr double kOneInfinity = 0x1p32;
+
 template <class T>
-tl::Tile<T, 2> count_zero(const Cells& at, In<T> x, Weights<T> weights) {
-  return tl::where(weighted_source(at, x, weights) == 0, T{1}, T{0});
+tl::Tile<T, 2> count_of(const tl::Tile<T, 2>& factor) {
+  return tl::cast<T>(!(tl::abs(factor) > 0)) + tl::cast<T>(!(tl::abs(factor) < kInfinity<T>)) * kOneInfinity;
 }
 
 template <class T>
-tl::Tile<T, 2> factor_but_zero(const Cells& at, In<T> x, Weights<T> weights) {
-  auto message = weighted_source(at, x, weights);
-  return tl::where(message == 0, 1, message);
+tl::Tile<T, 2> uncounted_part(const tl::Tile<T, 2>& factor) {
+  return tl::where(count_of(factor) == 0, factor, tl::where(factor < 0, T{-1}, T{1}));
+}
+
+template <class T>
+tl::Tile<T, 2> count_factor(const Cells& at, In<T> x, Weights<T> weights) {
+  return count_of(weighted_source(at, x, weights));
+}
+
+template <class T>
+tl::Tile<T, 2> uncounted_factor(const Cells& at, In<T> x, Weights<T> weights) {
+  return uncounted_part(weighted_source(at, x, weights));
+}
+
+template <class T>
+tl::Tile<T, 2> divide_out(const tl::Tile<T, 2>& factor, const tl::Tile<T, 2>& product,
+                          const tl::Tile<T, 2>& count) {
+  auto others = count - count_of(factor);
+  auto has_zero = others != tl::floor(others / kOneInfinity) * kOneInfinity;
+  return tl::where(has_zero, 0, product / uncounted_part(factor)) *
+         tl::where(others >= kOneInfinity, kInfinity<T>, T{1});
 }
 
 // For each target:
@@ -44,7 +66,7 @@ tl::Tile<T, 2> factor_but_zero(const Cells& at, In<T> x, Weights<T> weights) {
 //   sum       its gradient
 //   mean      its gradient                                    its degree, in a vector
 //   min, max  its gradient over the number of ties            the extreme
-//   mul       its gradient times the factors that are not 0   the number of those that are
+//   mul       its gradient times the uncounted factors        the count of the others
 struct Targets {
   Tensor share;
   std::optional<Tensor> summary = {};
@@ -56,9 +78,9 @@ Targets summarize(Aggregation& job, const Tensor& grad, const std::optional<Tens
   if (reduce == Reduce::Sum) return {grad};
   if (reduce == Reduce::Mean) return {grad, count_degrees(call, edges.target)};
   if (reduce == Reduce::Mul) {
-    const Tensor share = reduced<factor_but_zero<T>>(call, edges, Side::Target, Reduce::Mul, x, x, weights);
+    const Tensor share = reduced<uncounted_factor<T>>(call, edges, Side::Target, Reduce::Mul, x, x, weights);
     map_rows<edge_product<T>>(call, share, grad, share);
-    return {share, reduced<count_zero<T>>(call, edges, Side::Target, Reduce::Sum, x, x, weights)};
+    return {share, reduced<count_factor<T>>(call, edges, Side::Target, Reduce::Sum, x, x, weights)};
   }
   // A product that was rounded to 16 bits is equal to none of the messages.
   const bool is_exact = result && !(weights && is_half(x.dtype()));
@@ -78,7 +100,7 @@ tl::Tile<T, 2> message_gradient(const Cells& at, const In<T>& x, const Weights<T
   auto message = weighted_source(at, x, weights);
   auto summary = at.load(*summaries, at.target);
   if (reduce != Reduce::Mul) return tl::where(is_extreme(message, summary), share, 0);
-  return tl::where(summary == 0, share / message, tl::where(summary == 1 && message == 0, share, 0));
+  return divide_out(message, share, summary);
 }
 
 template <class T>
@@ -99,7 +121,8 @@ tl::Tile<T, 2> to_weight(const Cells& at, In<T> x, Weights<T> weights, In<T> sha
 void aggregate_backward(Aggregation job, const Tensor& grad, const std::optional<Tensor>& result,
                         const ops::MessageGradients& gradients) {
   if (!gradients.x && !gradients.edge_weight) return;
-  with_real(job.x.dtype(), [&]<class T> {
+  // A product may leave the range of f32 although its gradients do not.
+  with_real(job.reduce == Reduce::Mul ? DType::F64 : job.x.dtype(), [&]<class T> {
     const auto [share, summary] = summarize<T>(job, grad, result);
     if (gradients.x) {
       reduce_edges<to_source<T>>(job.call, job.edges, Side::Source, Reduce::Sum, *gradients.x, job.x,

@@ -126,6 +126,12 @@ TEST_P(Scatter, BackwardIsRightAtZerosAndTies) {
     return doubles_of(ops::scatter_backward(floats({1, 1}), floats(src), indices(index), {.reduce = reduce}));
   };
   EXPECT_THAT(backward({2, 0, 3, 0, 0, 4}, {0, 0, 0, 1, 1, 1}, Reduce::Mul), ElementsAre(0, 6, 0, 0, 0, 0));
+  EXPECT_THAT(backward({0x1p70, 0x1p80, 0x1p-90, 0x1p-100}, {0, 0, 1, 1}, Reduce::Mul),
+              ElementsAre(0x1p80, 0x1p70, 0x1p-100, 0x1p-90));
+  EXPECT_TRUE(is_near(floats(backward({-kInf, 2, 3, 0, kInf, 5}, {0, 0, 0, 1, 1, 1}, Reduce::Mul)),
+                      {6, -kInf, -kInf, kInf, 0, kNan}));
+  EXPECT_TRUE(
+      is_near(floats(backward({kNan, 2, kInf, kInf}, {0, 0, 1, 1}, Reduce::Mul)), {2, kNan, kInf, kInf}));
   EXPECT_THAT(backward({5, 5, 1, 0, -1}, {0, 0, 0, 1, 1}, Reduce::Max), ElementsAre(0.5, 0.5, 0, 1, 0));
   EXPECT_THAT(backward({-kInf, -kInf, 1, kNan}, {0, 0, 1, 1}, Reduce::Max), ElementsAre(0.5, 0.5, 0, 1));
 }
