@@ -1,6 +1,7 @@
 #include "kernels/support/overlap.hpp"
 
 #include <map>
+#include <numeric>
 
 namespace tilewright::detail {
 namespace {
@@ -25,10 +26,13 @@ class BoundedSum {
     if (term == counts_.end()) return low <= 0 && 0 <= high;
     int64_t rest_low = 0;
     int64_t rest_high = 0;
+    int64_t divisor = term->first;  // of every sum
     for (auto rest = std::next(term); rest != counts_.end(); ++rest) {
       rest_low += rest->first * rest->second.first;
       rest_high += rest->first * rest->second.second;
+      divisor = std::gcd(divisor, rest->first);
     }
+    if (cdiv(low, divisor) * divisor > high) return false;
     const auto [stride, range] = *term;
     const int64_t last = std::min(range.second, -cdiv(rest_low - high, stride));
     for (int64_t count = std::max(range.first, cdiv(low - rest_high, stride)); count <= last; ++count) {

@@ -40,5 +40,11 @@ TEST(Overlap, AgreesWithListingEveryByte) {
   }
 }
 
+TEST(Overlap, LongInterleavedViewsAreApart) {
+  const Tensor memory = Tensor::empty<float>({1'000'000});
+  EXPECT_FALSE(detail::overlap(memory.slice(0, 1, 1'000'000, 4), memory.slice(0, 0, 1'000'000, 2)));
+  EXPECT_TRUE(detail::overlap(memory.slice(0, 2, 1'000'000, 4), memory.slice(0, 0, 1'000'000, 2)));
+}
+
 }  // namespace
 }  // namespace tilewright::testing
