@@ -26,11 +26,11 @@ void sum_blocks(tl::View<const T> input, tl::Ptr<Total<T>> sums) {
 // `ends` holds the running sum at the end of each block. An exclusive scan writes each sum one place further
 // on.
 template <class T>
-void scan_blocks(tl::View<const T> input, std::optional<tl::Ptr<const Total<T>>> ends,
-                 tl::View<Result<T>> out, tl::Constexpr<bool> exclusive) {
+void scan_blocks(tl::View<const T> input, tl::Ptr<const Total<T>> ends, tl::View<Result<T>> out,
+                 tl::Constexpr<bool> exclusive) {
   auto block = tl::program_id(0);
-  tl::Var sums = tl::cumsum(tl::cast<Total<T>>(tl::load(input.tile({block * kBlock}, {kBlock}))));
-  if (ends) sums += tl::load(*ends + block - 1, block > 0);
+  auto sums = tl::cumsum(tl::cast<Total<T>>(tl::load(input.tile({block * kBlock}, {kBlock})))) +
+              tl::load(ends + block - 1, block > 0, Total<T>(-0.0));
   tl::store(out.tile({block * kBlock + (exclusive ? 1 : 0)}, {kBlock}), sums);
   if (exclusive) tl::store(out.data(), 0, block == 0);
 }
@@ -40,11 +40,11 @@ void scan(const Stream& stream, const Tensor& input, const Tensor& out, bool exc
   static const Kernel sum_kernel{"sum_blocks", sum_blocks<T>};
   static const Kernel scan_kernel{"scan_blocks", scan_blocks<T>};
   const int64_t blocks = cdiv(input.size(0), kBlock);
-  std::optional<Tensor> ends;
+  const Tensor ends = Tensor::empty<Total<T>>({blocks > 1 ? blocks : 0}, stream);
   if (blocks > 1) {
     const Tensor sums = Tensor::empty<Total<T>>({blocks}, stream);
     sum_kernel.launch(stream, blocks, input, sums);
-    scan<Total<T>>(stream, sums, ends.emplace(Tensor::empty<Total<T>>({blocks}, stream)), false);
+    scan<Total<T>>(stream, sums, ends, false);
   }
   scan_kernel.launch(stream, blocks, input, ends, out, exclusive);
 }
