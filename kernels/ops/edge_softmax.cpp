@@ -58,16 +58,14 @@ Tensor ops::edge_softmax(const Tensor& src, const Tensor& index, const EdgeSoftm
 }
 
 Tensor ops::edge_softmax_backward(const Tensor& grad, const Tensor& result, const Tensor& index,
-                                  const EdgeSoftmaxOptions& options) {
+                                  const EdgeSoftmaxBackwardOptions& options) {
   using namespace detail;
   const Call call("edge_softmax_backward", {"result", result}, options.stream);
   EdgeSet edges = take_rows(call, {"result", result}, index, options.num_nodes);
   call.expect_like({"grad", grad}, result.dtype(), result.shape());
-  const Tensor out = call.output(options.out, result.dtype(), result.shape(),
-                                 {{"grad", grad}, {"result", result}, {"index", index}});
   const Tensor slopes = as_rows(call, grad);
   const Tensor weights = as_rows(call, result);
-  return write_rows(call, out, 0, [&](const Tensor& rows) {
+  return write_rows(call, call.empty_like(result), 0, [&](const Tensor& rows) {
     with_real(result.dtype(), [&]<class T> {
       const Tensor expected =
           reduced<edge_product<T>>(call, edges, Side::Target, Reduce::Sum, weights, slopes, weights);

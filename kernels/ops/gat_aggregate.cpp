@@ -127,6 +127,7 @@ ops::GatResult ops::gat_aggregate(const Tensor& x, const Tensor& alpha_src, cons
     GatResult result{out,
                      {},
                      call.empty(dtype_of<T>, {targets, 2, heads}),
+                     options.alpha_edge,
                      options.negative_slope,
                      options.dropout,
                      drops ? seed_or_random(options.rng_seed) : 0};

@@ -92,7 +92,7 @@ ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResul
                                               const Edges& edge_index, const GatBackwardOptions& options) {
   using namespace detail;
   const Call call("gat_aggregate_backward", {"x", x}, options.stream);
-  EdgeSet edges = take_gat_edges(call, x, alpha_src, alpha_dst, options.alpha_edge, edge_index);
+  EdgeSet edges = take_gat_edges(call, x, alpha_src, alpha_dst, result.alpha_edge, edge_index);
   const int64_t targets = edges.target.nodes;
   const int64_t heads = x.size(1);
   const Shape by_edge{edges.count, heads};
@@ -125,13 +125,13 @@ ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResul
     const Tensor scores = call.empty(dtype_of<T>, by_edge);
     const PiecePlan plan(call, edges, Side::Source, x.size(2), tile.heads * tile.channels);
     plan.launch(propagate_kernel, tile.slices, 1, grad, options.grad_attention, x, alpha_src,
-                options.alpha_edge, records, gradients.x, gradients.alpha_src, scores,
+                result.alpha_edge, records, gradients.x, gradients.alpha_src, scores,
                 call.empty(dtype_of<T>, {plan.chunks(), heads}),
                 call.empty(dtype_of<T>, with_size(x.shape(), 0, plan.chunks())), result.negative_slope,
                 result.dropout, result.rng_seed, result.dropout > 0, tile.heads, tile.channels);
     reduce_edges<edge_value<T>>(call, edges, Side::Target, Reduce::Sum, gradients.alpha_dst, scores);
-    if (options.alpha_edge) {
-      gradients.alpha_edge = is_half(x.dtype()) ? call.empty_like(*options.alpha_edge) : scores;
+    if (result.alpha_edge) {
+      gradients.alpha_edge = is_half(x.dtype()) ? call.empty_like(*result.alpha_edge) : scores;
       if (is_half(x.dtype())) copy(call.stream(), *gradients.alpha_edge, scores);
     }
     return gradients;

@@ -55,14 +55,14 @@ Tensor ops::index_select(const Tensor& input, int dim, const Tensor& index,
 }
 
 Tensor ops::index_select_backward(const Tensor& grad, const Shape& input_shape, int dim, const Tensor& index,
-                                  const IndexSelectOptions& options) {
+                                  const IndexSelectBackwardOptions& options) {
   using namespace detail;
   const Call call("index_select_backward", {"grad", grad}, options.stream);
   call.expect_floats({"grad", grad});
   for (const int64_t size : input_shape) call.expect_size("a size of input_shape", size);
   const Selection selection(call, input_shape, dim, index);
   call.expect_like({"grad", grad}, grad.dtype(), selection.shape);
-  Tensor out = call.output(options.out, grad.dtype(), input_shape, {{"grad", grad}, {"index", index}});
+  Tensor out = call.empty(grad.dtype(), input_shape);
   const int64_t count = selection.index.size(0);
   const EdgeSet edges{count, {count}, {selection.size, selection.index}};
   write_rows(call, at_least_vector(out), selection.dim, [&](const Tensor& rows) {

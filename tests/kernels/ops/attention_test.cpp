@@ -129,9 +129,8 @@ TEST_P(Gat, GradientsMatchFiniteDifferences) {
       formula.dropout_factors.push_back(kept == 0 ? 0 : 1 / 0.75);
     EXPECT_TRUE(is_near(result.out, formula.out()));
 
-    const ops::GatGradients found =
-        ops::gat_aggregate_backward(grads.slice(0, 0, 42).reshape({7, 2, 3}), result, x, alpha_src, alpha_dst,
-                                    edges, {options.alpha_edge, grad_attention});
+    const ops::GatGradients found = ops::gat_aggregate_backward(
+        grads.slice(0, 0, 42).reshape({7, 2, 3}), result, x, alpha_src, alpha_dst, edges, {grad_attention});
     const auto check = [&](const Tensor& gradient, const Tensor& input, Doubles GatFormula::*field) {
       return is_gradient(gradient, input, has_everything ? grads : grads.slice(0, 0, 42),
                          [&](const Doubles& values) {
@@ -161,8 +160,7 @@ TEST_P(Gat, GradientsOfNarrowerTypesAgreeWithF64) {
       };
       const auto result =
           ops::gat_aggregate(input(1), input(2), input(3), edges.to(on), {.alpha_edge = input(4)});
-      return ops::gat_aggregate_backward(input(0), result, input(1), input(2), input(3), edges.to(on),
-                                         {.alpha_edge = input(4)});
+      return ops::gat_aggregate_backward(input(0), result, input(1), input(2), input(3), edges.to(on));
     };
     const ops::GatGradients found = gradients(type, device());
     const ops::GatGradients exact = gradients(F64, Device::interpreter());

@@ -6,8 +6,8 @@
 namespace tilewright::ops {
 
 struct EdgeSoftmaxOptions {
-  std::optional<int64_t> num_nodes =
-      {};  // defaults to the largest index plus one, which waits for the device
+  // Defaults to the largest index plus one, which waits for the stream.
+  std::optional<int64_t> num_nodes = {};
   std::optional<Tensor> out = {};
   std::optional<Stream> stream = {};
 };
@@ -15,9 +15,14 @@ struct EdgeSoftmaxOptions {
 // The softmax among the rows of `src` that share an index.
 Tensor edge_softmax(const Tensor& src, const Tensor& index, const EdgeSoftmaxOptions& options = {});
 
+struct EdgeSoftmaxBackwardOptions {
+  std::optional<int64_t> num_nodes = {};
+  std::optional<Stream> stream = {};
+};
+
 // `result` is that of the forward call.
 Tensor edge_softmax_backward(const Tensor& grad, const Tensor& result, const Tensor& index,
-                             const EdgeSoftmaxOptions& options = {});
+                             const EdgeSoftmaxBackwardOptions& options = {});
 
 struct GatOptions {
   double negative_slope = 0.2;
@@ -34,7 +39,8 @@ struct GatResult {
   std::optional<Tensor> attention;  // [edges, heads], after dropout
 
   // For the backward.
-  Tensor normalizers;  // [targets, 2, heads]: what each softmax subtracted, and what it then multiplied by
+  Tensor normalizers;  // of each softmax, in a layout that may change
+  std::optional<Tensor> alpha_edge;
   double negative_slope;
   double dropout;
   uint64_t rng_seed;
@@ -47,7 +53,6 @@ GatResult gat_aggregate(const Tensor& x, const Tensor& alpha_src, const Tensor& 
                         const Edges& edge_index, const GatOptions& options = {});
 
 struct GatBackwardOptions {
-  std::optional<Tensor> alpha_edge = {};
   std::optional<Tensor> grad_attention = {};  // if the attention was returned, and used
   std::optional<Stream> stream = {};
 };

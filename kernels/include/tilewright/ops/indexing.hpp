@@ -64,8 +64,12 @@ struct IndexSelectOptions {
 Tensor index_select(const Tensor& input, int dim, const Tensor& index,
                     const IndexSelectOptions& options = {});
 
+struct IndexSelectBackwardOptions {
+  std::optional<Stream> stream = {};
+};
+
 Tensor index_select_backward(const Tensor& grad, const Shape& input_shape, int dim, const Tensor& index,
-                             const IndexSelectOptions& options = {});
+                             const IndexSelectBackwardOptions& options = {});
 
 enum class Arithmetic : uint8_t { Add, Sub, Mul, Div };
 
