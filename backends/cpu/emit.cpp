@@ -296,8 +296,10 @@ class CpuEmitter final : public codegen::Emitter {
   }
 
   void add_site(const std::string& replay) {
-    sites_.push_back(format("{{}, sizeof(Update{}), {}, {}, {}}", replay, sites_.size(),
-                            plan_->width() * size_of(plan_->nest.value->type), plan_->nest.target->buffer,
+    const DType type = plan_->nest.value->type;
+    const std::string totals = format("PrivateTotals<{}, {}>", fold(), type_name(type));
+    sites_.push_back(format("{{},\n     {}::clear, {}::merge, sizeof(Update{}), {}, {}, {}}", replay, totals,
+                            totals, sites_.size(), plan_->width() * size_of(type), plan_->nest.target->buffer,
                             plan_->outlives_nest ? "true" : "false"));
   }
 

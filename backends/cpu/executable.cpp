@@ -43,6 +43,7 @@ struct alignas(64) Worker : abi::Worker {
   int first_message = 0;
   std::vector<abi::Queue> queue_storage;
   std::vector<PendingUpdates> updates;  // by site
+  std::vector<PrivateCopy> copies;
   std::vector<std::byte> records;
   std::optional<Failure> failure;
 };
@@ -116,6 +117,7 @@ class CpuKernel final : public Executable {
     size_t bytes = 0;
     for (const abi::Site& site : sites) bytes += PendingUpdates::bytes_needed(site, team);
     if (worker.records.size() < bytes) worker.records.resize(bytes);
+    if (worker.copies.size() < sites.size()) worker.copies.resize(sites.size());
     // Spare capacity keeps the queues of two threads out of one cache line.
     worker.queue_storage.reserve(sites.size() + 8);
     worker.queue_storage.clear();
@@ -124,8 +126,9 @@ class CpuKernel final : public Executable {
     std::byte* memory = worker.records.data();
     for (const abi::Site& site : sites) {
       const ByteRange buffer = launch.ranges[parameters_[site.parameter].position];
+      PrivateCopy& copy = worker.copies[worker.updates.size()];
       worker.queue_storage.push_back(
-          worker.updates.emplace_back(site, buffer, team, thread, memory).empty_queue());
+          worker.updates.emplace_back(site, buffer, team, thread, memory, copy).empty_queue());
       memory += PendingUpdates::bytes_needed(site, team);
     }
     static_cast<abi::Worker&>(worker) = {launch.parameters.data(),

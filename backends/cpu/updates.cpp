@@ -7,6 +7,8 @@
 namespace tilewright::detail::cpu {
 namespace {
 
+using abi::target_of;
+
 constexpr int64_t kBatchRecords = 512;
 // Over the boxes that a thread is filling. Fewer would start each replay with cold prefetches too often.
 constexpr int64_t kBoxedRecords = 8192;
@@ -53,13 +55,16 @@ size_t PendingUpdates::bytes_needed(const abi::Site& site, const Team& team) {
 }
 
 PendingUpdates::PendingUpdates(const abi::Site& site, ByteRange buffer, const Team& team, int thread,
-                               std::byte* memory)
+                               std::byte* memory, PrivateCopy& copy)
     : site_(&site),
       team_(team),
       thread_(thread),
       locks_(partition_buffer(buffer, team.locks)),
       partitions_(locks_.partition(buffer.end - 1) + 1),
-      batch_(reinterpret_cast<char*>(memory)) {}
+      batch_(reinterpret_cast<char*>(memory)),
+      copy_(&copy) {
+  copy.start(site, buffer, static_cast<int>(team.inboxes.size()));
+}
 
 abi::Queue PendingUpdates::empty_queue() const {
   return {batch_, batch_ + kBatchRecords * site_->record_bytes};
@@ -72,6 +77,7 @@ void PendingUpdates::drain(const char* end) {
   team_.inboxes[thread_].replay();
   if (has_long_runs(count)) return site_->replay(batch_, count, &locks_);
   if (is_local(count)) return replay_locked(batch_, end);
+  if (copy_->take(batch_, count)) return;
   if (!site_->outlives_nest) return site_->replay(batch_, count, &locks_);
 
   if (slots_ == nullptr) set_up_boxes();
@@ -86,12 +92,7 @@ void PendingUpdates::drain(const char* end) {
 void PendingUpdates::finish() {
   for (int partition = 0; slots_ != nullptr && partition < std::ssize(team_.locks); ++partition)
     empty_box(partition, true);
-}
-
-uintptr_t PendingUpdates::target_of(const char* record) const {
-  uintptr_t target = 0;
-  std::memcpy(&target, record, sizeof target);
-  return target;
+  copy_->merge(locks_, thread_);
 }
 
 // From a sample of neighbours. Either answer gives the right result.

@@ -5,22 +5,20 @@
 // target's partition. What is done with a full batch depends on how it looks:
 //  - Long runs of one target, as sorted edges give, are added up in registers and take one lock a run.
 //  - A batch that stays within a partition or two takes their locks once.
-//  - A scattered batch is sorted into a box for each partition, and a full box takes its lock once.
+//  - A scattered batch for a small buffer goes to the thread's private copy.
+//  - Any other is sorted into a box for each partition, and a full box takes its lock once.
 // A full box is posted to the thread that owns its partition, so that a row stays in one core's cache. That
 // is only a preference: if the owner has fallen behind, the sender replays the box itself. So no thread waits
-// for another to make progress, and the memory for all this is fixed.
+// for another to make progress, and the memory for all this is bounded.
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 #include <span>
 
-#include "backends/cpu/prelude/abi.hpp"
-#include "tilewright/tensor.hpp"
+#include "backends/cpu/private_copy.hpp"
 
 namespace tilewright::detail::cpu {
-
-namespace abi = tw::abi;
 
 class PendingUpdates;
 
@@ -59,7 +57,8 @@ class PendingUpdates {
  public:
   static size_t bytes_needed(const abi::Site& site, const Team& team);
 
-  PendingUpdates(const abi::Site& site, ByteRange buffer, const Team& team, int thread, std::byte* memory);
+  PendingUpdates(const abi::Site& site, ByteRange buffer, const Team& team, int thread, std::byte* memory,
+                 PrivateCopy& copy);
 
   abi::Queue empty_queue() const;
 
@@ -80,7 +79,6 @@ class PendingUpdates {
     Box* spare;
   };
 
-  uintptr_t target_of(const char* record) const;
   bool has_long_runs(int64_t count) const;
   bool is_local(int64_t count) const;
   void set_up_boxes();
@@ -94,6 +92,7 @@ class PendingUpdates {
   abi::Locks locks_;
   int partitions_;  // that the buffer reaches
   char* batch_;
+  PrivateCopy* copy_;
   Slot* slots_ = nullptr;  // by partition; set up by the first scattered batch
 };
 

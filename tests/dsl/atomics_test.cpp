@@ -67,6 +67,57 @@ TEST_P(Atomics, RowsMayOverlapWithoutSharingAStart) {
   }
 }
 
+using ScatteredUpdates = Atomics;
+RUN_ON(ScatteredUpdates, "cpu", "cpu_narrow");
+
+// A small buffer gets a copy for each thread, and a large one has its updates sorted by owner.
+TEST_P(ScatteredUpdates, ReachSmallAndLargeBuffers) {
+  std::mt19937 random(5);
+  constexpr int kCount = 300'000;
+  for (const int size : {9001, 5'000'000}) {
+    const auto starts = random_integers<int32_t>(random, kCount, 0, size - 40);
+    std::vector<float> expected(size);
+    for (const int32_t start : starts) std::for_each_n(&expected[start], 40, [](float& cell) { ++cell; });
+    const Tensor out = guarded(std::vector<float>(size), Guard::After, device());
+    add_ones.launch(device(), cdiv(kCount, 128), tensor(starts), out, kCount, 40, 40);
+    EXPECT_TRUE(out.to_vector<float>() == expected) << size;
+  }
+}
+
+TEST_P(ScatteredUpdates, LeaveOtherCellsAloneForEachOperationAndWidth) {
+  const Kernel kernel{"scatter", [](tl::Ptr<const int32_t> places, tl::Ptr<f16> sums, tl::Ptr<double> lows,
+                                    tl::Ptr<int8_t> highs, tl::Ptr<uint32_t> bits) {
+                        auto n = tl::program_id(0) * 1024 + tl::arange(0, 1024);
+                        auto place = tl::load(places + n);
+                        tl::atomic_add(sums + place, 1, true, tl::relaxed);
+                        tl::atomic_min(lows + place, n, true, tl::relaxed);
+                        tl::atomic_max(highs + place, n % 200 - 100, true, tl::relaxed);
+                        tl::atomic_and(bits + place, ~(1 << n % 32), true, tl::relaxed);
+                      }};
+  constexpr int kSize = 30'011;
+  std::mt19937 random(6);
+  auto places = random_integers<int32_t>(random, 1 << 17, 0, kSize / 3);
+  std::vector<double> sums(kSize, -0.0);
+  std::vector<double> lows(kSize, 1e9);
+  std::vector<int8_t> highs(kSize, -120);
+  std::vector<uint32_t> bits(kSize, ~1U);
+  const std::array found{filled({kSize}, f16(-0.0F)), tensor(lows), tensor(highs), tensor(bits)};
+  for (int n = 0; n < std::ssize(places); ++n) {
+    const int place = places[n] *= 3;
+    ++sums[place];
+    lows[place] = std::min<double>(lows[place], n);
+    highs[place] = std::max(highs[place], static_cast<int8_t>(n % 200 - 100));
+    bits[place] &= ~(1U << n % 32);
+  }
+  kernel.launch(device(), 128, tensor(places), found[0], found[1], found[2], found[3]);
+  EXPECT_TRUE(std::ranges::equal(doubles_of(found[0]), sums, [](double a, double b) {
+    return a == b && std::signbit(a) == std::signbit(b);
+  }));
+  EXPECT_TRUE(found[1].to_vector<double>() == lows);
+  EXPECT_TRUE(found[2].to_vector<int8_t>() == highs);
+  EXPECT_TRUE(found[3].to_vector<uint32_t>() == bits);
+}
+
 TEST_P(Atomics, LaunchesFromSeveralThreadsLoseNothing) {
   const int count = is_native() ? 50000 : 300;
   const Tensor starts = Tensor::zeros<int32_t>({count}, device());

@@ -70,11 +70,20 @@ constexpr int kLookAhead = 32;
 struct Site {
   // Takes the lock of each run of one target, unless `locks` is null.
   void (*replay)(const void* records, int64_t count, const Locks* locks);
+  // Fills memory with the operation's identity, and applies such totals to the cells at an address.
+  void (*clear)(void* totals, int64_t bytes);
+  void (*merge)(uintptr_t cells, const void* totals, int64_t bytes);
   int64_t record_bytes;
   int64_t row_bytes;   // the most that one record updates
   int parameter;       // the buffer that it updates
   bool outlives_nest;  // false if records point at memory that the program may change
 };
+
+inline uintptr_t target_of(const char* record) {
+  uintptr_t target = 0;
+  __builtin_memcpy(&target, record, sizeof target);
+  return target;
+}
 
 // The free part of a thread's batch of records for one site.
 struct Queue {

@@ -33,6 +33,32 @@ TW_INLINE abi::Locks::Guard lock(const abi::Locks* locks, const T* address, int6
   return {locks, reinterpret_cast<uintptr_t>(address), reinterpret_cast<uintptr_t>(address + count)};
 }
 
+// A thread's own totals for a buffer: backends/cpu/private_copy.hpp.
+template <class Fold, class T>
+struct PrivateTotals {
+  static constexpr int N = HWY_MAX_BYTES / HWY_MAX(sizeof(T), 4);
+
+  static void clear(void* totals, int64_t bytes) {
+    const int32_t count = bytes / sizeof(T);
+    for_vectors<N>(0, count, count, [&](int32_t at, auto lanes) TW_INLINE_LAMBDA {
+      store(static_cast<T*>(totals) + at, identity(), lanes);
+    });
+  }
+
+  // A cell that had no update is not touched: it may lie between the elements of a strided tensor.
+  static void merge(uintptr_t cells, const void* totals, int64_t bytes) {
+    const int32_t count = bytes / sizeof(T);
+    for_vectors<N>(0, 0, count, [&](int32_t at, auto lanes) TW_INLINE_LAMBDA {
+      T* const to = reinterpret_cast<T*>(cells) + at;
+      const Vec<T, N> total = load(static_cast<const T*>(totals) + at, lanes, identity());
+      const Mask<N> changes = from_bits<Bits<T>>(total) != from_bits<Bits<T>>(identity());
+      store(to, cast<T>(Fold::apply(cast<Total<T>>(load(to, changes)), cast<Total<T>>(total))), changes);
+    });
+  }
+
+  static TW_INLINE Vec<T, N> identity() { return splat<N>(cast<T>(Fold::template identity<Total<T>>())); }
+};
+
 // Replays updates of single elements: an Update has a `target` and a `value`.
 template <class Fold, class Update>
 void replay_elements(const void* records, int64_t count, const abi::Locks* locks) {
