@@ -23,9 +23,11 @@ struct alignas(64) Worker : abi::Worker {
   };
 
   static void drain_site(abi::Worker* self, int site) {
-    PendingUpdates& updates = static_cast<Worker*>(self)->updates[site];
-    updates.drain(self->queues[site].next);
-    self->queues[site] = updates.empty_queue();
+    Worker& worker = *static_cast<Worker*>(self);
+    PendingUpdates& updates = worker.updates[site];
+    const int64_t started = std::max<int64_t>(worker.program + 1 - worker.skipped, 1);
+    updates.drain(worker.queues[site].next, static_cast<double>(started) / static_cast<double>(worker.share));
+    worker.queues[site] = updates.empty_queue();
   }
 
   // The lowest program's failure wins, so the message does not depend on the schedule.
@@ -41,6 +43,8 @@ struct alignas(64) Worker : abi::Worker {
 
   std::span<const ir::Message> kernel_messages;
   int first_message = 0;
+  int64_t share = 1;    // of the programs, if all threads were equally fast
+  int64_t skipped = 0;  // the running program's number, less how many this thread has finished
   std::vector<abi::Queue> queue_storage;
   std::vector<PendingUpdates> updates;  // by site
   std::vector<PrivateCopy> copies;
@@ -98,7 +102,13 @@ class CpuKernel final : public Executable {
     const LaunchTurn turn(launch.ranges, updated_, module_->site_count > 0);
     run_team(threads, [&](int thread) {
       Worker& worker = workers[thread];
-      schedule.work(thread, [&](int64_t begin, int64_t end) { module_->run(worker, begin, end); });
+      worker.share = cdiv(programs, threads);
+      int64_t done = 0;
+      schedule.work(thread, [&](int64_t begin, int64_t end) {
+        worker.skipped = begin - done;
+        module_->run(worker, begin, end);
+        done += end - begin;
+      });
       for (int site = 0; site < module_->site_count; ++site) {
         Worker::drain_site(&worker, site);
         worker.updates[site].finish();

@@ -9,6 +9,8 @@ namespace {
 
 // Of all threads' copies of one buffer.
 constexpr int64_t kMostBytes = int64_t{64} << 20;
+// Clearing and merging a copy costs about as much as it saves on this many updates of each row.
+constexpr double kPassesThatPay = 3;
 constexpr int64_t kCacheLine = 64;
 // Merged under one lock.
 constexpr int64_t kPieceBytes = 1 << 14;
@@ -25,11 +27,13 @@ void PrivateCopy::start(const abi::Site& site, ByteRange buffer, int threads) {
   totals_ = nullptr;
 }
 
-bool PrivateCopy::take(char* records, int64_t count) {
-  // How many updates will follow is unknown. A copy is made once those so far have cost about as much.
+bool PrivateCopy::take(char* records, int64_t count, double progress) {
   scattered_bytes_ += count * std::max(site_->row_bytes, kCacheLine);
-  if (bytes() > kMostBytes / threads_ || scattered_bytes_ < bytes() / 2 || site_->row_bytes > bytes())
-    return false;
+  // A few long programs show no progress, so at least as much again is expected.
+  const double to_come = static_cast<double>(scattered_bytes_) * std::max(1 / progress - 1, 1.0);
+  const bool pays =
+      bytes() <= kMostBytes / threads_ && to_come >= kPassesThatPay * static_cast<double>(bytes());
+  if ((totals_ == nullptr && !pays) || site_->row_bytes > bytes()) return false;
 
   // A masked row may overhang the buffer, and a pointer may have chosen another argument.
   char* const end = records + count * site_->record_bytes;

@@ -16,8 +16,9 @@ class PrivateCopy {
   // Forgets the last launch, but keeps its memory.
   void start(const abi::Site& site, ByteRange buffer, int threads);
 
-  // Replays a scattered batch into the copy, unless that would not pay or cannot be done.
-  bool take(char* records, int64_t count);
+  // Replays a scattered batch into the copy, unless that would not pay or cannot be done. `progress` is the
+  // part of its share of the programs that the thread has started.
+  bool take(char* records, int64_t count, double progress);
 
   // Threads start at different places, so that they seldom want one lock.
   void merge(const abi::Locks& locks, int thread) const;

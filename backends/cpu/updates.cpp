@@ -70,14 +70,14 @@ abi::Queue PendingUpdates::empty_queue() const {
   return {batch_, batch_ + kBatchRecords * site_->record_bytes};
 }
 
-void PendingUpdates::drain(const char* end) {
+void PendingUpdates::drain(const char* end, double progress) {
   const int64_t count = (end - batch_) / site_->record_bytes;
   if (count == 0) return;
   if (team_.inboxes.size() == 1) return site_->replay(batch_, count, nullptr);
   team_.inboxes[thread_].replay();
   if (has_long_runs(count)) return site_->replay(batch_, count, &locks_);
   if (is_local(count)) return replay_locked(batch_, end);
-  if (copy_->take(batch_, count)) return;
+  if (copy_->take(batch_, count, progress)) return;
   if (!site_->outlives_nest) return site_->replay(batch_, count, &locks_);
 
   if (slots_ == nullptr) set_up_boxes();

@@ -62,8 +62,8 @@ class PendingUpdates {
 
   abi::Queue empty_queue() const;
 
-  // Takes the records that were filed up to `end`.
-  void drain(const char* end);
+  // Takes the records that were filed up to `end`. `progress` is as for a PrivateCopy.
+  void drain(const char* end, double progress);
   // Replays or posts what is left. The launch ends when the inboxes are empty too.
   void finish();
 
