@@ -35,6 +35,8 @@ TEST_P(RandomKernels, AgreeWithTheInterpreter) {
   std::iota(seeds.begin(), seeds.end(), first);
   // Without regroup_warp, a warp of these reaches a barrier in pieces. Only a real GPU shows that.
   if (GetParam() == "gpu") seeds.insert(seeds.end(), {1629, 2230});
+  // Without the barrier in the prelude's `extend`, GCC 12 crashes over this one for AVX-512.
+  if (GetParam() == "cpu") seeds.push_back(1183);
   for (const unsigned seed : seeds) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const std::vector<Tensor> expected = run_random_kernel(seed, Device::interpreter());

@@ -215,10 +215,20 @@ TW_INLINE hn::Vec<To> convert_number(To to, V value) {
   }
 }
 
+// For AVX-512, GCC 12 may merge the load of part of a vector, its extension and a mask into one instruction,
+// and then crash over it. So it is not told where the part comes from.
+template <class To, class V>
+TW_INLINE hn::Vec<To> extend(To to, V integers) {
+#if HWY_COMPILER_GCC_ACTUAL && HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  if constexpr (hn::MaxLanes(To()) * sizeof(hn::TFromV<V>) < 16) asm("" : "+v"(integers.raw));
+#endif
+  return hn::PromoteTo(to, integers);
+}
+
 template <class To, class From, int N>
 TW_INLINE Vec<To, N> cast_half(Vec<From, N> x) {
   if constexpr (kSame<From, bf16>) {
-    return {hn::BitCast(Tag<float, N>(), hn::ShiftLeft<16>(hn::PromoteTo(Tag<uint32_t, N>(), x.raw)))};
+    return {hn::BitCast(Tag<float, N>(), hn::ShiftLeft<16>(extend(Tag<uint32_t, N>(), x.raw)))};
   } else if constexpr (kSame<To, bf16>) {  // Highway leaves this rounding unspecified
     const Vec<uint32_t, N> bits{hn::BitCast(Tag<uint32_t, N>(), x.raw)};
     const Vec<uint32_t, N> odd = Vec<uint32_t, N>{hn::ShiftRight<16>(bits.raw)} & splat<N>(1U);
@@ -247,7 +257,7 @@ TW_INLINE Vec<To, N> cast(Vec<From, N> x) {
     return {convert_number(to, hn::IfThenZeroElse(hn::IsNaN(x.raw), x.raw))};
   } else if constexpr (sizeof(To) > sizeof(From)) {
     using Extended = typename Choice<kIsSigned<From>, hwy::MakeSigned<To>, hwy::MakeUnsigned<To>>::Type;
-    return {hn::BitCast(to, hn::PromoteTo(Tag<Extended, N>(), x.raw))};
+    return {hn::BitCast(to, extend(Tag<Extended, N>(), x.raw))};
   } else if constexpr (sizeof(To) < sizeof(From)) {
     const auto bits = hn::BitCast(Tag<hwy::MakeUnsigned<From>, N>(), x.raw);
     return {hn::BitCast(to, hn::TruncateTo(Tag<hwy::MakeUnsigned<To>, N>(), bits))};
