@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "kernels/edges/graph.hpp"
 #include "kernels/edges/map.hpp"
 #include "kernels/edges/pieces.hpp"
@@ -109,7 +111,7 @@ ops::GatResult ops::gat_aggregate(const Tensor& x, const Tensor& alpha_src, cons
                                   const Edges& edge_index, const GatOptions& options) {
   using namespace detail;
   const Call call("gat_aggregate", {"x", x}, options.stream);
-  if (!(options.dropout >= 0 && options.dropout <= 1))
+  if (std::isnan(options.dropout) || options.dropout < 0 || options.dropout > 1)
     call.reject(ErrorKind::Value, "dropout is {}, but must be from 0 to 1", options.dropout);
   EdgeSet edges = take_gat_edges(call, x, alpha_src, alpha_dst, options.alpha_edge, edge_index);
   const int64_t targets = edges.target.nodes;

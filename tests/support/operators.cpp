@@ -41,7 +41,8 @@ Doubles OperatorTest::skewed_nodes(int64_t count, int64_t limit) {
     const double allowed =
         looser * (in_sum + rounding * (std::abs(expected[n]) + (looser > 1 ? largest / 8 : 0x1p-14)));
     const bool is_same = values[n] == expected[n] || (std::isnan(values[n]) && std::isnan(expected[n]));
-    if (!is_same && !(std::isfinite(expected[n]) && std::abs(values[n] - expected[n]) <= allowed))
+    const bool is_close = std::isfinite(expected[n]) && std::abs(values[n] - expected[n]) <= allowed;
+    if (!is_same && !is_close)
       return ::testing::AssertionFailure()
              << "element " << n << " of " << to_string(type) << to_string(result.shape()) << " is "
              << values[n] << ", not " << expected[n];

@@ -99,8 +99,8 @@ KernelSource erase_kernel(std::string name, Body body) {
     return hana::unpack(kParameters, [&]<class... Tags>(Tags...) {
       auto bind_and_call = [body =
                                 std::move(body)]<int... Positions>(std::integer_sequence<int, Positions...>) {
-        Body copy = body;  // so that a mutable lambda starts each trace afresh
-        copy(Parameter<typename Tags::type>::bind(Positions)...);
+        // A copy, so that a mutable lambda starts each trace afresh.
+        std::invoke(Body{body}, Parameter<typename Tags::type>::bind(Positions)...);
       };
       return KernelSource{
           std::move(name), {Parameter<typename Tags::type>::type...}, [call = std::move(bind_and_call)] {
