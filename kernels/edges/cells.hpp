@@ -1,8 +1,9 @@
 // What a kernel sees of some edges. A message is a function that gives a value for each edge and column:
 //
 //   template <class T>
-//   tl::Tile<T, 2> difference(const Cells& at, In<T> x) { return at.load(x, at.source) - at.load(x,
-//   at.target); }
+//   tl::Tile<T, 2> difference(const Cells& at, In<T> x) {
+//     return at.load(x, at.source) - at.load(x, at.target);
+//   }
 //
 // Its parameters after the first are a kernel's. map.hpp and reduce.hpp make kernels of it.
 #pragma once
@@ -23,8 +24,8 @@ struct Rows {
   }
 
   tl::Tile<int64_t, 1> number;
-  std::optional<tl::Scalar<int64_t>> soon =
-      {};  // the row of an edge that is to come, where that is worth a prefetch
+  // The row of an edge that is to come, where that is worth a prefetch.
+  std::optional<tl::Scalar<int64_t>> soon = {};
 };
 
 struct EdgeTile {

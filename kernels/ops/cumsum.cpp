@@ -55,14 +55,10 @@ Tensor ops::cumsum(const Tensor& input, const CumsumOptions& options) {
   const detail::Call call("cumsum", {"input", input}, options.stream);
   call.expect_vector({"input", input});
   const DType type = is_floating(input.dtype()) ? input.dtype() : DType::I64;
-  if (options.out) {
-    if (options.out->dtype() != type)
-      call.reject(ErrorKind::Type, "out holds {}, but the sums of {} are {}", options.out->dtype(),
-                  input.dtype(), type);
-    call.expect_like({"out", *options.out}, type, input.shape());
-    call.expect_apart({"out", *options.out}, {{"input", input}});
-  }
-  Tensor out = options.out ? *options.out : Tensor::empty(type, input.shape(), call.stream());
+  if (options.out && options.out->dtype() != type)
+    call.reject(ErrorKind::Type, "out holds {}, but the sums of {} are {}", options.out->dtype(),
+                input.dtype(), type);
+  Tensor out = call.output(options.out, type, input.shape(), {{"input", input}});
   detail::visit_dtype(detail::element_types, input.dtype(),
                       [&]<class T> { scan<T>(call.stream(), input, out, options.exclusive); });
   return out;

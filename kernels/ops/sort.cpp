@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "kernels/support/call.hpp"
+#include "kernels/support/check_indices.hpp"
 #include "kernels/support/strided.hpp"
 #include "tilewright/kernel.hpp"
 #include "tilewright/lang.hpp"
@@ -107,14 +108,6 @@ void move_keys(tl::View<const Bits> keys, std::optional<tl::Ptr<const int64_t>> 
   }
 }
 
-template <class T>
-void check_keys(tl::View<const T> keys, tl::Scalar<int64_t> limit, tl::Constexpr<int> SIZE) {
-  auto index = tl::program_id(0) * SIZE + tl::arange(0, SIZE);
-  auto key = tl::load(keys(index));
-  tl::check(index >= keys.size(0) || (key >= 0 && key < limit), "keys[{}] is {}, but key_limit is {}", index,
-            key, limit);
-}
-
 struct Tiling {
   int digit_bits;
   int size;
@@ -155,11 +148,7 @@ ops::Sorted sort_bits(const detail::Call& call, const Tensor& keys, int bits, bo
 int check_key_limit(const detail::Call& call, const Tensor& keys, int64_t limit) {
   if (limit < 0) call.reject(ErrorKind::Value, "key_limit is {}, but cannot be negative", limit);
   call.expect_index({"with a key_limit, keys", keys});
-  detail::visit_dtype(detail::index_types, keys.dtype(), [&]<class T> {
-    constexpr int kSize = 2048;
-    static const Kernel kernel{"sort", check_keys<T>};
-    kernel.launch(call.stream(), cdiv(keys.size(0), kSize), keys, limit, kSize);
-  });
+  check_indices(call, {{"keys", keys}, {limit, "key_limit is {}"}});
   return static_cast<int>(std::bit_width(static_cast<uint64_t>(std::max<int64_t>(limit - 1, 1))));
 }
 

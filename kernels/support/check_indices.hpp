@@ -28,7 +28,7 @@ void check_indices(const Call& call, const BoundedIndex& first,
 // That `ptr` has an entry, never falls, and stays from 0 to the limit.
 void check_pointers(const Call& call, Named ptr, Limit limit);
 
-// The largest entry plus one, or 0. It waits for the device.
+// The largest entry plus one, or 0. It waits for the call's stream.
 int64_t count_indexed(const Call& call, const Tensor& index, std::string_view purpose);
 
 }  // namespace tilewright::detail
