@@ -126,4 +126,5 @@ def _case(
 ) -> Case:
     fixed = edge_bytes + graph.num_targets * x[0].nbytes
     traffic = fixed + graph.num_edges * x[0].nbytes
-    return Case(label, group, contenders, expected, traffic, least_traffic=fixed + x.nbytes)
+    read_rows = len(graph.edge_index[0].unique())
+    return Case(label, group, contenders, expected, traffic, least_traffic=fixed + read_rows * x[0].nbytes)

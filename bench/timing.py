@@ -96,7 +96,8 @@ def select_device(device: torch.device) -> None:
 def bandwidth(device: torch.device) -> float:
     """The bytes that a copy larger than any cache reads and writes in a second."""
     source = torch.ones(COPY_BYTES // 4, device=device)
-    copy = functools.partial(torch.empty_like(source).copy_, source)
+    # In a CUDA graph, copy_ is left to the copy engine, which is slower than a kernel.
+    copy = functools.partial(torch.neg, source, out=torch.empty_like(source))
     clock = GraphClock(copy, 1) if device.type == "cuda" else HostClock(copy)
     return 2 * COPY_BYTES / min(clock.sample(ROUNDS))
 

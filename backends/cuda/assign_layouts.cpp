@@ -69,7 +69,14 @@ class Assigner {
     const Nest& nest = *waiting_.front();
     waiting_.erase(waiting_.begin());
     const Layout& layout = layouts_[&nest] = own_layout(nest);
-    if (nest.effect == Effect::Reduce && !layout.wish.run_axis) bequeath(layout, *nest.target);
+    if (layout.wish.run_axis) return;
+    // Its results and what it broadcasts. The threads that want an element may then each compute it.
+    for (const Place& place : places_.at(&nest)) {
+      const bool is_smaller =
+          is_tile(place) && program_.buffers[place.buffer].elements() < nest.extents.product();
+      if (is_smaller) bequeath(layout, place);
+    }
+    if (nest.effect == Effect::Reduce) bequeath(layout, *nest.target);
   }
 
   void bequeath(const Layout& layout, const Place& place) {
@@ -112,13 +119,15 @@ class Assigner {
     return layout;
   }
 
-  // It must not cost a thread more accesses than its own layout would, nor scatter them.
+  // It must not cost a thread more rounds of accesses than its own layout would, nor scatter them.
   bool suits(const Layout& layout, const Nest& nest) {
     const Layout own = own_layout(nest);
     const std::optional<int> main = own.wish.main_axis;
-    if (own.wish.run_axis || layout.per_thread() > own.per_thread() * layout.wish.vector) return false;
-    return !main || layout.axes[*main].extent == nest.extents.product() ||
-           layout.axes[*main].thread_stride == 1;
+    const int64_t most = std::max<int64_t>(own.per_thread() * layout.wish.vector, kAccessesInFlight);
+    if (own.wish.run_axis || layout.per_thread() > most) return false;
+    return !main || std::ranges::none_of(layout.axes, [&](const AxisLayout& other) {
+      return other.threads > 1 && other.thread_stride < layout.axes[*main].thread_stride;
+    });
   }
 
   nest::Program& program_;

@@ -5,9 +5,6 @@
 namespace tilewright::detail::cuda {
 namespace {
 
-// A thread issues this many accesses for a load before it uses one, which hides their latency. More
-// would cost registers, and so resident warps.
-constexpr int kAccessesInFlight = 4;
 // Fewer threads along the main axis would split memory sectors.
 constexpr int kLeastMainThreads = 8;
 

@@ -9,6 +9,9 @@
 namespace tilewright::detail::cuda {
 
 inline constexpr int kWarp = 32;
+// A thread issues this many accesses for a load before it uses one, which hides their latency. More
+// would cost registers, and so resident warps.
+inline constexpr int kAccessesInFlight = 4;
 // Beyond this a tile would spill from a thread's registers, and its loops be too long to unroll.
 inline constexpr int64_t kMaxRegistersForATile = 256;
 

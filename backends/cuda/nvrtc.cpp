@@ -112,7 +112,7 @@ std::string compile(std::string_view name, const std::string& source, int archit
   Nvrtc::check(nvrtc().version(&major, &minor));
   const int closest = closest_architecture(architecture);
   const bool as_cubin = closest == architecture;
-  std::vector<std::string> options{"--std=c++17", "--device-as-default-execution-space",
+  std::vector<std::string> options{"--std=c++17", "--device-as-default-execution-space", "--device-int128",
                                    format("--gpu-architecture={}_{}", as_cubin ? "sm" : "compute", closest)};
   if (as_cubin && architecture == 90) options.back() += 'a';  // which has wgmma
   // NVRTC would otherwise raise the whole process's stack limit.

@@ -19,7 +19,7 @@ enum class Cost : uint8_t { Positions, Storage, Loads, Work };
 struct Demand {
   // The nests and gathers that evaluate it, each with how often it does so for one element.
   std::map<int, double> users;
-  // Keeping what a larger tile uses would take a change of layout.
+  // Keeping what a larger tile uses may take a change of layout.
   bool is_broadcast = false;
 };
 
@@ -38,6 +38,7 @@ class Keeper {
       order_.push_back(node);
       depths_[node->id] = depth;
       costs_[node->id] = cost_of(*node);
+      has_dots_ |= node->opcode == Opcode::Dot;
       for (const ir::Region& inner : node->regions)
         survey(inner, depth + (node->opcode == Opcode::If ? 0 : 1));
     }
@@ -62,9 +63,16 @@ class Keeper {
     for (const Node* node : order_ | std::views::reverse) {
       const Demand own = std::move(demands[node->id]);
       double evaluations = 0;
-      for (const auto& [user, count] : own.users)
-        evaluations += depths_[user] > depths_[node->id] ? kWorthKeeping : count;
-      const bool stored = !is_put_off(*node) || (evaluations >= kWorthKeeping && try_to_keep(*node, own));
+      bool is_looped = false;
+      for (const auto& [user, count] : own.users) {
+        const bool is_deeper = depths_[user] > depths_[node->id];
+        evaluations += is_deeper ? kWorthKeeping : count;
+        is_looped |= is_deeper;
+      }
+      // A loop repays that change, unless it is a pipeline, which needs its addresses as expressions.
+      const bool load_may_stay = !own.is_broadcast || (is_looped && !has_dots_);
+      const bool stored =
+          !is_put_off(*node) || (evaluations >= kWorthKeeping && try_to_keep(*node, load_may_stay));
 
       for (const Node* operand : node->operands) {
         Demand& demand = demands[operand->id];
@@ -89,7 +97,7 @@ class Keeper {
            !is_floating(node.type.element) && node.operands[1]->opcode != Opcode::Constant;
   }
 
-  bool try_to_keep(const Node& node, const Demand& demand) {
+  bool try_to_keep(const Node& node, bool load_may_stay) {
     if (is_scalar_division(node)) return keeps_.emplace(&node, nullptr).second;
     // Offsets and masks must stay expressions, since contiguity and bounds are read from those.
     const bool is_data =
@@ -97,8 +105,7 @@ class Keeper {
                                node.opcode == Opcode::Load || node.opcode == Opcode::Gather);
     const bool only_repeats = node.opcode == Opcode::Broadcast || node.opcode == Opcode::ExpandDims;
     const Cost cost = costs_[node.id];
-    const bool is_costly =
-        cost == Cost::Work || (cost == Cost::Loads && policy_.loads && !demand.is_broadcast);
+    const bool is_costly = cost == Cost::Work || (cost == Cost::Loads && policy_.loads && load_may_stay);
     const int64_t bytes = node.type.shape.product() * size_of(node.type.element);
     if (!is_data || only_repeats || !is_costly || bytes > policy_.bytes) return false;
     policy_.bytes -= bytes;
@@ -126,6 +133,7 @@ class Keeper {
   std::vector<const Node*> order_;
   std::vector<Cost> costs_;  // by node
   std::vector<int> depths_;  // of loops, by node
+  bool has_dots_ = false;
   std::map<const Node*, Node*> keeps_;
 };
 

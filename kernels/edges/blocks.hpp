@@ -6,6 +6,7 @@
 
 #include "kernels/edges/cells.hpp"
 #include "kernels/edges/edge_set.hpp"
+#include "kernels/support/own_block.hpp"
 #include "tilewright/kernel.hpp"
 
 namespace tilewright::detail {
@@ -29,11 +30,13 @@ struct Blocks {
                       EDGES, SLICE, is_even);
   }
 
+  tl::Tile<int64_t, 1> own_positions() const { return own_block(EDGES); }
   // An edge with a bad end is not present, and is reported if there is a complaint for that.
-  EdgeTile own_edges() const;
-  Cells own_cells(const tl::Scalar<int64_t>& width) const {
-    return {own_edges(), {tl::program_id(1), width, SLICE, is_even}};
+  EdgeTile own_edges(const tl::Scalar<bool>& are_wanted = true) const;
+  Columns own_columns(const tl::Scalar<int64_t>& width) const {
+    return {tl::program_id(1), width, SLICE, is_even};
   }
+  Cells own_cells(const tl::Scalar<int64_t>& width) const { return {own_edges(), own_columns(width)}; }
 
   std::optional<Indices> sources;
   std::optional<Indices> targets;

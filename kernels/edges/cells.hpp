@@ -59,11 +59,6 @@ struct Columns {
   }
 
   template <class T>
-  tl::Window<T, 1> of(const tl::View<T>& view, const tl::Scalar<int64_t>& row) const {
-    return {pointers(view, row, number), present};
-  }
-
-  template <class T>
   tl::Window<T, 2> of(const tl::View<T>& view, const tl::Tile<int64_t, 1>& rows,
                       const tl::Tile<bool, 1>& mask) const {
     return {pointers(view, tl::expand_dims(rows, 1), number), tl::expand_dims(mask, 1) && present};

@@ -1,5 +1,6 @@
 #include "kernels/edges/edge_set.hpp"
 
+#include "kernels/edges/buckets.hpp"
 #include "kernels/support/check_indices.hpp"
 #include "kernels/support/own_block.hpp"
 #include "tilewright/kernel.hpp"
@@ -82,11 +83,10 @@ EdgeSet in_group_order(const EdgeSet& edges, Side side) {
   return ordered;
 }
 
-const Groups& group_by(const Call& call, EdgeSet& edges, Side side) {
+Groups sort_edges(const Call& call, EdgeSet& edges, Side side) {
   static const Kernel keys_kernel{"make_keys", make_keys};
   static const Kernel arrange_kernel{"arrange_edges", arrange_edges};
-  End& end = edges[side];
-  if (end.groups) return *end.groups;
+  const End& end = edges[side];
   launch_pending_checks(call, edges);
   const End& other = edges[opposite(side)];
   const Stream& stream = call.stream();
@@ -102,7 +102,17 @@ const Groups& group_by(const Call& call, EdgeSet& edges, Side side) {
   if (other.index) groups.others = call.empty(index_type_for(other.nodes), {edges.count});
   if (other.index) groups.owners = sorted.values;
   arrange_kernel.launch(stream, grid, sorted.indices, other.index, groups.edges, groups.others);
-  return end.groups.emplace(groups);
+  return groups;
+}
+
+const Groups& group_by(const Call& call, EdgeSet& edges, Side side) {
+  End& end = edges[side];
+  if (end.groups) return *end.groups;
+  if (!can_bucket(call, edges)) return end.groups.emplace(sort_edges(call, edges, side));
+  const Buckets buckets = bucket_edges(call, edges, side);
+  edges.source.unchecked = edges.target.unchecked = Complaint::None;
+  return end.groups.emplace(
+      Groups{buckets.starts, buckets.field(Buckets::kEdge), buckets.ends(opposite(side))});
 }
 
 Tensor count_degrees(const Call& call, const End& end) {

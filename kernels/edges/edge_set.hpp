@@ -10,14 +10,24 @@ enum class Side : uint8_t { Source, Target };
 
 constexpr Side opposite(Side side) { return side == Side::Source ? Side::Target : Side::Source; }
 
-// The edges in the order of one of their ends, and otherwise in their own. An edge with a bad end is in no
-// group.
+// The groups from the longest to the shortest. Each chunk of a group but its first is a part.
+struct Ranking {
+  enum Field : uint8_t { kGroup, kBegin, kSize, kFirstPart, kFields };
+
+  Tensor table;         // i32 [kFields, nodes]
+  int64_t long_groups;  // the first ones, which are too long for one lane
+  int64_t parts;
+  int chunk_bits;
+};
+
+// The edges in the order of one of their ends. An edge with a bad end is in no group.
 struct Groups {
   Tensor starts;                      // [nodes + 1], in positions
   std::optional<Tensor> edges = {};   // at each position; if absent, the position itself
   std::optional<Tensor> others = {};  // the other end at each position; if absent, the edge itself
   std::optional<Tensor> owners = {};  // the group at each position
   int64_t longest = std::numeric_limits<int64_t>::max();
+  std::optional<Ranking> ranking = {};
 };
 
 struct End {
@@ -56,7 +66,10 @@ void launch_pending_checks(const Call& call, EdgeSet& edges);
 // The edges in the order of one end's groups, which must have owners.
 EdgeSet in_group_order(const EdgeSet& edges, Side side);
 
-// Sorts the edges by one end, unless they have its groups already.
+// Sorts the edges by one end, and otherwise keeps their order.
+Groups sort_edges(const Call& call, EdgeSet& edges, Side side);
+
+// The groups of one end, which are made if it has none, in any order that the mode allows.
 const Groups& group_by(const Call& call, EdgeSet& edges, Side side);
 
 // The number of edges at each node, as i64.

@@ -1,5 +1,6 @@
 #include "kernels/edges/graph.hpp"
 
+#include "kernels/edges/survey.hpp"
 #include "kernels/support/copy.hpp"
 
 namespace tilewright::detail {
@@ -67,11 +68,9 @@ Graph::Graph(const Tensor& edge_index, int64_t num_sources, int64_t num_targets,
   edge_index_ = call.empty(detail::index_type_for(std::max(num_sources, num_targets)), edge_index.shape());
   detail::copy(call.stream(), edge_index_, edge_index);
   detail::point_at(edges, edge_index_);
-  for (const Side side : {Side::Source, Side::Target}) group_by(call, edges, side);
+  for (const Side side : {Side::Source, Side::Target}) edges[side].groups = sort_edges(call, edges, side);
   // These wait, so a GPU has reported a bad index by their end.
-  for (const Side side : {Side::Source, Side::Target})
-    edges[side].groups->longest =
-        count_indexed(call, count_degrees(call, edges[side]), "building a Graph") - 1;
+  for (const Side side : {Side::Source, Side::Target}) survey_groups(call, edges[side], edges.count);
   edges_ = std::make_shared<const EdgeSet>(std::move(edges));
 }
 
@@ -80,17 +79,7 @@ int64_t Graph::num_sources() const { return edges_->source.nodes; }
 int64_t Graph::num_targets() const { return edges_->target.nodes; }
 
 Graph Graph::to(Device device) const {
-  Graph moved = *this;
-  moved.edge_index_ = edge_index_.to(device);
-  EdgeSet edges = *edges_;
-  detail::point_at(edges, moved.edge_index_);
-  for (const Side side : {Side::Source, Side::Target}) {
-    detail::Groups& groups = *edges[side].groups;
-    for (Tensor* tensor : {&groups.starts, &*groups.edges, &*groups.others, &*groups.owners})
-      *tensor = tensor->to(device);
-  }
-  moved.edges_ = std::make_shared<const EdgeSet>(std::move(edges));
-  return moved;
+  return device == this->device() ? *this : Graph(edge_index_.to(device), num_sources(), num_targets());
 }
 
 }  // namespace tilewright::ops

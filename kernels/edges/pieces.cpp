@@ -5,85 +5,184 @@
 #include "kernels/support/search.hpp"
 
 namespace tilewright::detail {
+namespace {
 
-void Pieces::for_each(const std::function<void(const Piece&)>& body) const {
-  auto first = tl::program_id(0) * per_program;
+using Body = std::function<void(const Piece&)>;
+
+Piece one_group(const tl::Scalar<int64_t>& group, const tl::Scalar<int64_t>& size,
+                const tl::Scalar<int64_t>& begin, const tl::Scalar<int64_t>& end) {
+  return {tl::full<int64_t>(1, group), tl::full<int64_t>(1, size), tl::full<bool>(1, true), begin, end};
+}
+
+using Ranks = tl::View<const int32_t>;
+
+template <class Rank, class... Mask>
+auto field(const Ranks& ranks, Ranking::Field which, const Rank& rank, const Mask&... mask) {
+  return tl::cast<int64_t>(tl::load(ranks.at(int{which}, rank), mask...));
+}
+
+Piece chunk_of_long_group(const Pieces& pieces, const Ranks& ranks) {
+  auto program = tl::program_id(0);
+  tl::Var rank = program;
+  tl::if_(pieces.takes_parts, [&] {
+    rank = find_last(pieces.long_groups, pieces.PROBES, [&](const auto& tried, const auto& present) {
+      return field(ranks, Ranking::kFirstPart, tried, present) <= program;
+    });
+  });
+  const auto own = [&](Ranking::Field which) { return field(ranks, which, rank.get()); };
+  auto begin = own(Ranking::kBegin);
+  auto size = own(Ranking::kSize);
+  auto first_part = own(Ranking::kFirstPart);
+  auto chunk = tl::where(pieces.takes_parts, program - first_part + 1, 0);
+  Piece piece = one_group(own(Ranking::kGroup), size, begin + (chunk << pieces.chunk_bits),
+                          begin + tl::minimum(size, (chunk + 1) << pieces.chunk_bits));
+  piece.parts.emplace(
+      Piece::Parts{pieces.takes_parts, program, first_part,
+                   tl::where(pieces.takes_parts, 0, first_part + ((size - 1) >> pieces.chunk_bits))});
+  return piece;
+}
+
+Piece groups_abreast(const Pieces& pieces, const Ranks& ranks) {
+  auto first = pieces.long_groups + (tl::program_id(0) - pieces.long_groups) * pieces.LANES;
+  auto rank = first + tl::arange(0, pieces.LANES);
+  auto exists = rank < ranks.size(1);
+  const auto of_lanes = [&](Ranking::Field which) { return field(ranks, which, rank, exists); };
+  return {of_lanes(Ranking::kGroup),           of_lanes(Ranking::kSize), exists, 0,
+          field(ranks, Ranking::kSize, first), of_lanes(Ranking::kBegin)};
+}
+
+void for_each_by_rank(const Pieces& pieces, const Ranks& ranks, const Body& body) {
+  tl::if_(pieces.takes_parts || tl::program_id(0) < pieces.long_groups, [&] {
+    body(chunk_of_long_group(pieces, ranks));
+  }).else_([&] { body(groups_abreast(pieces, ranks)); });
+}
+
+void for_each_by_chunks(const Pieces& pieces, const Body& body) {
+  const Indices& starts = pieces.starts;
+  const tl::Scalar<bool>& takes_parts = pieces.takes_parts;
+  auto first = tl::program_id(0) * pieces.per_program;
   auto units = tl::where(takes_parts, first + 1, starts.size(0) - 1);
-  auto chunk_size = tl::Scalar<int64_t>(1) << chunk_bits;
-  for (auto unit : tl::range(first, tl::minimum(first + per_program, units))) {
+  auto chunk_size = tl::Scalar<int64_t>(1) << pieces.chunk_bits;
+  for (auto unit : tl::range(first, tl::minimum(first + pieces.per_program, units))) {
     tl::Var found = unit;
     tl::if_(takes_parts, [&] {
-      found = find_last(starts.size(0) - 1, PROBES, [&](const auto& group, const auto& present) {
+      found = find_last(starts.size(0) - 1, pieces.PROBES, [&](const auto& group, const auto& present) {
         return tl::load(starts.at(group), present) <= unit * chunk_size;
       });
     });
     const tl::Scalar<int64_t> group = found;
     // A GPU goes on after it has reported a bad start.
-    auto begin = tl::clamp(tl::load(starts.at(group)), 0, positions);
-    auto end = tl::clamp(tl::load(starts.at(group + 1)), begin, positions);
-    auto first_part = ((begin + chunk_size - 1) >> chunk_bits) + 1;
-    auto end_part = (end + chunk_size - 1) >> chunk_bits;
+    auto begin = tl::clamp(tl::load(starts.at(group)), 0, pieces.positions);
+    auto end = tl::clamp(tl::load(starts.at(group + 1)), begin, pieces.positions);
+    auto first_part = ((begin + chunk_size - 1) >> pieces.chunk_bits) + 1;
+    auto end_part = (end + chunk_size - 1) >> pieces.chunk_bits;
     tl::if_(!takes_parts || (unit >= first_part && unit < end_part), [&] {
-      body({.is_part = takes_parts,
-            .chunk = unit,
-            .group = group,
-            .group_size = end - begin,
-            .begin = tl::where(takes_parts, unit * chunk_size, begin),
-            .end = tl::minimum(end, tl::where(takes_parts, unit + 1, first_part) * chunk_size),
-            .first_part = first_part,
-            .end_part = tl::where(takes_parts, 0, end_part)});
+      Piece piece = one_group(group, end - begin, tl::where(takes_parts, unit * chunk_size, begin),
+                              tl::minimum(end, tl::where(takes_parts, unit + 1, first_part) * chunk_size));
+      piece.parts.emplace(Piece::Parts{takes_parts, unit, first_part, tl::where(takes_parts, 0, end_part)});
+      body(piece);
     });
   }
   // Last, since after a check the compiler no longer knows that a warp stays together.
-  if (complaint != Complaint::None) {
+  if (pieces.complaint != Complaint::None) {
+    const int probes = pieces.PROBES;
     tl::if_(takes_parts, [&] {
-      for (auto first : tl::range(tl::program_id(0) * PROBES, starts.size(0), tl::num_programs(0) * PROBES))
-        expect_pointers(complaint, starts, first + tl::arange(0, PROBES), positions);
+      for (auto first : tl::range(tl::program_id(0) * probes, starts.size(0), tl::num_programs(0) * probes))
+        expect_pointers(pieces.complaint, starts, first + tl::arange(0, probes), pieces.positions);
     });
   }
 }
 
+}  // namespace
+
+void Piece::finish(const Write& as_part, const Write& as_groups) const {
+  if (!parts) return as_groups(group, exists);
+  tl::if_(parts->is_one, [&] { as_part(tl::full<int64_t>(1, parts->own), exists); }).else_([&] {
+    as_groups(group, exists);
+  });
+}
+
+Pieces Pieces::widened() const {
+  const tl::Constexpr<int> lanes(LANES == 1 || ranks ? int{LANES} : std::min(4 * LANES, 32));
+  return {starts,      edges,     others, ranks,  positions, chunk_bits, per_program, long_groups,
+          takes_parts, complaint, side,   PROBES, lanes,     DEPTH,      LEAD};
+}
+
+void Pieces::for_each(const Body& body) const {
+  ranks ? for_each_by_rank(*this, *ranks, body) : for_each_by_chunks(*this, body);
+}
+
 void Pieces::for_edges(const Piece& piece, const std::function<void(const EdgeTile&)>& body) const {
-  for (auto first : tl::range(piece.begin, piece.end, LANES)) {
-    const tl::Tile position = first + tl::arange(0, LANES);
-    const tl::Tile present = position < piece.end || LANES == 1;
+  const auto visit = [&](const tl::Tile<int64_t, 1>& position, const tl::Tile<bool, 1>& present) {
     const auto look_up = [&](const Indices& table) {
       Rows rows{tl::load(table.at(position), present)};
-      if (LEAD > 0) rows.soon.emplace(tl::load(table.at(tl::minimum(first + LEAD, positions - 1))));
+      if (LEAD > 0)
+        rows.soon.emplace(tl::load(table.at(tl::minimum(tl::select(position, 0, 0) + LEAD, positions - 1))));
       return rows;
     };
     const Rows edge = edges ? look_up(*edges) : Rows{position};
     const Rows other = others ? look_up(*others) : edge;
-    const Rows own{tl::full<int64_t>(LANES, piece.group)};
+    const Rows own{tl::broadcast_to(piece.group, {LANES})};
     body(side == Side::Target ? EdgeTile{present, edge, other, own} : EdgeTile{present, edge, own, other});
+  };
+  if (piece.begins) {
+    for (auto step : tl::range(piece.begin, piece.end, DEPTH)) {
+      for (int n = 0; n < DEPTH; ++n) visit(*piece.begins + step + n, step + n < piece.group_size);
+    }
+    return;
+  }
+  for (auto first : tl::range(piece.begin, piece.end, LANES * DEPTH)) {
+    for (int n = 0; n < DEPTH; ++n) {
+      auto position = first + n * LANES + tl::arange(0, LANES);
+      visit(position, position < piece.end || LANES * DEPTH == 1);
+    }
   }
 }
 
 void Pieces::for_parts(
     const Piece& piece,
     const std::function<void(const tl::Tile<int64_t, 1>&, const tl::Tile<bool, 1>&)>& body) const {
-  for (auto first : tl::range(piece.first_part, piece.end_part, LANES)) {
+  if (!piece.parts) return;
+  for (auto first : tl::range(piece.parts->first, piece.parts->end, LANES)) {
     auto chunk = first + tl::arange(0, LANES);
-    body(chunk, chunk < piece.end_part || LANES == 1);
+    body(chunk, chunk < piece.parts->end || LANES == 1);
   }
 }
 
-PiecePlan::PiecePlan(const Call& call, EdgeSet& edges, Side side, int64_t width, int slice)
+bool ranking_pays(const EdgeSet& edges, Side side, int64_t width) {
+  const std::optional<Groups>& groups = edges[side].groups;
+  if (!groups || !groups->ranking) return false;
+  return width >= 16;
+}
+
+PiecePlan::PiecePlan(const Call& call, EdgeSet& edges, Side side, int64_t width, int slice, bool is_ranked)
     : stream_(call.stream()), groups_(group_by(call, edges, side)), side_(side), positions_(edges.count) {
-  const auto bits = [](int64_t count) {
-    return static_cast<int>(std::bit_width(static_cast<uint64_t>(count)));
-  };
+  const auto padded = static_cast<int>(next_power_of_two(std::max(slice, 1)));
+  is_ranked ? go_by_rank(padded) : go_by_chunks(call, edges, width, padded);
+}
+
+void PiecePlan::go_by_rank(int padded) {
+  ranks_ = groups_.ranking->table;
+  long_groups_ = groups_.ranking->long_groups;
+  chunks_ = groups_.ranking->parts;
+  chunk_bits_ = groups_.ranking->chunk_bits;
+  probes_ = 32;
+  warps_ = std::clamp(padded / 512, 4, 32);
+  groups_per_program_ = lanes_ = std::clamp(32 * warps_ * 4 / padded, 1, 32 * warps_);
+  depth_ = 4;
+}
+
+void PiecePlan::go_by_chunks(const Call& call, EdgeSet& edges, int64_t width, int padded) {
   // One program combines all parts of a group, so their number grows no faster than their size.
-  chunk_bits_ =
-      std::max({call.on_gpu() ? 7 : 10, bits(positions_) / 2 - 3, bits(std::max<int64_t>(width - 1, 0))});
+  chunk_bits_ = std::max(
+      {call.on_gpu() ? 7 : 10, bits_of(positions_) / 2 - 3, bits_of(std::max<int64_t>(width - 1, 0))});
   const int64_t chunk = int64_t{1} << chunk_bits_;
-  const bool has_parts = edges[side].nodes > 0 && std::min(groups_.longest, positions_) > chunk;
+  const bool has_parts = edges[side_].nodes > 0 && std::min(groups_.longest, positions_) > chunk;
   chunks_ = has_parts ? cdiv(positions_, chunk) : 0;
   if (!has_parts || width == 0) launch_pending_checks(call, edges);
-  complaint_ = std::exchange(edges[side].unchecked, Complaint::None);
+  complaint_ = std::exchange(edges[side_].unchecked, Complaint::None);
 
-  const int64_t degree = positions_ / std::max<int64_t>(edges[side].nodes, 1) + 1;
-  const auto padded = static_cast<int>(next_power_of_two(std::max(slice, 1)));
+  const int64_t degree = positions_ / std::max<int64_t>(edges[side_].nodes, 1) + 1;
   groups_per_program_ = static_cast<int>(
       std::clamp<int64_t>((call.on_gpu() ? std::max(2048 / padded, 32) : 1024) / degree, 1, 256));
   if (call.on_gpu()) {

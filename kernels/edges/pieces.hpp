@@ -3,6 +3,10 @@
 // The positions are cut into chunks. A group's own program takes it as far as the end of the first chunk that
 // starts within it, which is the whole of most groups. Each further chunk is a part, which a program of an
 // earlier launch has reduced. So a chunk holds at most one part, and no list of them is needed.
+//
+// A Ranking does list the parts, and cuts each group from its own start. Only its long groups have a program
+// each. The others go abreast: each lane of a tile has a group to itself, and its neighbours have groups of
+// about the same size.
 #pragma once
 
 #include "kernels/edges/cells.hpp"
@@ -11,39 +15,52 @@
 
 namespace tilewright::detail {
 
-// A group's start and its parts, or one part.
+// A group's start and its parts, or one part, or groups abreast.
 struct Piece {
-  tl::Scalar<bool> is_part;
-  tl::Scalar<int64_t> chunk;  // of a part
-  tl::Scalar<int64_t> group;
-  tl::Scalar<int64_t> group_size;
-  tl::Scalar<int64_t> begin;  // positions
+  struct Parts {
+    tl::Scalar<bool> is_one;    // whether the piece is itself a part
+    tl::Scalar<int64_t> own;    // its chunk, if so
+    tl::Scalar<int64_t> first;  // the chunks that it takes, if not
+    tl::Scalar<int64_t> end;
+  };
+
+  // A row for each group, from one for each lane. `reduce` is as in `[](auto x) { return tl::sum(x, 0); }`.
+  template <class T, int Rank, class Reduce>
+  tl::Tile<T, Rank> total(const tl::Tile<T, Rank>& lanes, const Reduce& reduce) const {
+    if (lanes.shape()[0] == group.shape()[0]) return lanes;
+    return tl::expand_dims(reduce(lanes), 0);
+  }
+
+  template <class T, int Rank>
+  tl::Tile<T, Rank> sum(const tl::Tile<T, Rank>& lanes) const {
+    return total(lanes, [](const auto& x) { return tl::sum(x, 0); });
+  }
+
+  // Calls one of the two, with the rows to write.
+  using Write = std::function<void(const tl::Tile<int64_t, 1>& rows, const tl::Tile<bool, 1>& mask)>;
+  void finish(const Write& as_part, const Write& as_groups) const;
+
+  // Each of these has one element, or one for each lane.
+  tl::Tile<int64_t, 1> group;
+  tl::Tile<int64_t, 1> group_size;
+  tl::Tile<bool, 1> exists;
+
+  // The positions of one group. For groups abreast, they count from each one's `begins`.
+  tl::Scalar<int64_t> begin;
   tl::Scalar<int64_t> end;
-  tl::Scalar<int64_t> first_part;  // chunks
-  tl::Scalar<int64_t> end_part;
+  std::optional<tl::Tile<int64_t, 1>> begins = {};
+  std::optional<Parts> parts = {};
 };
 
 // The first parameters of a kernel. A tile has LANES edges or parts.
 struct Pieces {
   auto fields() const {
-    return std::tuple(starts, edges, others, positions, chunk_bits, per_program, takes_parts, complaint, side,
-                      PROBES, LANES, LEAD);
+    return std::tuple(starts, edges, others, ranks, positions, chunk_bits, per_program, long_groups,
+                      takes_parts, complaint, side, PROBES, LANES, DEPTH, LEAD);
   }
 
-  Pieces with_lanes(int lanes) const {
-    return {starts,
-            edges,
-            others,
-            positions,
-            chunk_bits,
-            per_program,
-            takes_parts,
-            complaint,
-            side,
-            PROBES,
-            tl::Constexpr<int>(lanes),
-            LEAD};
-  }
+  // For a pass that loads little for each edge, and so can wait for more edges at a time.
+  Pieces widened() const;
 
   void for_each(const std::function<void(const Piece&)>& body) const;
   void for_edges(const Piece& piece, const std::function<void(const EdgeTile&)>& body) const;
@@ -53,21 +70,27 @@ struct Pieces {
   Indices starts;
   std::optional<Indices> edges;
   std::optional<Indices> others;
+  std::optional<tl::View<const int32_t>> ranks;  // a Ranking's table
   tl::Scalar<int64_t> positions;
   tl::Scalar<int> chunk_bits;
   tl::Scalar<int> per_program;
+  tl::Scalar<int64_t> long_groups;
   tl::Scalar<bool> takes_parts;
   tl::Constexpr<Complaint> complaint;  // about the starts, which the launch over the parts then checks
   tl::Constexpr<Side> side;
   tl::Constexpr<int> PROBES;  // for each step of a search
   tl::Constexpr<int> LANES;
-  tl::Constexpr<int> LEAD;  // how many positions ahead rows are prefetched, or 0
+  tl::Constexpr<int> DEPTH;  // tiles for each turn of a loop, whose loads are then in flight together
+  tl::Constexpr<int> LEAD;   // how many positions ahead rows are prefetched, or 0
 };
+
+// Whether this end has a Ranking, and rows wide enough that a lane's loads fill a sector of memory.
+bool ranking_pays(const EdgeSet& edges, Side side, int64_t width);
 
 class PiecePlan {
  public:
   // A program has `slice` of the `width` elements of each row.
-  PiecePlan(const Call& call, EdgeSet& edges, Side side, int64_t width, int slice);
+  PiecePlan(const Call& call, EdgeSet& edges, Side side, int64_t width, int slice, bool is_ranked);
 
   // The rows of workspace that the parts need. They hold no more elements than there are edges.
   int64_t chunks() const { return chunks_; }
@@ -78,38 +101,33 @@ class PiecePlan {
     const Kernel configured = kernel.with({.warps = warps_});
     for (const bool takes_parts : {true, false}) {
       const int per_program = takes_parts ? 1 : groups_per_program_;
-      const int64_t units = takes_parts ? chunks_ : groups_.starts.size(0) - 1;
-      configured.launch(stream_, {cdiv(units, per_program), size_y, size_z}, groups_.starts, groups_.edges,
-                        groups_.others, positions_, chunk_bits_, per_program, takes_parts, complaint_, side_,
-                        probes_, lanes_, lead_, rest...);
+      const int64_t programs =
+          takes_parts ? chunks_ : long_groups_ + cdiv(groups_.starts.size(0) - 1 - long_groups_, per_program);
+      configured.launch(stream_, {programs, size_y, size_z}, groups_.starts, groups_.edges, groups_.others,
+                        ranks_, positions_, chunk_bits_, per_program, long_groups_, takes_parts, complaint_,
+                        side_, probes_, lanes_, depth_, lead_, rest...);
     }
   }
 
  private:
+  void go_by_rank(int padded);
+  void go_by_chunks(const Call& call, EdgeSet& edges, int64_t width, int padded);
+
   const Stream& stream_;
   const Groups& groups_;
   Side side_;
   int64_t positions_;
-  int64_t chunks_;
-  int chunk_bits_;
-  int groups_per_program_;
+  std::optional<Tensor> ranks_;
+  int64_t long_groups_ = 0;
+  int64_t chunks_ = 0;
+  int chunk_bits_ = 0;
+  int groups_per_program_ = 1;
   Complaint complaint_ = Complaint::None;
   int probes_ = 1;
   int lanes_ = 1;
+  int depth_ = 1;
   int lead_ = 0;
   int warps_ = 1;
 };
-
-// Reduces the lanes of a tile with `reduce`, as in `[](auto x) { return tl::sum(x, 0); }`. One lane takes no
-// pass.
-template <class X, class Reduce>
-auto across_lanes(const X& tile, const Reduce& reduce) {
-  return tile.shape()[0] == 1 ? tl::select(tile, 0, 0) : reduce(tile);
-}
-
-template <class X>
-auto sum_lanes(const X& tile) {
-  return across_lanes(tile, [](const auto& x) { return tl::sum(x, 0); });
-}
 
 }  // namespace tilewright::detail

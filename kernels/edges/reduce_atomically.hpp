@@ -1,6 +1,7 @@
 // A reduction of edges in any order, by relaxed atomics, which the compiler merges.
 #pragma once
 
+#include "kernels/edges/buckets.hpp"
 #include "kernels/edges/map.hpp"
 #include "kernels/support/copy.hpp"
 #include "kernels/support/rows.hpp"
@@ -36,9 +37,12 @@ struct Keys {
 };
 
 template <class T>
-void add_messages(const Message<T>& message, const Blocks& blocks, tl::View<T> sums,
-                  tl::Constexpr<Side> side) {
-  const Cells at = blocks.own_cells(sums.size(-1));
+void add_messages(const Message<T>& message, const Blocks& blocks, tl::View<T> sums, tl::Constexpr<Side> side,
+                  std::optional<tl::Ptr<const bool>> is_bucketed,
+                  std::optional<tl::Ptr<const int32_t>> records) {
+  const Cells at{
+      records ? bucketed_or_own_edges(blocks, *records, tl::load(*is_bucketed)) : blocks.own_edges(),
+      blocks.own_columns(sums.size(-1))};
   tl::atomic_add(at.of(sums, at[side]), message(at), tl::relaxed);
 }
 
@@ -58,10 +62,18 @@ template <auto Function, class... Arguments>
 void reduce_atomically(const Call& call, EdgeSet& edges, Side side, ops::Reduce reduce, const Tensor& out,
                        const Arguments&... arguments) {
   using T = ValueOf<Function>;
+  const bool adds = reduce == ops::Reduce::Sum || reduce == ops::Reduce::Mean;
+  std::optional<Tensor> is_bucketed;
+  std::optional<Tensor> records;
+  if (adds && bucketing_pays(call, edges, side, count_batches(out) * out.size(-1))) {
+    is_bucketed = looks_scattered(call, *edges[side].index);
+    records = bucket_edges(call, edges, side, is_bucketed).records;
+  }
   // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
   // cache. Edges that are known to be sorted merge more in longer blocks.
-  const Tiling tile = call.on_gpu() ? Tiling(out.size(-1), 32, edges[side].groups ? 8192 : 2048, 512)
-                                    : Tiling(out.size(-1), 1024, 1 << 19, 512);
+  const Tiling tile = call.on_gpu()
+                          ? Tiling(out.size(-1), 32, edges[side].groups || records ? 8192 : 2048, 512)
+                          : Tiling(out.size(-1), 1024, 1 << 19, 512);
   std::optional<EdgeSet> ordered;
   if (edges[side].groups) ordered = in_group_order(edges, side);
   const auto launch = [&](const Kernel& kernel, const auto&... own) {
@@ -73,14 +85,14 @@ void reduce_atomically(const Call& call, EdgeSet& edges, Side side, ops::Reduce 
   fill(call.stream(), totals);
 
   if constexpr (std::floating_point<T>) {
-    if (reduce == ops::Reduce::Min || reduce == ops::Reduce::Max) {
+    if (!adds) {
       static const Kernel kernel{"reduce_extremes", compose(raise_keys<T>, Function)};
       launch(kernel, as_unsigned(totals), side, reduce);
       return map_rows<Keys<T>::decode>(call, out, as_unsigned(totals), reduce);
     }
   }
   static const Kernel kernel{"reduce_sums", compose(add_messages<T>, Function)};
-  launch(kernel, totals, side);
+  launch(kernel, totals, side, is_bucketed, records);
   if (reduce == ops::Reduce::Mean)
     return map_rows<mean_of<Quotient<T>>>(call, out, totals, count_degrees(call, edges[side]));
   if (!is_in_place) copy(call.stream(), out, totals);

@@ -54,19 +54,21 @@ void reduce_pieces(const Message<T>& message, const Pieces& pieces, Out<T> out, 
     pieces.for_parts(piece, [&](const auto& chunk, const auto& present) {
       take(tl::load(columns.of(parts, chunk, present)), present);
     });
-    auto total = across_lanes(totals.get(), [&](const auto& lanes) { return fold.of_lanes(lanes); });
+    auto total = piece.total(totals.get(), [&](const auto& lanes) { return fold.of_lanes(lanes); });
 
-    tl::if_(piece.is_part, [&] { tl::store(columns.of(parts, piece.chunk), total); }).else_([&] {
-      auto row = columns.of(out, piece.group);
-      auto has_edges = piece.group_size > 0;
-      if (writing == Writing::Add) {
-        tl::if_(has_edges, [&] { tl::store(row, tl::load(row) + total); });
-      } else if (reduce == Reduce::Mean) {
-        tl::store(row, tl::cast<Quotient<T>>(total) / tl::maximum(piece.group_size, 1));
-      } else {
-        tl::store(row, tl::where(has_edges || reduce == Reduce::Sum || reduce == Reduce::Mul, total, 0));
-      }
-    });
+    piece.finish(
+        [&](const auto& chunk, const auto& mask) { tl::store(columns.of(parts, chunk, mask), total); },
+        [&](const auto& group, const auto& mask) {
+          auto rows = columns.of(out, group, mask);
+          auto size = tl::expand_dims(piece.group_size, 1);
+          if (writing == Writing::Add) {
+            tl::store(rows, tl::load(rows, size > 0) + total, size > 0);
+          } else if (reduce == Reduce::Mean) {
+            tl::store(rows, tl::cast<Quotient<T>>(total) / tl::maximum(size, 1));
+          } else {
+            tl::store(rows, tl::where(size > 0 || reduce == Reduce::Sum || reduce == Reduce::Mul, total, 0));
+          }
+        });
   });
 }
 

@@ -6,8 +6,8 @@ namespace tilewright::detail {
 namespace {
 
 constexpr int64_t kScratchBytes = 1 << 16;
-constexpr int64_t kSmallestTile = 2048;
-constexpr int64_t kElementsOfAWarp = 512;
+constexpr int64_t kSmallestTile = 512;
+constexpr int64_t kElementsOfAWarp = 128;
 constexpr int64_t kProgramsThatFillAGpu = 256;
 
 template <class T>
@@ -25,10 +25,11 @@ void add_and_write(Out<T> out, std::optional<In<T>> input, Indices index, In<T> 
   const int step = std::max(SLICES / 2, 1);
   for (auto first : tl::range(0, index.size(0), step)) {
     const Entries entries(index, out.size(-2), first, step);
-    tl::if_(Box::is_first(), [&] { entries.check(dim); });
-    auto mask = box.mask(entries.present && entries.in_range);
-    tl::atomic_add(sums_of(entries.value), -alpha * tl::load(box.cells(source, entries.position), mask), mask,
+    // It does not wait for the index, since a short launch is little but such waits.
+    auto value = tl::load(box.cells(source, entries.position), box.mask(entries.present));
+    tl::atomic_add(sums_of(entries.value), -alpha * value, box.mask(entries.present && entries.in_range),
                    tl::relaxed);
+    tl::if_(Box::is_first(), [&] { entries.check(dim); });
   }
   auto slice = tl::arange(0, SLICES);
   auto exists = box.mask(slice < out.size(-2));
@@ -66,7 +67,7 @@ void add_in_scratch(const Call& call, const SliceUpdate& update, const std::opti
   const auto warps = static_cast<int>(tile.outer * tile.slices * tile.inner / kElementsOfAWarp);
   with_real(planes.out.dtype(), [&]<class T> {
     static const Kernel kernel{"index_add_in_scratch", add_and_write<T>};
-    kernel.with({.warps = warps})
+    kernel.with({.warps = std::clamp(warps, 1, 32)})
         .launch(call.stream(), tile.grid(1, planes.out), planes.out, planes.input, update.index,
                 planes.source, update.alpha.real(), update.dim, tile.outer, tile.slices, tile.inner);
   });

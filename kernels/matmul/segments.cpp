@@ -43,7 +43,7 @@ struct Slots {
   tl::Scalar<int> run_bits;
 };
 
-int bits_of(int64_t run) { return std::countr_zero(static_cast<uint64_t>(run)); }
+int log2_of(int64_t run) { return std::countr_zero(static_cast<uint64_t>(run)); }
 int64_t count_slots(const Tensor& ptr, int64_t rows, int64_t run) { return rows / run + ptr.size(0) + 1; }
 
 template <class T>
@@ -122,7 +122,7 @@ void multiply_segments(const Call& call, const Tensor& inputs, const Tensor& ptr
   const TilePlan plan(call, inputs.dtype(), {rows, out.size(1), inputs.size(1)}, allow_tf32);
   const int64_t blocks = std::max<int64_t>(cdiv(out.size(1), plan.columns), 1);
   plan.launch(call.stream(), kernel, count_slots(ptr, rows, plan.run) * blocks, inputs, ptr, other, bias, out,
-              bits_of(plan.run), complaint);
+              log2_of(plan.run), complaint);
 }
 
 void contract_segments(const Call& call, const Tensor& left, const Tensor& right, const Tensor& ptr,
@@ -150,8 +150,8 @@ void contract_segments(const Call& call, const Tensor& left, const Tensor& right
   const int64_t slots = count_slots(ptr, rows, run);
   const Tensor shares = call.empty(product_type(left.dtype()), {slots, height, width});
   const Tensor starts = call.empty(DType::I64, ptr.shape());
-  launch(shares, bits_of(run));
-  list_kernel.launch(call.stream(), cdiv(ptr.size(0), kBlock), ptr, rows, bits_of(run), starts);
+  launch(shares, log2_of(run));
+  list_kernel.launch(call.stream(), cdiv(ptr.size(0), kBlock), ptr, rows, log2_of(run), starts);
   const EdgeSet by_group{slots, {slots}, {.nodes = out.size(0), .groups = Groups{starts}}};
   aggregate({call, by_group, shares.reshape({slots, height * width}), {}, ops::Reduce::Sum},
             out.reshape({out.size(0), height * width}));

@@ -13,11 +13,12 @@ EdgeSet take_gat_edges(const Call& call, const Tensor& x, const Tensor& alpha_sr
 
 // A program takes all channels of some heads.
 struct HeadTiling {
-  HeadTiling(const Call& call, const Tensor& x);
+  HeadTiling(const Call& call, const Tensor& x, const EdgeSet& edges, Side side);
 
   int heads;
   int channels;
   bool is_padded;  // a head may have fewer channels
+  bool is_ranked;
   int64_t slices;
 };
 
@@ -29,18 +30,18 @@ struct Heads : Columns {
         channel(tl::arange(0, std::max(channels, 1))),
         has_channel(channel < tl::where(is_padded, real_channels, channels)) {}
 
-  // [heads, channels] of a row of a view of [rows, heads, channels].
+  // [rows, heads, channels]
   template <class T>
-  tl::Window<T, 2> features(const tl::View<T>& view, const tl::Scalar<int64_t>& row) const {
-    return {view.at(row, head, channel), tl::broadcast_to(has_channel, {1, channel.shape()[0]})};
+  tl::Window<T, 3> features(const tl::View<T>& view, const tl::Tile<int64_t, 1>& rows,
+                            const tl::Tile<bool, 1>& mask) const {
+    const auto spread = [](const auto& by_row) { return tl::expand_dims(tl::expand_dims(by_row, 1), 2); };
+    return {view.at(spread(rows), head, channel), spread(mask) && has_channel};
   }
 
-  // [rows, heads, channels]
   template <class T>
   auto load_features(const tl::View<T>& view, const Rows& rows, const tl::Tile<bool, 1>& mask) const {
     rows.prefetch(count * channel.shape()[0], [&](const auto& row) { return view.at(row, first, 0); });
-    const auto spread = [](const auto& by_row) { return tl::expand_dims(tl::expand_dims(by_row, 1), 2); };
-    return tl::load(view.at(spread(rows.number), head, channel), spread(mask) && has_channel);
+    return tl::load(features(view, rows.number, mask));
   }
 
   tl::Tile<int64_t, 2> head;
@@ -48,11 +49,11 @@ struct Heads : Columns {
   tl::Tile<bool, 1> has_channel;
 };
 
-// The sum of an edge's alphas. `of_target` is its row of alpha_dst.
+// The sum of an edge's alphas.
 template <class T>
-tl::Tile<T, 2> add_alphas(const Cells& at, const In<T>& alpha_src, const tl::Tile<T, 2>& of_target,
+tl::Tile<T, 2> add_alphas(const Cells& at, const tl::Tile<T, 2>& of_source, const tl::Tile<T, 2>& of_target,
                           const std::optional<In<T>>& alpha_edge) {
-  auto of_ends = at.load(alpha_src, at.source) + of_target;
+  auto of_ends = of_source + of_target;
   return alpha_edge ? tl::Tile<T, 2>(of_ends + at.load(*alpha_edge, at.edge)) : of_ends;
 }
 

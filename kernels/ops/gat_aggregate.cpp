@@ -24,24 +24,24 @@ void attend(const Pieces& pieces, In<T> x, In<T> alpha_src, In<T> alpha_dst, std
             std::optional<Indices> offset, tl::Constexpr<bool> drops, tl::Constexpr<int> HEADS,
             tl::Constexpr<int> CHANNELS, tl::Constexpr<bool> is_padded) {
   const Heads heads(HEADS, CHANNELS, is_padded, x.size(2));
-  const auto edge_scores = [&](const EdgeTile& edges) -> tl::Tile<T, 2> {
-    const Cells at{edges, heads};
-    auto score = leaky_relu(add_alphas(at, alpha_src, at.load(alpha_dst, at.target), alpha_edge), slope);
-    return tl::where(tl::expand_dims(at.present, 1), score, -kInfinity<T>);
-  };
   const auto part_scores = [&](const auto& chunk, const auto& present) {
     return tl::load(heads.of(part_peaks, chunk, present), true, -kInfinity<T>);
   };
 
-  // Scores are small, so a GPU can wait for more of them at a time.
-  const Pieces scouts = pieces.with_lanes(pieces.LANES == 1 ? 1 : std::min(4 * pieces.LANES, 32));
+  const Pieces scouts = pieces.widened();
   pieces.for_each([&](const Piece& piece) {
+    const tl::Tile own_alpha = tl::load(heads.of(alpha_dst, piece.group, piece.exists));
+    const auto edge_scores = [&](const EdgeTile& edges) -> tl::Tile<T, 2> {
+      const Cells at{edges, heads};
+      auto score = leaky_relu(add_alphas<T>(at, at.load(alpha_src, at.source), own_alpha, alpha_edge), slope);
+      return tl::where(tl::expand_dims(at.present, 1), score, -kInfinity<T>);
+    };
     tl::Var peaks = tl::full<T>({scouts.LANES, HEADS}, -kInfinity<T>);
     scouts.for_edges(piece, [&](const EdgeTile& edges) { peaks = tl::maximum(peaks, edge_scores(edges)); });
     scouts.for_parts(piece, [&](const auto& chunk, const auto& present) {
       peaks = tl::maximum(peaks, part_scores(chunk, present));
     });
-    auto peak = across_lanes(peaks.get(), [](const auto& lanes) { return tl::max(lanes, 0); });
+    auto peak = piece.total(peaks.get(), [](const auto& lanes) { return tl::max(lanes, 0); });
     auto shift = softmax_shift(peak);
 
     tl::Var sums = tl::zeros<T>({pieces.LANES, HEADS});
@@ -57,19 +57,21 @@ void attend(const Pieces& pieces, In<T> x, In<T> alpha_src, In<T> alpha_dst, std
       sums += weight * tl::load(heads.of(part_sums, chunk, present));
       totals += tl::expand_dims(weight, 2) * heads.load_features(part_totals, {chunk}, present);
     });
-    auto sum = sum_lanes(sums.get());
-    auto total = sum_lanes(totals.get());
+    auto sum = piece.sum(sums.get());
+    auto total = piece.sum(totals.get());
 
-    tl::if_(piece.is_part, [&] {
-      tl::store(heads.of(part_peaks, piece.chunk), peak);
-      tl::store(heads.of(part_sums, piece.chunk), sum);
-      tl::store(heads.features(part_totals, piece.chunk), total);
-    }).else_([&] {
-      auto scale = softmax_scale(sum);
-      tl::store(heads.of(shifts, piece.group), shift);
-      tl::store(heads.of(scales, piece.group), scale);
-      tl::store(heads.features(out, piece.group), total * tl::expand_dims(scale, 1));
-    });
+    piece.finish(
+        [&](const auto& chunk, const auto& mask) {
+          tl::store(heads.of(part_peaks, chunk, mask), peak);
+          tl::store(heads.of(part_sums, chunk, mask), sum);
+          tl::store(heads.features(part_totals, chunk, mask), total);
+        },
+        [&](const auto& group, const auto& mask) {
+          auto scale = softmax_scale(sum);
+          tl::store(heads.of(shifts, group, mask), shift);
+          tl::store(heads.of(scales, group, mask), scale);
+          tl::store(heads.features(out, group, mask), total * tl::expand_dims(scale, 2));
+        });
   });
 }
 
@@ -78,7 +80,8 @@ tl::Tile<T, 2> attention(const Cells& at, In<T> alpha_src, In<T> alpha_dst, std:
                          In<T> shifts, In<T> scales, tl::Scalar<T> slope, tl::Scalar<T> dropout,
                          tl::Scalar<uint64_t> seed, std::optional<Indices> offset,
                          tl::Constexpr<bool> drops) {
-  auto score = leaky_relu(add_alphas(at, alpha_src, at.load(alpha_dst, at.target), alpha_edge), slope);
+  auto score = leaky_relu(
+      add_alphas<T>(at, at.load(alpha_src, at.source), at.load(alpha_dst, at.target), alpha_edge), slope);
   const tl::Tile weight = tl::exp(score - at.load(shifts, at.target)) * at.load(scales, at.target);
   return drops ? drop_out(at, weight, alpha_src.size(1), dropout, seed, offset) : weight;
 }
@@ -105,10 +108,12 @@ EdgeSet take_gat_edges(const Call& call, const Tensor& x, const Tensor& alpha_sr
   return edges;
 }
 
-HeadTiling::HeadTiling(const Call& call, const Tensor& x)
-    : channels(static_cast<int>(x.size(2))), is_padded(uses_general_tiles()) {
+HeadTiling::HeadTiling(const Call& call, const Tensor& x, const EdgeSet& edges, Side side)
+    : channels(static_cast<int>(x.size(2))),
+      is_padded(uses_general_tiles()),
+      is_ranked(ranking_pays(edges, side, x.size(1) * x.size(2))) {
   if (is_padded) channels = *std::ranges::lower_bound(kGeneralChannels, channels);
-  const int most = is_padded ? 1 : (call.on_gpu() ? 256 : 1024) / std::max(channels, 1);
+  const int most = is_padded ? 1 : (is_ranked ? 128 : call.on_gpu() ? 256 : 1024) / std::max(channels, 1);
   heads = static_cast<int>(std::max<int64_t>(std::min<int64_t>(x.size(1), most), 1));
   while (x.size(1) % heads != 0) --heads;
   slices = x.size(1) / heads;
@@ -146,8 +151,8 @@ ops::GatResult ops::gat_aggregate(const Tensor& x, const Tensor& alpha_src, cons
                      drops ? options.rng_offset : std::nullopt};
     const Tensor shifts = result.normalizers.select(1, 0);
     const Tensor scales = result.normalizers.select(1, 1);
-    const HeadTiling tile(call, x);
-    const PiecePlan plan(call, edges, Side::Target, x.size(2), tile.heads * tile.channels);
+    const HeadTiling tile(call, x, edges, Side::Target);
+    const PiecePlan plan(call, edges, Side::Target, x.size(2), tile.heads * tile.channels, tile.is_ranked);
     const Shape by_head{plan.chunks(), heads};
     plan.launch(kernel, tile.slices, 1, x, alpha_src, alpha_dst, options.alpha_edge, out, shifts, scales,
                 call.empty(dtype_of<T>, by_head), call.empty(dtype_of<T>, by_head),

@@ -45,6 +45,8 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
                tl::Constexpr<int> CHANNELS, tl::Constexpr<bool> is_padded) {
   const Heads heads(HEADS, CHANNELS, is_padded, grad.size(2));
   pieces.for_each([&](const Piece& piece) {
+    const tl::Tile own_alpha = tl::load(heads.of(alpha_src, piece.group, piece.exists));
+    const tl::Tile own_row = tl::load(heads.features(x, piece.group, piece.exists));
     tl::Var sums = tl::zeros<T>({pieces.LANES, HEADS});
     tl::Var totals = tl::zeros<T>({pieces.LANES, HEADS, heads.channel.shape()[0]});
     pieces.for_edges(piece, [&](const EdgeTile& edges) {
@@ -58,12 +60,12 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
 
       // First, so that it is on its way while the weights are worked out.
       auto grad_row = heads.load_features(grad, at.target, at.present);
-      auto sum = add_alphas(at, alpha_src, field(kAlpha), alpha_edge);
+      auto sum = add_alphas<T>(at, own_alpha, field(kAlpha), alpha_edge);
       const tl::Tile weight = tl::where(tl::expand_dims(at.present, 1),
                                         tl::exp(leaky_relu(sum, slope) - field(kShift)) * field(kScale), 0);
       auto kept = drops ? drop_out(at, weight, x.size(1), dropout, seed, offset) : weight;
       totals += tl::expand_dims(kept, 2) * grad_row;
-      tl::Var pull = tl::sum(grad_row * heads.load_features(x, at.source, at.present), 2);
+      tl::Var pull = tl::sum(grad_row * own_row, 2);
       if (grad_attention) pull += at.load(*grad_attention, at.edge);
       auto grad_score = (kept * pull - weight * field(kExpected)) * tl::where(sum > 0, 1, slope);
       tl::store(at.of(grad_scores, at.edge), grad_score);
@@ -74,15 +76,15 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
       totals += heads.load_features(part_totals, {chunk}, present);
     });
 
-    auto sum = sum_lanes(sums.get());
-    auto total = sum_lanes(totals.get());
-    const auto put = [&](const auto& to_sums, const auto& to_totals, const tl::Scalar<int64_t>& row) {
-      tl::store(heads.of(to_sums, row), sum);
-      tl::store(heads.features(to_totals, row), total);
+    auto sum = piece.sum(sums.get());
+    auto total = piece.sum(totals.get());
+    const auto into = [&](const auto& to_sums, const auto& to_totals) {
+      return [&](const auto& rows, const auto& mask) {
+        tl::store(heads.of(to_sums, rows, mask), sum);
+        tl::store(heads.features(to_totals, rows, mask), total);
+      };
     };
-    tl::if_(piece.is_part, [&] { put(part_sums, part_totals, piece.chunk); }).else_([&] {
-      put(grad_src, grad_x, piece.group);
-    });
+    piece.finish(into(part_sums, part_totals), into(grad_src, grad_x));
   });
 }
 
@@ -111,7 +113,7 @@ ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResul
     static const Kernel describe_kernel{"gat_describe_targets", describe_targets<T>};
     static const Kernel propagate_kernel{"gat_propagate", spread(propagate<T>)};
     call.expect_like({"result.normalizers", result.normalizers}, dtype_of<T>, {targets, 2, heads});
-    const HeadTiling tile(call, x);
+    const HeadTiling tile(call, x, edges, Side::Source);
     std::optional<Tensor> from_attention;
     if (options.grad_attention) {
       from_attention = reduced<edge_product<T>>(call, edges, Side::Target, Reduce::Sum, alpha_dst,
@@ -126,7 +128,7 @@ ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResul
 
     GatGradients gradients{call.result_like(x), call.result_like(alpha_src), call.result_like(alpha_dst), {}};
     const Tensor scores = call.empty(dtype_of<T>, by_edge);
-    const PiecePlan plan(call, edges, Side::Source, x.size(2), tile.heads * tile.channels);
+    const PiecePlan plan(call, edges, Side::Source, x.size(2), tile.heads * tile.channels, tile.is_ranked);
     plan.launch(propagate_kernel, tile.slices, 1, grad, options.grad_attention, x, alpha_src,
                 result.alpha_edge, records, gradients.x, gradients.alpha_src, scores,
                 call.empty(dtype_of<T>, {plan.chunks(), heads}),

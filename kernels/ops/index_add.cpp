@@ -5,6 +5,7 @@
 #include "kernels/index_add/add_rounding_once.hpp"
 #include "kernels/index_add/add_slices.hpp"
 #include "kernels/index_add/own_slices.hpp"
+#include "kernels/index_add/partition.hpp"
 #include "kernels/support/check_indices.hpp"
 #include "kernels/support/copy.hpp"
 #include "tilewright/kernel.hpp"
@@ -70,7 +71,8 @@ Owners choose_owners(const Call& call, const SliceUpdate& update, bool is_in_pla
 }
 
 // Without an `input`, it works in place.
-void add(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input, bool is_visible) {
+void add_as_given(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input,
+                  bool is_visible) {
   const auto prepare = [&] {
     if (input) detail::copy(call.stream(), update.to, *input);
   };
@@ -87,6 +89,13 @@ void add(const Call& call, const SliceUpdate& update, const std::optional<Tensor
   check_slices(call, update.to, update.dim, update.index);
   prepare();
   in_order ? add_in_order(call, update) : add_rounding_once(call, update);
+}
+
+void add(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input, bool is_visible) {
+  if (is_deterministic() || !partition_pays(call, update))
+    return add_as_given(call, update, input, is_visible);
+  const auto [index, from] = partition(call, update);
+  add_as_given(call, {update.to, update.dim, index, from, update.alpha}, input, is_visible);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "kernels/support/call.hpp"
 #include "kernels/support/check_indices.hpp"
 #include "kernels/support/strided.hpp"
+#include "kernels/support/types.hpp"
 #include "tilewright/kernel.hpp"
 #include "tilewright/lang.hpp"
 #include "tilewright/ops.hpp"
@@ -149,7 +150,7 @@ int check_key_limit(const detail::Call& call, const Tensor& keys, int64_t limit)
   if (limit < 0) call.reject(ErrorKind::Value, "key_limit is {}, but cannot be negative", limit);
   call.expect_index({"with a key_limit, keys", keys});
   check_indices(call, {"keys", keys}, {limit, "key_limit is {}"});
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(std::max<int64_t>(limit - 1, 1))));
+  return detail::bits_of(std::max<int64_t>(limit - 1, 1));
 }
 
 }  // namespace

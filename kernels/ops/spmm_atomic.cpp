@@ -1,3 +1,4 @@
+#include "kernels/edges/buckets.hpp"
 #include "kernels/ops/gather_scatter.hpp"
 #include "kernels/support/copy.hpp"
 #include "kernels/support/rows.hpp"
@@ -88,7 +89,10 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
     return detail::gather_scatter(call, x, edge_index, as_sum);
 
   const Tensor& ends = edge_index.edge_index();
-  Tensor out = prepare_gather_scatter(call, x, edge_index, as_sum).out;
+  const detail::Prepared prepared = prepare_gather_scatter(call, x, edge_index, as_sum);
+  Tensor out = prepared.out;
+  if (bucketing_pays(call, prepared.edges, detail::Side::Target, x.size(1)))
+    return detail::gather_scatter(call, x, edge_index, {options.edge_weight, Reduce::Sum, out.size(0), out});
   const Shape& shape = out.shape();
   const Stream& stream = call.stream();
   // Sums of 16-bit floats are rounded once, at the end.

@@ -1,6 +1,7 @@
 // The element types of the operators' kernels.
 #pragma once
 
+#include <bit>
 #include <limits>
 
 #include "tilewright/lang.hpp"
@@ -40,6 +41,11 @@ template <class Body>
 auto with_number(DType type, const Body& body) {
   if (is_floating(type)) return with_real(type, body);
   return type == DType::U64 ? body.template operator()<uint64_t>() : body.template operator()<int64_t>();
+}
+
+// The bits that a number needs, which is not negative.
+constexpr int bits_of(int64_t number) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(number)));
 }
 
 // The narrowest index type that holds `largest`.

@@ -2,6 +2,7 @@
 #include "backends/cpu/compiler.hpp"
 #include "backends/cpu/emit.hpp"
 #include "backends/cpu/plan.hpp"
+#include "backends/cuda/nvrtc.hpp"
 #include "backends/runtime/backend.hpp"
 #include "backends/runtime/executable.hpp"
 #include "examples/04_softmax.hpp"
@@ -51,6 +52,29 @@ TEST(GeneratedCode, AMaskOnTheFlatIndexStillLoadsEachRowNumberOnce) {
   EXPECT_THAT(source_of(Device::cpu(), launch),
               AllOf(HasSubstr("for_vectors"), HasSubstr("prefetch<"), Not(HasSubstr("gather("))));
   EXPECT_THAT(source_of(host_cuda_device(), launch), HasSubstr("load<4>"));
+}
+
+// Rows of 32 floats, each summed over the rows that an index names.
+void sum_rows(tl::Ptr<const int32_t> index, tl::Ptr<const float> in, tl::Ptr<float> out, tl::Scalar<int> n) {
+  auto row = tl::expand_dims(tl::program_id(0) * 16 + tl::arange(0, 16), 1);
+  auto column = tl::arange(0, 32);
+  auto count = tl::load(index + row, row < n);
+  tl::Var totals = tl::zeros<float>({16, 32});
+  for (auto step : tl::range(n))
+    totals += tl::load(in + tl::load(index + row + step, step < count) * 32 + column, step < count);
+  tl::store(out + count * 32 + column, totals, row < n);
+}
+
+TEST(GeneratedCode, RowsThatALoopGathersStayInRegistersAndLeaveInWideStores) {
+  const Kernel kernel{"sum_rows", sum_rows};
+  const std::string source = source_of(host_cuda_device(), [&](Device d) {
+    kernel.launch(d, 1, Tensor::zeros<int32_t>({16}, d), floats(d), floats(d), 1);
+  });
+  EXPECT_THAT(source, AllOf(HasSubstr("load<4>"), Not(HasSubstr("barrier"))));
+  if (!has_nvrtc()) GTEST_SKIP() << "the rest needs NVRTC";
+  // No GPU has this architecture, so the result is PTX.
+  EXPECT_THAT(detail::cuda::compile("sum_rows", source, 91),
+              AllOf(HasSubstr("st.global.v"), Not(HasSubstr("st.global.f32"))));
 }
 
 TEST(GeneratedCode, OnlyABufferThatIsNeverReadMayBypassTheCaches) {

@@ -138,9 +138,9 @@ TW_INLINE Packet<T, N> load_packet(const T* address) {
 
 template <int N, class T>
 TW_INLINE void store_packet(T* address, Packet<T, N> packet) {
-  // The compiler would split the store of a struct.
+  // The compiler would split the store of a struct, and often that of a uint4.
   if constexpr (sizeof packet == 16) {
-    *reinterpret_cast<uint4*>(address) = from_bits<uint4>(packet);
+    *reinterpret_cast<unsigned __int128*>(address) = from_bits<unsigned __int128>(packet);
   } else if constexpr (sizeof packet == 8) {
     *reinterpret_cast<uint64_t*>(address) = from_bits<uint64_t>(packet);
   } else if constexpr (sizeof packet == 4) {

@@ -11,6 +11,7 @@ from torch_geometric import EdgeIndex
 Edges: TypeAlias = Tensor | Graph
 Size = tuple[int | None, int | None] | None
 
+_TALL = 1 << 23  # elements, from which a step waits for the GPU and not for Python
 _HOOKS = [
     (step, f"_{step}_forward_pre_hooks", f"_{step}_forward_hooks")
     for step in ("propagate", "message", "aggregate", "edge_update")
@@ -93,6 +94,14 @@ def aggregate(x: Tensor, edges: Edges, weight: Tensor | None, reduce: str, targe
     if x.dim() == 2:
         return ops.gather_scatter(x, edges, weight, reduce, targets)
     return ops.gather_scatter(x.movedim(-2, 0), edges, weight, reduce, targets).movedim(0, -2)
+
+
+def add_bias(x: Tensor, bias: Tensor) -> Tensor:
+    """On a GPU, the gradient of a tall matrix is summed several times faster as a product with ones."""
+    is_plain = x.dim() == 2 and x.dtype == bias.dtype and not torch.is_autocast_enabled()
+    if x.is_cuda and is_plain and not torch.compiler.is_compiling() and x.numel() >= _TALL:
+        return torch.addr(x, x.new_ones(x.shape[0]), bias)
+    return x + bias
 
 
 def as_tensor(edges: Edges) -> Tensor:

@@ -2,7 +2,7 @@ import torch
 import torch_geometric
 from tilewright import ops
 from tilewright._graph import Graph
-from tilewright.nn._fused import Edges, Fused, Size, as_tensor
+from tilewright.nn._fused import Edges, Fused, Size, add_bias, as_tensor
 from tilewright.nn._loops import with_loops
 from torch import Tensor
 
@@ -52,7 +52,7 @@ class GATConv(Fused, torch_geometric.nn.GATConv):
         if self.res is not None and roots is not None:
             out = out + self.res(roots)
         if self.bias is not None:
-            out = out + self.bias
+            out = add_bias(out, self.bias)
         elif out.requires_grad:
             out = out.clone()  # the backward reads it, and the caller may change it in place
         if isinstance(result, tuple):

@@ -4,7 +4,7 @@ import torch
 import torch_geometric
 from tilewright import ops
 from tilewright._graph import Graph
-from tilewright.nn._fused import Edges, Fused, aggregate, as_tensor
+from tilewright.nn._fused import Edges, Fused, add_bias, aggregate, as_tensor
 from tilewright.nn._loops import derived, with_loops
 from torch import Tensor
 
@@ -25,7 +25,7 @@ class GCNConv(Fused, torch_geometric.nn.GCNConv):
             edges, edge_weight = self._cached_edge_index or self._normalize(edges, edge_weight, x)
         weight = None if edge_weight is None else edge_weight.view(-1).to(x.dtype)
         out = aggregate(x, edges, weight, self.aggr, x.shape[-2])
-        return out if self.bias is None else out + self.bias
+        return out if self.bias is None else add_bias(out, self.bias)
 
     def _normalize(self, edges: Edges, weight: Tensor | None, x: Tensor) -> tuple[Edges, Tensor]:
         nodes, dtype = x.shape[-2], torch.promote_types(x.dtype, torch.float32)

@@ -95,7 +95,10 @@ TEST_P(Gat, MatchesTheFormula) {
         ops::gat_aggregate(x, alpha_src, alpha_dst, Graph(edges, 12, 9), {.return_attention = true});
     EXPECT_TRUE(is_near(result.out, formula.out()));
     EXPECT_TRUE(is_near(*result.attention, formula.attention()));
-    EXPECT_EQ(doubles_of(ops::gat_aggregate(x, alpha_src, alpha_dst, edges).out), doubles_of(result.out));
+    // A GPU shares out a Graph in another way, so the last bits may differ.
+    const Tensor on_edges = ops::gat_aggregate(x, alpha_src, alpha_dst, edges).out;
+    EXPECT_TRUE(is_near(on_edges, formula.out()));
+    EXPECT_TRUE(device().kind() == DeviceKind::Cuda || doubles_of(on_edges) == doubles_of(result.out));
   }
 }
 

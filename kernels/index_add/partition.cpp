@@ -1,0 +1,89 @@
+#include "kernels/index_add/partition.hpp"
+
+#include "tilewright/kernel.hpp"
+#include "tilewright/ops/ordering.hpp"
+#include "tilewright/precompile.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+constexpr int kRanges = 128;
+constexpr int kEntries = 4096;
+constexpr int kWarps = 8;
+
+template <class Entry>
+auto range_of(const Entry& entry, const tl::Scalar<int>& shift) {
+  return tl::maximum(entry, 0) >> shift;
+}
+
+void count_ranges(Indices index, tl::Scalar<int64_t> size, tl::Scalar<int64_t> dim, tl::Scalar<int> shift,
+                  tl::Ptr<int64_t> counts) {
+  const Entries entries(index, size, tl::program_id(0) * kEntries, kEntries);
+  auto range = range_of(tl::where(entries.in_range, entries.value, -1), shift);
+  tl::atomic_add(counts + tl::arange(0, kRanges), tl::histogram(range, kRanges, entries.present),
+                 tl::relaxed);
+  entries.check(dim);
+}
+
+// The block is sorted in scratch memory first, so that it leaves in long runs.
+template <class Bits>
+void move_entries(Indices index, tl::View<const Bits> from, tl::Scalar<int64_t> size, tl::Scalar<int> shift,
+                  tl::Ptr<int64_t> cursors, tl::Ptr<int32_t> index_out, tl::Ptr<Bits> from_out) {
+  const Entries entries(index, size, tl::program_id(0) * kEntries, kEntries);
+  tl::Var<int32_t, 1> entry = tl::where(entries.in_range, entries.value, -1);
+  auto starts = tl::scratch<int32_t>(kRanges);
+  auto place = tl::atomic_add(starts + range_of(entry, shift), 1, entries.present, tl::relaxed);
+
+  auto range = tl::arange(0, kRanges);
+  auto counts = tl::load(starts + range);
+  auto start = tl::cumsum(counts) - counts;
+  auto distances = tl::scratch<int64_t>(kRanges);
+  tl::store(distances + range, tl::atomic_add(cursors + range, counts, tl::relaxed) - start);
+  tl::store(starts + range, start);
+
+  auto sorted_index = tl::scratch<int32_t>(kEntries);
+  auto sorted_from = tl::scratch<Bits>(kEntries);
+  auto to = tl::load(starts + range_of(entry, shift)) + place;
+  tl::store(sorted_index + to, entry, entries.present);
+  tl::store(sorted_from + to, tl::load(from(entries.position)), entries.present);
+
+  auto slot = tl::arange(0, kEntries);
+  auto moved = tl::load(sorted_index + slot);
+  auto position = slot + tl::load(distances + range_of(moved, shift));
+  tl::store(index_out + position, moved, entries.present);
+  tl::store(from_out + position, tl::load(sorted_from + slot), entries.present);
+}
+
+}  // namespace
+
+bool partition_pays(const Call& call, const SliceUpdate& update) {
+  constexpr int64_t kBeyondTheCache = 1 << 24;
+  const int64_t size = update.to.size(update.dim);
+  if (!call.on_gpu() || uses_general_tiles() || update.to.numel() != size) return false;
+  // Only updates that share a line of the cache gain from being together.
+  return size >= kBeyondTheCache && index_type_for(size) == DType::I32 && 16 * update.index.size(0) >= size;
+}
+
+Partitioned partition(const Call& call, const SliceUpdate& update) {
+  static const Kernel count_kernel{"count_ranges", count_ranges};
+  const int64_t size = update.to.size(update.dim);
+  const int64_t entries = update.index.size(0);
+  const int shift = bits_of((size - 1) / kRanges);
+  const Grid grid = cdiv(entries, kEntries);
+
+  const Tensor counts = Tensor::zeros<int64_t>({kRanges}, call.stream());
+  count_kernel.with({.warps = kWarps})
+      .launch(call.stream(), grid, update.index, size, update.dim, shift, counts);
+  const Tensor cursors = ops::cumsum(counts, {.exclusive = true, .stream = call.stream()});
+  Partitioned sorted{call.empty(DType::I32, {entries}), call.empty_like(update.from)};
+  const Tensor from = as_unsigned(update.from).reshape({entries});
+  visit_dtype(unsigned_types, from.dtype(), [&]<class Bits> {
+    static const Kernel kernel{"move_entries", move_entries<Bits>};
+    kernel.with({.warps = kWarps})
+        .launch(call.stream(), grid, update.index, from, size, shift, cursors, sorted.index,
+                as_unsigned(sorted.from));
+  });
+  return sorted;
+}
+
+}  // namespace tilewright::detail
