@@ -24,7 +24,7 @@ class Emitter {
   virtual void emit_sort(const nest::Sort& sort) = 0;
   virtual void emit_dot(const nest::Dot& dot) = 0;
   virtual void emit_await(const nest::Await& /*await*/) {}
-  virtual void emit_prefetch(const nest::Prefetch& /*hint*/) {}
+  virtual void emit_prefetch(const nest::Prefetch& hint) = 0;
   virtual void emit_fence() = 0;
   virtual void before(const nest::Statement& /*statement*/) {}  // of any other kind
   virtual Code spell_program_id(int axis) = 0;

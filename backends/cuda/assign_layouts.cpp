@@ -123,7 +123,9 @@ class Assigner {
   bool suits(const Layout& layout, const Nest& nest) {
     const Layout own = own_layout(nest);
     const std::optional<int> main = own.wish.main_axis;
-    const int64_t most = std::max<int64_t>(own.per_thread() * layout.wish.vector, kAccessesInFlight);
+    // Indices are cheap for several threads to load each, unlike values that take work.
+    const int64_t most = std::max<int64_t>(own.per_thread() * layout.wish.vector,
+                                           is_floating(nest.value->type) ? 1 : kAccessesInFlight);
     if (own.wish.run_axis || layout.per_thread() > most) return false;
     return !main || std::ranges::none_of(layout.axes, [&](const AxisLayout& other) {
       return other.threads > 1 && other.thread_stride < layout.axes[*main].thread_stride;

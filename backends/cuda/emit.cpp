@@ -40,7 +40,10 @@ class CudaEmitter final : public codegen::Emitter {
     const bool stages = std::ranges::any_of(
         program().buffers, [](const nest::Buffer& buffer) { return buffer.staging.has_value(); });
     line("#include \"backends/cuda/prelude/{}.hpp\"\n\nnamespace tw {\n", stages ? "dot" : "prelude");
-    open("TW_KERNEL({}) void {}(\n    {}) {", block_.threads, codegen::function_name(program()),
+    // Told that one resident block will do, the assembler keeps a turn's loads in flight together. Else it
+    // gives them the same few registers, one after another.
+    open("TW_KERNEL({}{}) void {}(\n    {}) {", block_.threads,
+         block_.loops_over_gathers && !stages ? ", 1" : "", codegen::function_name(program()),
          join(parameters, ",\n    "));
     line("const uint32_t thread = thread_index();");
     for (const auto& [number, home] : block_.tiles) declare_tile(number, home);
@@ -62,6 +65,16 @@ class CudaEmitter final : public codegen::Emitter {
 
   void before(const nest::Statement& statement) override {
     if (barriers_.contains(&statement)) line("barrier();");
+  }
+
+  // Outside a nest, an address cannot be read from a tile in registers.
+  void emit_prefetch(const nest::Prefetch& hint) override {
+    if (hint.start.offset->reads_memory || program().buffers[hint.start.buffer].is_private()) return;
+    const size_t outside = depth();
+    open("{");
+    count_uses({&hint.start.offset, 1});
+    line("prefetch<{}, {}>({});", hint.count, block_.threads, address(hint.start.buffer, hint.start.offset));
+    close_to(outside);
   }
 
   void emit_fence() override {

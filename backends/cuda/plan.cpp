@@ -30,6 +30,8 @@ class Planner {
       plan_.nests.emplace(nest, NestPlan{std::move(layout), b_.boolean(true)});
     place_tiles();
     for (const Nest* nest : nests_) plan_accesses(*nest, plan_.nests.at(nest));
+    plan_.loops_over_gathers =
+        std::ranges::any_of(looped_, [&](const Nest* nest) { return gathers_rows(*nest); });
   }
 
   Plan take() { return std::move(plan_); }
@@ -147,15 +149,18 @@ class Planner {
       plan.run = plan_run(nest.target->offset, *plan.layout.wish.run_axis);
   }
 
+  bool gathers_rows(const Nest& nest) const {
+    const std::optional<int> axis = plan_.nests.at(&nest).layout.wish.main_axis;
+    return axis && std::ranges::any_of(nest.places(), [&](const Place& place) {
+             return place.offset->reads_memory && place.offset->varies_along(*axis) &&
+                    !program_.buffers[place.buffer].is_private();
+           });
+  }
+
   // Rows that are reached through an index may be wanted again. Those that the same nest passes over in order
   // will not be.
   void mark_streams(const Nest& nest, NestPlan& plan) const {
-    const std::optional<int> axis = plan.layout.wish.main_axis;
-    const auto is_gathered = [&](const Place& place) {
-      return place.offset->reads_memory && place.offset->varies_along(*axis) &&
-             !program_.buffers[place.buffer].is_private();
-    };
-    if (!axis || std::ranges::none_of(nest.places(), is_gathered)) return;
+    if (!gathers_rows(nest)) return;
     const auto mark = [&](AccessPlan& access, const Place& place) {
       const nest::Buffer& buffer = program_.buffers[place.buffer];
       access.streams = !place.offset->reads_memory && std::popcount(place.offset->axes) > 1 &&

@@ -63,6 +63,7 @@ struct Plan {
   std::map<const nest::Nest*, NestPlan> nests = {};
   std::map<int, TileHome> tiles = {};  // by buffer, with scratch memory
   int64_t shared_bytes = 0;
+  bool loops_over_gathers = false;  // and so waits for memory in each turn
 
   bool in_registers(int buffer) const { return tiles.contains(buffer) && tiles.at(buffer).registers; }
 };

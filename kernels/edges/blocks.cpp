@@ -19,13 +19,19 @@ Tiling::Tiling(int64_t width, int widest, int elements, int most_edges)
       slices(cdiv(width, slice)),
       is_even(slice == 1 || (width % slice == 0 && !uses_general_tiles())) {}
 
-EdgeTile Blocks::own_edges(const tl::Scalar<bool>& are_wanted) const {
+void Blocks::prefetch_edges() const {
+  for (const std::optional<Indices>& index : {sources, targets, numbers}) {
+    if (index) tl::prefetch(index->at(tl::program_id(0) * EDGES), EDGES);
+  }
+}
+
+EdgeTile Blocks::own_edges() const {
   const tl::Tile edge = own_positions();
-  tl::if_(are_wanted && tl::program_id(1) == 0, [&] {
+  tl::if_(tl::program_id(1) == 0, [&] {
     if (of_sources != Complaint::None) expect_indices(of_sources, *sources, edge, num_sources);
     if (of_targets != Complaint::None) expect_indices(of_targets, *targets, edge, num_targets);
   });
-  auto exists = are_wanted && edge < edges;
+  auto exists = edge < edges;
   const auto node = [&](const std::optional<Indices>& index) {
     return index ? tl::load(index->at(edge), exists) : edge;
   };

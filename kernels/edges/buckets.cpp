@@ -55,17 +55,14 @@ void file_edges(const Blocks& blocks, tl::Constexpr<Side> side, Condition is_wan
 
 }  // namespace
 
-EdgeTile bucketed_or_own_edges(const Blocks& blocks, const tl::Ptr<const int32_t>& records,
-                               const tl::Scalar<bool>& is_bucketed) {
-  const EdgeTile own = blocks.own_edges(!is_bucketed);
+EdgeTile bucketed_edges(const Blocks& blocks, const tl::Ptr<const int32_t>& records) {
   auto position = blocks.own_positions();
-  auto is_filed = is_bucketed && position < blocks.edges;
-  const auto choose = [&](Buckets::Field which, const Rows& otherwise) {
-    auto filed = tl::load(records + position * int{Buckets::kFields} + int{which}, is_filed, -1);
-    return Rows{tl::where(is_bucketed, filed, tl::cast<int32_t>(otherwise.number))};
+  const auto field = [&](Buckets::Field which) {
+    return Rows{
+        tl::load(records + position * int{Buckets::kFields} + int{which}, position < blocks.edges, -1)};
   };
-  const Rows target = choose(Buckets::kTarget, {tl::where(own.present, own.target.number, -1)});
-  return {target.number >= 0, choose(Buckets::kEdge, own.edge), choose(Buckets::kSource, own.source), target};
+  const Rows target = field(Buckets::kTarget);
+  return {target.number >= 0, field(Buckets::kEdge), field(Buckets::kSource), target};
 }
 
 bool can_bucket(const Call& call, const EdgeSet& edges) {
@@ -77,7 +74,7 @@ bool can_bucket(const Call& call, const EdgeSet& edges) {
 bool bucketing_pays(const Call& call, const EdgeSet& edges, Side side, int64_t width) {
   const End& end = edges[side];
   if (end.groups || !can_bucket(call, edges)) return false;
-  return width >= 64 && edges.count >= 4 * end.nodes && edges.count * width >= (1 << 26);
+  return width >= 96 && edges.count >= 4 * end.nodes && edges.count * width >= (1 << 26);
 }
 
 Tensor looks_scattered(const Call& call, const Tensor& index) {
@@ -91,7 +88,7 @@ Buckets bucket_edges(const Call& call, const EdgeSet& edges, Side side,
                      const std::optional<Tensor>& is_wanted) {
   static const Kernel places_kernel{"take_places", spread(take_places)};
   static const Kernel file_kernel{"file_edges", spread(file_edges)};
-  const Tiling tile(1, 1, 256, 8192);
+  const Tiling tile(1, 1, 1024, 8192);
   EdgeSet own = edges;
   const Tensor counts = Tensor::zeros<int32_t>({edges[side].nodes + 1}, call.stream());
   const Tensor places = call.empty(DType::I32, {edges.count});

@@ -28,8 +28,7 @@ Tensor looks_scattered(const Call& call, const Tensor& index);
 Buckets bucket_edges(const Call& call, const EdgeSet& edges, Side side,
                      const std::optional<Tensor>& is_wanted = {});
 
-// In a kernel: the program's edges, from `records` if they were bucketed after all.
-EdgeTile bucketed_or_own_edges(const Blocks& blocks, const tl::Ptr<const int32_t>& records,
-                               const tl::Scalar<bool>& is_bucketed);
+// In a kernel: the program's share of the records, in place of its own edges.
+EdgeTile bucketed_edges(const Blocks& blocks, const tl::Ptr<const int32_t>& records);
 
 }  // namespace tilewright::detail

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/support/search.hpp"
+#include "tilewright/precompile.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -24,7 +25,7 @@ auto field(const Ranks& ranks, Ranking::Field which, const Rank& rank, const Mas
 Piece chunk_of_long_group(const Pieces& pieces, const Ranks& ranks) {
   auto program = tl::program_id(0);
   tl::Var rank = program;
-  tl::if_(pieces.takes_parts, [&] {
+  tl::if_(pieces.takes_parts(), [&] {
     rank = find_last(pieces.long_groups, pieces.PROBES, [&](const auto& tried, const auto& present) {
       return field(ranks, Ranking::kFirstPart, tried, present) <= program;
     });
@@ -33,12 +34,12 @@ Piece chunk_of_long_group(const Pieces& pieces, const Ranks& ranks) {
   auto begin = own(Ranking::kBegin);
   auto size = own(Ranking::kSize);
   auto first_part = own(Ranking::kFirstPart);
-  auto chunk = tl::where(pieces.takes_parts, program - first_part + 1, 0);
+  auto chunk = tl::where(pieces.takes_parts(), program - first_part + 1, 0);
   Piece piece = one_group(own(Ranking::kGroup), size, begin + (chunk << pieces.chunk_bits),
                           begin + tl::minimum(size, (chunk + 1) << pieces.chunk_bits));
   piece.parts.emplace(
-      Piece::Parts{pieces.takes_parts, program, first_part,
-                   tl::where(pieces.takes_parts, 0, first_part + ((size - 1) >> pieces.chunk_bits))});
+      Piece::Parts{pieces.pass, pieces.takes_parts(), program, first_part,
+                   tl::where(pieces.takes_parts(), 0, first_part + ((size - 1) >> pieces.chunk_bits))});
   return piece;
 }
 
@@ -52,14 +53,15 @@ Piece groups_abreast(const Pieces& pieces, const Ranks& ranks) {
 }
 
 void for_each_by_rank(const Pieces& pieces, const Ranks& ranks, const Body& body) {
-  tl::if_(pieces.takes_parts || tl::program_id(0) < pieces.long_groups, [&] {
+  if (pieces.pass == Pass::Parts) return body(chunk_of_long_group(pieces, ranks));
+  tl::if_(pieces.takes_parts() || tl::program_id(0) < pieces.long_groups, [&] {
     body(chunk_of_long_group(pieces, ranks));
   }).else_([&] { body(groups_abreast(pieces, ranks)); });
 }
 
 void for_each_by_chunks(const Pieces& pieces, const Body& body) {
   const Indices& starts = pieces.starts;
-  const tl::Scalar<bool>& takes_parts = pieces.takes_parts;
+  const tl::Scalar<bool> takes_parts = pieces.takes_parts();
   auto first = tl::program_id(0) * pieces.per_program;
   auto units = tl::where(takes_parts, first + 1, starts.size(0) - 1);
   auto chunk_size = tl::Scalar<int64_t>(1) << pieces.chunk_bits;
@@ -79,7 +81,8 @@ void for_each_by_chunks(const Pieces& pieces, const Body& body) {
     tl::if_(!takes_parts || (unit >= first_part && unit < end_part), [&] {
       Piece piece = one_group(group, end - begin, tl::where(takes_parts, unit * chunk_size, begin),
                               tl::minimum(end, tl::where(takes_parts, unit + 1, first_part) * chunk_size));
-      piece.parts.emplace(Piece::Parts{takes_parts, unit, first_part, tl::where(takes_parts, 0, end_part)});
+      piece.parts.emplace(
+          Piece::Parts{pieces.pass, takes_parts, unit, first_part, tl::where(takes_parts, 0, end_part)});
       body(piece);
     });
   }
@@ -96,7 +99,7 @@ void for_each_by_chunks(const Pieces& pieces, const Body& body) {
 }  // namespace
 
 void Piece::finish(const Write& as_part, const Write& as_groups) const {
-  if (!parts) return as_groups(group, exists);
+  if (!parts || parts->pass == Pass::Groups) return as_groups(group, exists);
   tl::if_(parts->is_one, [&] { as_part(tl::full<int64_t>(1, parts->own), exists); }).else_([&] {
     as_groups(group, exists);
   });
@@ -104,15 +107,16 @@ void Piece::finish(const Write& as_part, const Write& as_groups) const {
 
 Pieces Pieces::widened() const {
   const tl::Constexpr<int> lanes(LANES == 1 || ranks ? int{LANES} : std::min(4 * LANES, 32));
-  return {starts,      edges,     others, ranks,  positions, chunk_bits, per_program, long_groups,
-          takes_parts, complaint, side,   PROBES, lanes,     DEPTH,      LEAD};
+  return {starts,   edges, others,    ranks, positions, chunk_bits, per_program, long_groups,
+          is_first, pass,  complaint, side,  PROBES,    lanes,      DEPTH,       LEAD};
 }
 
 void Pieces::for_each(const Body& body) const {
   ranks ? for_each_by_rank(*this, *ranks, body) : for_each_by_chunks(*this, body);
 }
 
-void Pieces::for_edges(const Piece& piece, const std::function<void(const EdgeTile&)>& body) const {
+void Pieces::for_edges(const Piece& piece, const std::function<void(const EdgeTile&)>& body,
+                       const std::function<void()>& after_turn) const {
   const auto visit = [&](const tl::Tile<int64_t, 1>& position, const tl::Tile<bool, 1>& present) {
     const auto look_up = [&](const Indices& table) {
       Rows rows{tl::load(table.at(position), present)};
@@ -128,6 +132,7 @@ void Pieces::for_edges(const Piece& piece, const std::function<void(const EdgeTi
   if (piece.begins) {
     for (auto step : tl::range(piece.begin, piece.end, DEPTH)) {
       for (int n = 0; n < DEPTH; ++n) visit(*piece.begins + step + n, step + n < piece.group_size);
+      after_turn();
     }
     return;
   }
@@ -136,13 +141,14 @@ void Pieces::for_edges(const Piece& piece, const std::function<void(const EdgeTi
       auto position = first + n * LANES + tl::arange(0, LANES);
       visit(position, position < piece.end || LANES * DEPTH == 1);
     }
+    after_turn();
   }
 }
 
 void Pieces::for_parts(
     const Piece& piece,
     const std::function<void(const tl::Tile<int64_t, 1>&, const tl::Tile<bool, 1>&)>& body) const {
-  if (!piece.parts) return;
+  if (!piece.parts || pass == Pass::Parts) return;
   for (auto first : tl::range(piece.parts->first, piece.parts->end, LANES)) {
     auto chunk = first + tl::arange(0, LANES);
     body(chunk, chunk < piece.parts->end || LANES == 1);
@@ -152,11 +158,15 @@ void Pieces::for_parts(
 bool ranking_pays(const EdgeSet& edges, Side side, int64_t width) {
   const std::optional<Groups>& groups = edges[side].groups;
   if (!groups || !groups->ranking) return false;
-  return width >= 16;
+  return width > 16 || (width > 4 && width % 4 != 0);
 }
 
 PiecePlan::PiecePlan(const Call& call, EdgeSet& edges, Side side, int64_t width, int slice, bool is_ranked)
-    : stream_(call.stream()), groups_(group_by(call, edges, side)), side_(side), positions_(edges.count) {
+    : stream_(call.stream()),
+      groups_(group_by(call, edges, side)),
+      side_(side),
+      positions_(edges.count),
+      shares_kernel_(!call.on_gpu() || uses_general_tiles()) {
   const auto padded = static_cast<int>(next_power_of_two(std::max(slice, 1)));
   is_ranked ? go_by_rank(padded) : go_by_chunks(call, edges, width, padded);
 }
@@ -168,7 +178,7 @@ void PiecePlan::go_by_rank(int padded) {
   chunk_bits_ = groups_.ranking->chunk_bits;
   probes_ = 32;
   warps_ = std::clamp(padded / 512, 4, 32);
-  groups_per_program_ = lanes_ = std::clamp(32 * warps_ * 4 / padded, 1, 32 * warps_);
+  groups_per_program_ = lanes_ = std::clamp(32 * warps_ * 4 / padded, 1, 16);
   depth_ = 4;
 }
 

@@ -15,9 +15,14 @@
 
 namespace tilewright::detail {
 
+// Which launch a kernel serves. One that both reads and writes the parts must allow for their changing under
+// it, which keeps a GPU from holding copies of a value in several threads. So there each has its own kernel.
+enum class Pass : uint8_t { Either, Parts, Groups };
+
 // A group's start and its parts, or one part, or groups abreast.
 struct Piece {
   struct Parts {
+    Pass pass;
     tl::Scalar<bool> is_one;    // whether the piece is itself a part
     tl::Scalar<int64_t> own;    // its chunk, if so
     tl::Scalar<int64_t> first;  // the chunks that it takes, if not
@@ -55,15 +60,22 @@ struct Piece {
 // The first parameters of a kernel. A tile has LANES edges or parts.
 struct Pieces {
   auto fields() const {
-    return std::tuple(starts, edges, others, ranks, positions, chunk_bits, per_program, long_groups,
-                      takes_parts, complaint, side, PROBES, LANES, DEPTH, LEAD);
+    return std::tuple(starts, edges, others, ranks, positions, chunk_bits, per_program, long_groups, is_first,
+                      pass, complaint, side, PROBES, LANES, DEPTH, LEAD);
   }
 
   // For a pass that loads little for each edge, and so can wait for more edges at a time.
   Pieces widened() const;
 
+  tl::Scalar<bool> takes_parts() const {
+    return pass == Pass::Either ? is_first : tl::Scalar<bool>(pass == Pass::Parts);
+  }
+
   void for_each(const std::function<void(const Piece&)>& body) const;
-  void for_edges(const Piece& piece, const std::function<void(const EdgeTile&)>& body) const;
+  // `after_turn` follows each DEPTH tiles. Stores belong there, since later loads would wait for them.
+  void for_edges(
+      const Piece& piece, const std::function<void(const EdgeTile&)>& body,
+      const std::function<void()>& after_turn = [] {}) const;
   void for_parts(const Piece& piece, const std::function<void(const tl::Tile<int64_t, 1>& chunk,
                                                               const tl::Tile<bool, 1>& present)>& body) const;
 
@@ -75,7 +87,8 @@ struct Pieces {
   tl::Scalar<int> chunk_bits;
   tl::Scalar<int> per_program;
   tl::Scalar<int64_t> long_groups;
-  tl::Scalar<bool> takes_parts;
+  tl::Scalar<bool> is_first;  // of the two launches
+  tl::Constexpr<Pass> pass;
   tl::Constexpr<Complaint> complaint;  // about the starts, which the launch over the parts then checks
   tl::Constexpr<Side> side;
   tl::Constexpr<int> PROBES;  // for each step of a search
@@ -84,7 +97,7 @@ struct Pieces {
   tl::Constexpr<int> LEAD;   // how many positions ahead rows are prefetched, or 0
 };
 
-// Whether this end has a Ranking, and rows wide enough that a lane's loads fill a sector of memory.
+// Whether this end has a Ranking, and rows are too wide for one or a few vector atomics to do better.
 bool ranking_pays(const EdgeSet& edges, Side side, int64_t width);
 
 class PiecePlan {
@@ -103,9 +116,10 @@ class PiecePlan {
       const int per_program = takes_parts ? 1 : groups_per_program_;
       const int64_t programs =
           takes_parts ? chunks_ : long_groups_ + cdiv(groups_.starts.size(0) - 1 - long_groups_, per_program);
+      const Pass pass = shares_kernel_ ? Pass::Either : takes_parts ? Pass::Parts : Pass::Groups;
       configured.launch(stream_, {programs, size_y, size_z}, groups_.starts, groups_.edges, groups_.others,
-                        ranks_, positions_, chunk_bits_, per_program, long_groups_, takes_parts, complaint_,
-                        side_, probes_, lanes_, depth_, lead_, rest...);
+                        ranks_, positions_, chunk_bits_, per_program, long_groups_, takes_parts, pass,
+                        complaint_, side_, probes_, lanes_, depth_, lead_, rest...);
     }
   }
 
@@ -117,6 +131,7 @@ class PiecePlan {
   const Groups& groups_;
   Side side_;
   int64_t positions_;
+  bool shares_kernel_;
   std::optional<Tensor> ranks_;
   int64_t long_groups_ = 0;
   int64_t chunks_ = 0;

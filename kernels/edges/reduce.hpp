@@ -15,10 +15,11 @@ void reduce_edges(const Call& call, EdgeSet& edges, Side side, ops::Reduce reduc
   const End& end = edges[side];
   if (out.numel() == 0) return launch_pending_checks(call, edges);
   if (!end.groups && !end.index) return map_edges<Function>(call, edges, out, arguments...);
-  // On a GPU, equal blocks of sorted edges beat groups with parts, where the atomics have a vector form.
+  // On a GPU, equal blocks of sorted edges beat groups where rows are narrow, or where there is so little
+  // work that all would wait for the longest lane.
   const bool adds = reduce == ops::Reduce::Sum || reduce == ops::Reduce::Mean;
-  const bool prefers_blocks = !end.groups || (end.groups->owners && call.on_gpu() && adds &&
-                                              !ranking_pays(edges, side, out.size(-1)));
+  const bool is_ranked = ranking_pays(edges, side, out.size(-1)) && edges.count * out.size(-1) >= (1 << 21);
+  const bool prefers_blocks = !end.groups || (end.groups->owners && call.on_gpu() && adds && !is_ranked);
   if (prefers_blocks && !is_deterministic() && has_atomic<ValueOf<Function>>(reduce))
     return reduce_atomically<Function>(call, edges, side, reduce, out, arguments...);
   reduce_groups<Function>(call, edges, side, reduce, Writing::Overwrite, out, arguments...);

@@ -47,7 +47,7 @@ Ranking rank_groups(const Call& call, const Groups& groups, const Tensor& sizes,
       ops::sort(sizes, {.descending = true, .key_limit = groups.longest + 1, .stream = call.stream()})
           .indices;
   // A lane goes through its group alone, and must be done well before the rest of the launch.
-  const int64_t limit = std::clamp<int64_t>(edges >> 14, 64, 256);
+  const int64_t limit = std::clamp<int64_t>(edges >> 14, 32, 256);
   // One program combines all parts of a group, so their number grows no faster than their size.
   const int chunk_bits = std::max(8, bits_of(groups.longest) / 2);
   const Tensor table = call.empty(DType::I32, {int{Ranking::kFields}, nodes});

@@ -49,7 +49,11 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
     const tl::Tile own_row = tl::load(heads.features(x, piece.group, piece.exists));
     tl::Var sums = tl::zeros<T>({pieces.LANES, HEADS});
     tl::Var totals = tl::zeros<T>({pieces.LANES, HEADS, heads.channel.shape()[0]});
-    pieces.for_edges(piece, [&](const EdgeTile& edges) {
+    std::vector<std::pair<tl::Window<T, 2>, tl::Tile<T, 2>>> unstored;
+    const auto store_scores = [&] {
+      for (const auto& [cells, scores] : std::exchange(unstored, {})) tl::store(cells, scores);
+    };
+    const auto take = [&](const EdgeTile& edges) {
       const Cells at{edges, heads};
       auto record = at.of(records, at.target);
       const auto field = [&](Field which) {
@@ -68,9 +72,10 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
       tl::Var pull = tl::sum(grad_row * own_row, 2);
       if (grad_attention) pull += at.load(*grad_attention, at.edge);
       auto grad_score = (kept * pull - weight * field(kExpected)) * tl::where(sum > 0, 1, slope);
-      tl::store(at.of(grad_scores, at.edge), grad_score);
+      unstored.emplace_back(at.of(grad_scores, at.edge), grad_score);
       sums += grad_score;
-    });
+    };
+    pieces.for_edges(piece, take, store_scores);
     pieces.for_parts(piece, [&](const auto& chunk, const auto& present) {
       sums += tl::load(heads.of(part_sums, chunk, present));
       totals += heads.load_features(part_totals, {chunk}, present);

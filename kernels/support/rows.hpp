@@ -28,4 +28,7 @@ Shape with_size(Shape shape, int dim, int64_t size);
 // aligned. General tiles have one of three widths.
 int even_slice(int64_t row, int widest);
 
+// For a GPU: `usual`, or the whole of a short row whose slices would straddle the lines of the cache.
+inline int widest_slice(int64_t row, int usual) { return row <= 128 && row % 32 != 0 ? 128 : usual; }
+
 }  // namespace tilewright::detail

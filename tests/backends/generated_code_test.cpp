@@ -70,7 +70,7 @@ TEST(GeneratedCode, RowsThatALoopGathersStayInRegistersAndLeaveInWideStores) {
   const std::string source = source_of(host_cuda_device(), [&](Device d) {
     kernel.launch(d, 1, Tensor::zeros<int32_t>({16}, d), floats(d), floats(d), 1);
   });
-  EXPECT_THAT(source, AllOf(HasSubstr("load<4>"), Not(HasSubstr("barrier"))));
+  EXPECT_THAT(source, AllOf(HasSubstr("load<4>"), HasSubstr("TW_KERNEL(128, 1)"), Not(HasSubstr("barrier"))));
   if (!has_nvrtc()) GTEST_SKIP() << "the rest needs NVRTC";
   // No GPU has this architecture, so the result is PTX.
   EXPECT_THAT(detail::cuda::compile("sum_rows", source, 91),

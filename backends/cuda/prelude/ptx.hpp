@@ -4,7 +4,7 @@
 
 #define TW_INLINE __device__ __forceinline__
 #define TW_COLD __device__ __noinline__
-#define TW_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads)
+#define TW_KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__)
 #define TW_UNROLL _Pragma("unroll")
 #define TW_NO_UNROLL _Pragma("unroll 1")
 
@@ -31,6 +31,7 @@ TW_INLINE void barrier() { __syncthreads(); }
 TW_INLINE void regroup_warp() { __syncwarp(); }
 TW_INLINE int64_t cycles() { return clock64(); }
 TW_INLINE void fence() { __threadfence(); }
+TW_INLINE void prefetch_line(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
 
 // The host sees this thread's earlier writes first. A fence would do that too, but then the assembler makes
 // every atomic of the kernel wait for its result.

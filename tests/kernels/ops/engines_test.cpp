@@ -28,6 +28,7 @@ class Engines : public OperatorTest {
 RUN_ON(Engines, "interp_gpu", "host_cuda", "gpu");
 
 TEST_P(Engines, RankedGroupsOfAnySizeAreReduced) {
+  set_deterministic(true);  // or so few edges would go in blocks
   for (const bool is_sorted : {false, true}) {
     Doubles targets = nodes_of_many_degrees();
     if (is_sorted) std::ranges::sort(targets);
@@ -62,9 +63,9 @@ TEST_P(Engines, AttentionOnRankedGroupsAgreesWithTheCpu) {
 }
 
 // Writes each edge's source and target under its number, and the target under its position.
-void list_edges(const detail::Blocks& blocks, tl::Ptr<const int32_t> records, tl::Scalar<bool> is_bucketed,
+void list_edges(const detail::Blocks& blocks, tl::Ptr<const int32_t> records, tl::Constexpr<bool> is_bucketed,
                 tl::View<int64_t> ends, tl::View<int64_t> order) {
-  const detail::EdgeTile edges = bucketed_or_own_edges(blocks, records, is_bucketed);
+  const detail::EdgeTile edges = is_bucketed ? bucketed_edges(blocks, records) : blocks.own_edges();
   tl::store(ends.at(0, edges.edge.number), edges.source.number, edges.present);
   tl::store(ends.at(1, edges.edge.number), edges.target.number, edges.present);
   tl::store(order.at(blocks.own_positions()), edges.target.number, edges.present);

@@ -51,7 +51,7 @@ void store(const Pointer& pointer, const X& value, const Mask& mask = true,
   detail::trace::store(lower(pointer, where), lower(value, where), lower(mask, where), where);
 }
 
-// A hint that the `count` elements from `pointer` will be loaded soon. They need not exist. A GPU ignores it.
+// A hint that the `count` elements from `pointer` will be loaded soon. They need not exist.
 template <detail::Operand Pointer>
 void prefetch(const Pointer& pointer, const detail::TraceTimeInteger& count = 1) {
   static_assert(detail::kIsPointer<Pointer> && detail::kRankOf<Pointer> == 0,

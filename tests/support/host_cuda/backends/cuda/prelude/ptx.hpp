@@ -6,7 +6,7 @@
 
 #define TW_INLINE inline
 #define TW_COLD static
-#define TW_KERNEL(threads) static
+#define TW_KERNEL(...) static
 #define TW_UNROLL
 #define TW_NO_UNROLL
 
@@ -22,6 +22,7 @@ inline int block_index(int axis) { return host->block[axis]; }
 inline void barrier() { host->wait_for_block(host); }
 inline void regroup_warp() {}
 inline void fence() {}
+inline void prefetch_line(const void* /*address*/) {}
 inline void publish_to_host(uint32_t* address, uint32_t value) { *address = value; }
 
 template <class T>
