@@ -31,16 +31,18 @@ detail::TracedKernel& detail::KernelState::trace_for(std::span<const Word> bindi
   return traces_.find_or_make(bindings, [&] { return std::make_unique<TracedKernel>(source, bindings); });
 }
 
-void detail::KernelState::launch(const Stream& stream, const Grid& grid, const LaunchOptions& options,
-                                 std::span<const Argument> arguments) {
+void detail::KernelState::launch(const Stream& stream, const std::optional<Grid>& grid,
+                                 const LaunchOptions& options, std::span<const Argument> arguments) {
   BoundArguments bound(source, stream.device(), arguments);
-  if (!check_grid(source.name, grid)) return;
+  if (grid && !check_grid(source.name, *grid)) return;
   TracedKernel& traced = trace_for(bound.bindings());
   Backend& backend = stream.device().backend();
   const auto general = [&]() -> const TracedKernel& { return trace_for(bound.general_bindings(source)); };
   const auto run = [&](const int64_t* table) {
-    Launch launch{grid, stream.handle(), bound.pack(traced.parameters(), table), bound.ranges(), arguments};
+    Launch launch{grid.value_or(1), stream.handle(), bound.pack(traced.parameters(), table), bound.ranges(),
+                  arguments};
     const Compiled& compiled = traced.compiled_for(backend, options, launch, std::cref(general));
+    if (!grid) return;
     if (compiled.trace != &traced) launch.parameters = bound.pack(compiled.trace->parameters(), table);
     const Executable& executable = *compiled.executable;
     Profiler* profiler = Profiler::current();
@@ -66,7 +68,7 @@ Kernel Kernel::with(const LaunchOptions& options) const {
   return configured;
 }
 
-void Kernel::launch_erased(const Stream& stream, const Grid& grid,
+void Kernel::launch_erased(const Stream& stream, const std::optional<Grid>& grid,
                            std::span<const detail::Argument> arguments) const {
   state_->launch(stream, grid, options_, arguments);
 }

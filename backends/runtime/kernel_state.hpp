@@ -11,7 +11,8 @@ class KernelState {
   explicit KernelState(KernelSource kernel) : source(std::move(kernel)) {}
 
   TracedKernel& trace_for(std::span<const Word> bindings);
-  void launch(const Stream& stream, const Grid& grid, const LaunchOptions& options,
+  // Without a grid it only compiles.
+  void launch(const Stream& stream, const std::optional<Grid>& grid, const LaunchOptions& options,
               std::span<const Argument> arguments);
 
   const KernelSource source;

@@ -19,12 +19,6 @@ Tiling::Tiling(int64_t width, int widest, int elements, int most_edges)
       slices(cdiv(width, slice)),
       is_even(slice == 1 || (width % slice == 0 && !uses_general_tiles())) {}
 
-void Blocks::prefetch_edges() const {
-  for (const std::optional<Indices>& index : {sources, targets, numbers}) {
-    if (index) tl::prefetch(index->at(tl::program_id(0) * EDGES), EDGES);
-  }
-}
-
 EdgeTile Blocks::own_edges() const {
   const tl::Tile edge = own_positions();
   tl::if_(tl::program_id(1) == 0, [&] {

@@ -33,8 +33,6 @@ struct Blocks {
   tl::Tile<int64_t, 1> own_positions() const { return own_block(EDGES); }
   // An edge with a bad end is not present, and is reported if there is a complaint for that.
   EdgeTile own_edges() const;
-  // For a GPU that goes through the block in steps, each of which would wait for its own indices.
-  void prefetch_edges() const;
   Columns own_columns(const tl::Scalar<int64_t>& width) const {
     return {tl::program_id(1), width, SLICE, is_even};
   }

@@ -56,6 +56,9 @@ void file_edges(const Blocks& blocks, tl::Constexpr<Side> side, Condition is_wan
 }  // namespace
 
 EdgeTile bucketed_edges(const Blocks& blocks, const tl::Ptr<const int32_t>& records) {
+  // A program goes through its block in steps, each of which would wait for its own records.
+  const int words = blocks.EDGES * int{Buckets::kFields};
+  tl::prefetch(records + tl::program_id(0) * words, words);
   auto position = blocks.own_positions();
   const auto field = [&](Buckets::Field which) {
     return Rows{

@@ -117,9 +117,16 @@ class PiecePlan {
       const int64_t programs =
           takes_parts ? chunks_ : long_groups_ + cdiv(groups_.starts.size(0) - 1 - long_groups_, per_program);
       const Pass pass = shares_kernel_ ? Pass::Either : takes_parts ? Pass::Parts : Pass::Groups;
-      configured.launch(stream_, {programs, size_y, size_z}, groups_.starts, groups_.edges, groups_.others,
-                        ranks_, positions_, chunk_bits_, per_program, long_groups_, takes_parts, pass,
-                        complaint_, side_, probes_, lanes_, depth_, lead_, rest...);
+      const auto with_arguments = [&](const auto& use) {
+        use(groups_.starts, groups_.edges, groups_.others, ranks_, positions_, chunk_bits_, per_program,
+            long_groups_, takes_parts, pass, complaint_, side_, probes_, lanes_, depth_, lead_, rest...);
+      };
+      // So that a later graph with a hub compiles nothing.
+      if (pass == Pass::Parts && programs == 0 && size_y * size_z > 0)
+        with_arguments([&](const auto&... all) { configured.compile(stream_, all...); });
+      with_arguments([&](const auto&... all) {
+        configured.launch(stream_, {programs, size_y, size_z}, all...);
+      });
     }
   }
 

@@ -38,21 +38,16 @@ struct Keys {
 
 template <class T>
 void add_messages(const Message<T>& message, const Blocks& blocks, tl::View<T> sums, tl::Constexpr<Side> side,
-                  tl::Constexpr<bool> prefetches, std::optional<tl::Ptr<const bool>> is_bucketed,
+                  std::optional<tl::Ptr<const bool>> is_bucketed,
                   std::optional<tl::Ptr<const int32_t>> records) {
   const auto add = [&](const EdgeTile& edges) {
     const Cells at{edges, blocks.own_columns(sums.size(-1))};
     tl::atomic_add(at.of(sums, at[side]), message(at), tl::relaxed);
   };
-  const auto add_own = [&] {
-    if (prefetches) blocks.prefetch_edges();
+  if (!records) return add(blocks.own_edges());
+  tl::if_(tl::load(*is_bucketed), [&] { add(bucketed_edges(blocks, *records)); }).else_([&] {
     add(blocks.own_edges());
-  };
-  if (!records) return add_own();
-  tl::if_(tl::load(*is_bucketed), [&] {
-    if (prefetches) tl::prefetch(*records + tl::program_id(0) * blocks.EDGES * 4, 4 * blocks.EDGES);
-    add(bucketed_edges(blocks, *records));
-  }).else_(add_own);
+  });
 }
 
 template <class T>
@@ -80,12 +75,10 @@ void reduce_atomically(const Call& call, EdgeSet& edges, Side side, ops::Reduce 
   }
   // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
   // cache. Edges that are known to be sorted merge more in longer blocks.
-  const Tiling tile = call.on_gpu() ? Tiling(out.size(-1), records ? widest_slice(out.size(-1), 32) : 32,
-                                             records              ? 8192
-                                             : edges[side].groups ? 4096
-                                                                  : 2048,
-                                             512)
-                                    : Tiling(out.size(-1), 1024, 1 << 19, 512);
+  const int64_t width = out.size(-1);
+  const Tiling tile = call.on_gpu() ? Tiling(width, records ? widest_slice(width, 32) : 32,
+                                             edges[side].groups || records ? 8192 : 2048, 512)
+                                    : Tiling(width, 1024, 1 << 19, 512);
   std::optional<EdgeSet> ordered;
   if (edges[side].groups) ordered = in_group_order(edges, side);
   const auto launch = [&](const Kernel& kernel, const auto&... own) {
@@ -104,7 +97,7 @@ void reduce_atomically(const Call& call, EdgeSet& edges, Side side, ops::Reduce 
     }
   }
   static const Kernel kernel{"reduce_sums", compose(add_messages<T>, Function)};
-  launch(kernel, totals, side, bool(call.on_gpu()), is_bucketed, records);
+  launch(kernel, totals, side, is_bucketed, records);
   if (reduce == ops::Reduce::Mean)
     return map_rows<mean_of<Quotient<T>>>(call, out, totals, count_degrees(call, edges[side]));
   if (!is_in_place) copy(call.stream(), out, totals);

@@ -18,9 +18,8 @@ void count_moved(Indices edges, tl::Ptr<int64_t> count) {
                  tl::relaxed);
 }
 
-// In place of each group's first part, it leaves the number of its parts.
 void list_groups(Indices order, Indices starts, tl::Scalar<int64_t> limit, tl::Scalar<int> chunk_bits,
-                 tl::View<int32_t> table, tl::Ptr<int64_t> long_groups) {
+                 tl::View<int32_t> table, tl::View<int64_t> parts, tl::Ptr<int64_t> long_groups) {
   auto rank = own_block(kBlock);
   auto group = tl::load(order(rank), true, -2);
   auto begin = tl::load(starts(group));
@@ -28,7 +27,7 @@ void list_groups(Indices order, Indices starts, tl::Scalar<int64_t> limit, tl::S
   tl::store(table(int{Ranking::kGroup}, rank), group);
   tl::store(table(int{Ranking::kBegin}, rank), begin);
   tl::store(table(int{Ranking::kSize}, rank), size);
-  tl::store(table(int{Ranking::kFirstPart}, rank), tl::maximum(size - 1, 0) >> chunk_bits);
+  tl::store(parts(rank), tl::maximum(size - 1, 0) >> chunk_bits);
   tl::atomic_add(long_groups, tl::sum(size > limit), tl::relaxed);
 }
 
@@ -50,13 +49,15 @@ Ranking rank_groups(const Call& call, const Groups& groups, const Tensor& sizes,
   const int64_t limit = std::clamp<int64_t>(edges >> 14, 32, 256);
   // One program combines all parts of a group, so their number grows no faster than their size.
   const int chunk_bits = std::max(8, bits_of(groups.longest) / 2);
-  const Tensor table = call.empty(DType::I32, {int{Ranking::kFields}, nodes});
-  const int64_t long_groups = counted(call, kernel, nodes, order, groups.starts, limit, chunk_bits, table);
+  // Rows that are always aligned, so that no kernel is compiled for another number of nodes.
+  const Tensor table = call.empty(DType::I32, {int{Ranking::kFields}, cdiv(nodes, 4) * 4}).slice(1, 0, nodes);
+  const Tensor parts = Tensor::zeros<int64_t>({nodes + 1}, call.stream());
+  const int64_t long_groups =
+      counted(call, kernel, nodes, order, groups.starts, limit, chunk_bits, table, parts);
 
-  const Tensor parts = table.select(0, Ranking::kFirstPart);
-  const Tensor ends = ops::cumsum(parts, {.stream = call.stream()});
-  copy(call.stream(), parts, ops::cumsum(parts, {.exclusive = true, .stream = call.stream()}));
-  return {table, long_groups, ends.select(0, nodes - 1).to_vector<int64_t>(call.stream())[0], chunk_bits};
+  const Tensor firsts = ops::cumsum(parts, {.exclusive = true, .stream = call.stream()});
+  copy(call.stream(), table.select(0, Ranking::kFirstPart), firsts.slice(0, 0, nodes));
+  return {table, long_groups, firsts.select(0, nodes).to_vector<int64_t>(call.stream())[0], chunk_bits};
 }
 
 }  // namespace

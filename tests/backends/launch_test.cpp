@@ -77,6 +77,17 @@ TEST_P(Launching, NewBatchSizesCompileNothing) {
   EXPECT_EQ(compile_stats().compiled + compile_stats().loaded, before.compiled + before.loaded);
 }
 
+TEST_P(Launching, CompilingRunsNothingAndLeavesNothingForTheLaunch) {
+  const Kernel kernel{"mark", [](tl::Ptr<int32_t> out) { tl::store(out, 7); }};
+  const Tensor out = Tensor::zeros<int32_t>({1}, device());
+  kernel.compile(device(), out);
+  EXPECT_THAT(out.to_vector<int32_t>(), ElementsAre(0));
+  const CompileStats before = compile_stats();
+  kernel.launch(device(), 1, out);
+  EXPECT_THAT(out.to_vector<int32_t>(), ElementsAre(7));
+  EXPECT_EQ(compile_stats().compiled + compile_stats().loaded, before.compiled + before.loaded);
+}
+
 using Repeating = DeviceTest;
 RUN_ON(Repeating, "cpu", "gpu");
 

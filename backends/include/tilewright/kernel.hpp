@@ -92,12 +92,19 @@ class Kernel {
                   std::array<detail::Argument, sizeof...(Arguments)>{detail::to_argument(arguments)...});
   }
 
+  // Makes ready what a launch with these arguments needs, and runs nothing.
+  template <class... Arguments>
+  void compile(const Stream& stream, const Arguments&... arguments) const {
+    launch_erased(stream, std::nullopt,
+                  std::array<detail::Argument, sizeof...(Arguments)>{detail::to_argument(arguments)...});
+  }
+
  private:
   friend class Autotuner;
 
   explicit Kernel(detail::KernelSource source);
 
-  void launch_erased(const Stream& stream, const Grid& grid,
+  void launch_erased(const Stream& stream, const std::optional<Grid>& grid,
                      std::span<const detail::Argument> arguments) const;
 
   std::shared_ptr<detail::KernelState> state_;

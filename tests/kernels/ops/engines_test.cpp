@@ -28,7 +28,6 @@ class Engines : public OperatorTest {
 RUN_ON(Engines, "interp_gpu", "host_cuda", "gpu");
 
 TEST_P(Engines, RankedGroupsOfAnySizeAreReduced) {
-  set_deterministic(true);  // or so few edges would go in blocks
   for (const bool is_sorted : {false, true}) {
     Doubles targets = nodes_of_many_degrees();
     if (is_sorted) std::ranges::sort(targets);
