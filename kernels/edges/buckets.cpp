@@ -1,5 +1,6 @@
 #include "kernels/edges/buckets.hpp"
 
+#include "kernels/support/rows.hpp"
 #include "tilewright/ops/determinism.hpp"
 #include "tilewright/ops/ordering.hpp"
 #include "tilewright/precompile.hpp"
@@ -55,18 +56,19 @@ void file_edges(const Blocks& blocks, tl::Constexpr<Side> side, Condition is_wan
 
 }  // namespace
 
-EdgeTile bucketed_edges(const Blocks& blocks, const tl::Ptr<const int32_t>& records) {
+EdgeTile bucketed_edges(const tl::Ptr<const int32_t>& records, const tl::Scalar<int64_t>& edges, int block) {
   // A program goes through its block in steps, each of which would wait for its own records.
-  const int words = blocks.EDGES * int{Buckets::kFields};
+  const int words = block * int{Buckets::kFields};
   tl::prefetch(records + tl::program_id(0) * words, words);
-  auto position = blocks.own_positions();
+  auto position = own_block(block);
   const auto field = [&](Buckets::Field which) {
-    return Rows{
-        tl::load(records + position * int{Buckets::kFields} + int{which}, position < blocks.edges, -1)};
+    return Rows{tl::load(records + position * int{Buckets::kFields} + int{which}, position < edges, -1)};
   };
   const Rows target = field(Buckets::kTarget);
   return {target.number >= 0, field(Buckets::kEdge), field(Buckets::kSource), target};
 }
+
+Tiling bucket_tiling(int64_t width) { return {width, widest_slice(width, 32), 8192, 512}; }
 
 bool can_bucket(const Call& call, const EdgeSet& edges) {
   const int64_t largest = std::max({edges.count, edges.source.nodes, edges.target.nodes});

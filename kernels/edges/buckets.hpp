@@ -28,7 +28,10 @@ Tensor looks_scattered(const Call& call, const Tensor& index);
 Buckets bucket_edges(const Call& call, const EdgeSet& edges, Side side,
                      const std::optional<Tensor>& is_wanted = {});
 
-// In a kernel: the program's share of the records, in place of its own edges.
-EdgeTile bucketed_edges(const Blocks& blocks, const tl::Ptr<const int32_t>& records);
+// For the reduction of rows of this width.
+Tiling bucket_tiling(int64_t width);
+
+// In a kernel: this program's `block` of the records of so many `edges`.
+EdgeTile bucketed_edges(const tl::Ptr<const int32_t>& records, const tl::Scalar<int64_t>& edges, int block);
 
 }  // namespace tilewright::detail

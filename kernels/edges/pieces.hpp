@@ -105,7 +105,8 @@ class PiecePlan {
   // A program has `slice` of the `width` elements of each row.
   PiecePlan(const Call& call, EdgeSet& edges, Side side, int64_t width, int slice, bool is_ranked);
 
-  // The rows of workspace that the parts need. They hold no more elements than there are edges.
+  // The rows of workspace that the parts need. They hold no more elements than there are edges, or with a
+  // Ranking, a row for each 256 of them.
   int64_t chunks() const { return chunks_; }
 
   // Over the parts, and then over the groups. Grid axes 1 and 2 are the kernel's own.

@@ -45,9 +45,9 @@ void add_messages(const Message<T>& message, const Blocks& blocks, tl::View<T> s
     tl::atomic_add(at.of(sums, at[side]), message(at), tl::relaxed);
   };
   if (!records) return add(blocks.own_edges());
-  tl::if_(tl::load(*is_bucketed), [&] { add(bucketed_edges(blocks, *records)); }).else_([&] {
-    add(blocks.own_edges());
-  });
+  tl::if_(tl::load(*is_bucketed), [&] {
+    add(bucketed_edges(*records, blocks.edges, blocks.EDGES));
+  }).else_([&] { add(blocks.own_edges()); });
 }
 
 template <class T>
@@ -76,9 +76,9 @@ void reduce_atomically(const Call& call, EdgeSet& edges, Side side, ops::Reduce 
   // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
   // cache. Edges that are known to be sorted merge more in longer blocks.
   const int64_t width = out.size(-1);
-  const Tiling tile = call.on_gpu() ? Tiling(width, records ? widest_slice(width, 32) : 32,
-                                             edges[side].groups || records ? 8192 : 2048, 512)
-                                    : Tiling(width, 1024, 1 << 19, 512);
+  const Tiling tile = records         ? bucket_tiling(width)
+                      : call.on_gpu() ? Tiling(width, 32, edges[side].groups ? 8192 : 2048, 512)
+                                      : Tiling(width, 1024, 1 << 19, 512);
   std::optional<EdgeSet> ordered;
   if (edges[side].groups) ordered = in_group_order(edges, side);
   const auto launch = [&](const Kernel& kernel, const auto&... own) {

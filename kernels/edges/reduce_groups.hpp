@@ -1,5 +1,5 @@
-// A reduction in which each output has one owner: it needs sorted edges, and gives the same bits on every
-// run.
+// A reduction in which each output has one owner: it needs sorted edges, and gives the same bits for the
+// same order.
 #pragma once
 
 #include "kernels/edges/blocks.hpp"

@@ -75,8 +75,9 @@ Partitioned partition(const Call& call, const SliceUpdate& update) {
   count_kernel.with({.warps = kWarps})
       .launch(call.stream(), grid, update.index, size, update.dim, shift, counts);
   const Tensor cursors = ops::cumsum(counts, {.exclusive = true, .stream = call.stream()});
-  Partitioned sorted{call.empty(DType::I32, {entries}), call.empty_like(update.from)};
-  const Tensor from = as_unsigned(update.from).reshape({entries});
+  Partitioned sorted{call.empty(DType::I32, {entries}), call.empty(update.from.dtype(), update.from.shape())};
+  Tensor from = as_unsigned(update.from);
+  while (from.rank() > 1) from = from.select(from.size(0) == 1 ? 0 : 1, 0);  // all other sizes are 1
   visit_dtype(unsigned_types, from.dtype(), [&]<class Bits> {
     static const Kernel kernel{"move_entries", move_entries<Bits>};
     kernel.with({.warps = kWarps})

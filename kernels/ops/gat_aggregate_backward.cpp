@@ -65,15 +65,16 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
       // First, so that it is on its way while the weights are worked out.
       auto grad_row = heads.load_features(grad, at.target, at.present);
       auto sum = add_alphas<T>(at, own_alpha, field(kAlpha), alpha_edge);
-      const tl::Tile weight = tl::where(tl::expand_dims(at.present, 1),
-                                        tl::exp(leaky_relu(sum, slope) - field(kShift)) * field(kScale), 0);
+      auto is_edge = tl::expand_dims(at.present, 1);
+      const tl::Tile weight =
+          tl::where(is_edge, tl::exp(leaky_relu(sum, slope) - field(kShift)) * field(kScale), 0);
       auto kept = drops ? drop_out(at, weight, x.size(1), dropout, seed, offset) : weight;
       totals += tl::expand_dims(kept, 2) * grad_row;
       tl::Var pull = tl::sum(grad_row * own_row, 2);
       if (grad_attention) pull += at.load(*grad_attention, at.edge);
       auto grad_score = (kept * pull - weight * field(kExpected)) * tl::where(sum > 0, 1, slope);
       unstored.emplace_back(at.of(grad_scores, at.edge), grad_score);
-      sums += grad_score;
+      sums += tl::where(is_edge, grad_score, 0);  // an idle lane's own row need not be finite
     };
     pieces.for_edges(piece, take, store_scores);
     pieces.for_parts(piece, [&](const auto& chunk, const auto& present) {

@@ -33,10 +33,14 @@ Prepared prepare_gather_scatter(const Call& call, const Tensor& x, const ops::Ed
                   {{"edge_index", edge_index.edge_index()}, {"x", x}, {"edge_weight", options.edge_weight}})};
 }
 
+void check_entries(const Call& call, const Tensor& x, Prepared& prepared) {
+  check_edges(call, prepared.edges, sources_of(x), {prepared.out.size(0), "there are {} targets"});
+}
+
 Tensor gather_scatter(const Call& call, const Tensor& x, const ops::Edges& edge_index,
                       const ops::GatherScatterOptions& options) {
   Prepared prepared = prepare_gather_scatter(call, x, edge_index, options);
-  check_edges(call, prepared.edges, sources_of(x), {prepared.out.size(0), "there are {} targets"});
+  check_entries(call, x, prepared);
   return write_rows(call, prepared.out, 0, [&](const Tensor& rows) {
     aggregate({call, prepared.edges, as_rows(call, x), options.edge_weight, options.reduce}, rows);
   });

@@ -15,6 +15,9 @@ struct Prepared {
 Prepared prepare_gather_scatter(const Call& call, const Tensor& x, const ops::Edges& edge_index,
                                 const ops::GatherScatterOptions& options);
 
+// Those entries: now, or on a GPU in the first kernel that reads them.
+void check_entries(const Call& call, const Tensor& x, Prepared& prepared);
+
 Tensor gather_scatter(const Call& call, const Tensor& x, const ops::Edges& edge_index,
                       const ops::GatherScatterOptions& options);
 

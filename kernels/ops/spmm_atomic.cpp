@@ -18,9 +18,21 @@ using detail::Stage;
 // to the compiler.
 template <class Index, class T>
 void spmm(tl::View<const Index> edge_index, tl::View<const T> x, tl::View<const T> weights,
-          tl::View<Accumulator<T>> out, tl::Scalar<int> block, tl::Constexpr<Stage> stage,
+          tl::View<Accumulator<T>> out, std::optional<tl::Ptr<const bool>> is_bucketed,
+          std::optional<tl::Ptr<const int32_t>> records, tl::Scalar<int> block, tl::Constexpr<Stage> stage,
           tl::Constexpr<bool> weighted, tl::Constexpr<bool> contiguous, tl::Constexpr<int64_t> features,
           tl::Constexpr<int> SHORT, tl::Constexpr<int> LONG, tl::Constexpr<int> SLICE) {
+  const auto add_rows = [&](const auto& edge, const auto& source, const auto& target, const auto& valid) {
+    auto f = tl::program_id(1) * SLICE + tl::arange(0, SLICE);
+    const auto rows = [&](const auto& view, const auto& row) {
+      return view.data() + tl::expand_dims(row, 1) * tl::where(contiguous, features, view.stride(0)) +
+             f * view.stride(1);
+    };
+    auto mask = tl::expand_dims(valid, 1) && (f < features || features % SLICE == 0);
+    tl::Var value = tl::cast<Accumulator<T>>(tl::load(rows(x, source), mask));
+    if (weighted) value *= tl::expand_dims(tl::load(weights.at(edge), valid), 1);
+    tl::atomic_add(rows(out, target), value, mask, tl::relaxed);
+  };
   const auto add_edges = [&](int count) {
     auto edge = tl::program_id(0) * count + tl::arange(0, count);
     auto present = edge < edge_index.size(1);
@@ -35,19 +47,16 @@ void spmm(tl::View<const Index> edge_index, tl::View<const T> x, tl::View<const 
                 edge, target, out.size(0));
       tl::check(source_ok || !present, "edge_index[0][{}] is {}, but x has {} rows", edge, source, x.size(0));
     }
-    if (stage == Stage::Check || features == 0) return;
-
-    auto f = tl::program_id(1) * SLICE + tl::arange(0, SLICE);
-    const auto rows = [&](const auto& view, const auto& row) {
-      return view.data() + tl::expand_dims(row, 1) * tl::where(contiguous, features, view.stride(0)) +
-             f * view.stride(1);
-    };
-    auto valid = present && source_ok && target_ok;
-    auto mask = tl::expand_dims(valid, 1) && (f < features || features % SLICE == 0);
-    tl::Var value = tl::cast<Accumulator<T>>(tl::load(rows(x, source), mask));
-    if (weighted) value *= tl::expand_dims(tl::load(weights.at(edge), valid), 1);
-    tl::atomic_add(rows(out, target), value, mask, tl::relaxed);
+    if (stage != Stage::Check && features > 0)
+      add_rows(edge, source, target, present && source_ok && target_ok);
   };
+  if (records) {
+    tl::if_(tl::load(*is_bucketed), [&] {
+      const detail::EdgeTile edges = detail::bucketed_edges(*records, edge_index.size(1), LONG);
+      add_rows(edges.edge.number, edges.source.number, edges.target.number, edges.present);
+    }).else_([&] { add_edges(LONG); });
+    return;
+  }
   // One kernel has both sizes of block, so that a new number of edges compiles nothing.
   tl::if_(SHORT != LONG && block == SHORT, [&] { add_edges(SHORT); }).else_([&] { add_edges(LONG); });
 }
@@ -64,11 +73,12 @@ struct Tiling {
   int64_t slice;
 };
 
-Tiling choose_tiling(bool on_gpu, int64_t features) {
-  // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
-  // cache.
-  return on_gpu ? Tiling{64, 256, detail::even_slice(features, 32)}
-                : Tiling{512, 512, detail::even_slice(features, 1024)};
+Tiling choose_tiling(bool on_gpu, bool may_be_bucketed, int64_t features) {
+  if (!on_gpu) return {512, 512, detail::even_slice(features, 1024)};
+  // The grid covers all edges for one slice before the next, so a narrow slice stays in the L2 cache.
+  if (!may_be_bucketed) return {64, 256, detail::even_slice(features, 32)};
+  const detail::Tiling tile = detail::bucket_tiling(features);
+  return {tile.edges, tile.edges, tile.slice};
 }
 
 // Long blocks merge more, but only pay once they fill a GPU several times over.
@@ -89,10 +99,15 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
     return detail::gather_scatter(call, x, edge_index, as_sum);
 
   const Tensor& ends = edge_index.edge_index();
-  const detail::Prepared prepared = prepare_gather_scatter(call, x, edge_index, as_sum);
+  detail::Prepared prepared = prepare_gather_scatter(call, x, edge_index, as_sum);
   Tensor out = prepared.out;
-  if (bucketing_pays(call, prepared.edges, detail::Side::Target, x.size(1)))
-    return detail::gather_scatter(call, x, edge_index, {options.edge_weight, Reduce::Sum, out.size(0), out});
+  std::optional<Tensor> is_bucketed;
+  std::optional<Tensor> records;
+  if (bucketing_pays(call, prepared.edges, detail::Side::Target, x.size(1))) {
+    check_entries(call, x, prepared);
+    is_bucketed = looks_scattered(call, *prepared.edges.target.index);
+    records = bucket_edges(call, prepared.edges, detail::Side::Target, is_bucketed).records;
+  }
   const Shape& shape = out.shape();
   const Stream& stream = call.stream();
   // Sums of 16-bit floats are rounded once, at the end.
@@ -104,15 +119,16 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
     detail::visit_dtype(detail::float_types, x.dtype(), [&]<class T> { kernel = &spmm_kernel<Index, T>(); });
   });
   const int64_t features = shape[1];
-  const Tiling tile = choose_tiling(call.on_gpu(), features);
+  const Tiling tile = choose_tiling(call.on_gpu(), records.has_value(), features);
   const auto launch = [&](Stage stage) {
     const int64_t slices = stage == Stage::Check || features == 0 ? 1 : cdiv(features, tile.slice);
     const int64_t edges = ends.size(1);
     const int block =
         edges / tile.long_block * slices >= kProgramsForLongBlocks ? tile.long_block : tile.short_block;
     kernel->launch(stream, {cdiv(edges, block), slices}, ends, x, options.edge_weight.value_or(x), sums,
-                   block, stage, options.edge_weight.has_value(), x.is_contiguous() && sums.is_contiguous(),
-                   features, tile.short_block, tile.long_block, tile.slice);
+                   is_bucketed, records, block, stage, options.edge_weight.has_value(),
+                   x.is_contiguous() && sums.is_contiguous(), features, tile.short_block, tile.long_block,
+                   tile.slice);
   };
   call.run_checked(
       options.out && !rounds, [&] { detail::fill(stream, sums); }, launch);

@@ -61,10 +61,25 @@ TEST_P(Engines, AttentionOnRankedGroupsAgreesWithTheCpu) {
   for (int n = 0; n < 4; ++n) EXPECT_TRUE(is_near(found[n], doubles_of(expected[n]))) << n;
 }
 
+TEST_P(Engines, ASourceWithoutEdgesHasNoGradientWhateverItHolds) {
+  const Graph graph(edge_index({1, 0, 1}, {1, 0, 0}), 3, 2);
+  Doubles features(96, 1);
+  features.back() = kNan;
+  const Tensor x = make(features, F32, {3, 2, 16});
+  const Tensor alpha_src = normal(F32, {3, 2});
+  const Tensor alpha_dst = normal(F32, {2, 2});
+  const auto result = ops::gat_aggregate(x, alpha_src, alpha_dst, graph);
+  const auto gradients =
+      ops::gat_aggregate_backward(normal(F32, {2, 2, 16}), result, x, alpha_src, alpha_dst, graph);
+  EXPECT_THAT(doubles_of(gradients.alpha_src.select(0, 2)), Each(0));
+  EXPECT_THAT(doubles_of(gradients.x.select(0, 2)), Each(0));
+}
+
 // Writes each edge's source and target under its number, and the target under its position.
 void list_edges(const detail::Blocks& blocks, tl::Ptr<const int32_t> records, tl::Constexpr<bool> is_bucketed,
                 tl::View<int64_t> ends, tl::View<int64_t> order) {
-  const detail::EdgeTile edges = is_bucketed ? bucketed_edges(blocks, records) : blocks.own_edges();
+  const detail::EdgeTile edges =
+      is_bucketed ? detail::bucketed_edges(records, blocks.edges, blocks.EDGES) : blocks.own_edges();
   tl::store(ends.at(0, edges.edge.number), edges.source.number, edges.present);
   tl::store(ends.at(1, edges.edge.number), edges.target.number, edges.present);
   tl::store(order.at(blocks.own_positions()), edges.target.number, edges.present);
@@ -109,16 +124,17 @@ TEST_P(Engines, APartitionKeepsEachEntryWithItsValue) {
   constexpr int kSize = 1000;  // ranges of 8
   const Doubles entries = skewed_nodes(5000, kSize);
   const Tensor to = Tensor::empty<float>({kSize}, device());
-  const Tensor from = counting<float>({5000});
+  const Tensor from = counting<float>({10'000}).reshape({5000, 2}).select(1, 0);
   const detail::Call call("index_add", {"input", to}, std::nullopt);
   const detail::Partitioned sorted = partition(call, {to, 0, indices(entries), from, 1});
 
   const Doubles index = doubles_of(sorted.index);
   Doubles origins = doubles_of(sorted.from);
   EXPECT_TRUE(std::ranges::is_sorted(index, {}, [](double entry) { return static_cast<int>(entry) / 8; }));
+  for (double& origin : origins) origin /= 2;
   EXPECT_EQ(index, select_rows(entries, 1, origins));
   std::ranges::sort(origins);
-  EXPECT_EQ(origins, doubles_of(from));
+  EXPECT_EQ(origins, doubles_of(counting<float>({5000})));
   EXPECT_THAT(error_of([&] {
                 partition(call, {to, 0, indices({3, kSize}), floats({1, 1}), 1});
               }),
@@ -140,12 +156,29 @@ TEST_P(LargeInputs, WideRowsOfEdgesInEitherOrder) {
       return doubles_of(ops::spmm_atomic(edge_index(sources, targets).to(on), x.to(on),
                                          {.edge_weight = w.to(on), .num_targets = 900}));
     };
-    EXPECT_TRUE(sums(device()) == sums(Device::cpu()));
+    const Doubles expected = sums(Device::cpu());
+    EXPECT_TRUE(sums(device()) == expected);
+    EXPECT_TRUE(doubles_of(ops::gather_scatter(x, edge_index(sources, targets, I32),
+                                               {.edge_weight = w, .num_targets = 900})) == expected);
     Doubles bad = sources;
     bad[77] = 700;
     EXPECT_THAT(error_of([&] { ops::spmm_atomic(edge_index(bad, targets), x, {.num_targets = 900}); }),
                 HasSubstr("spmm_atomic: edge_index[0][77] is 700, but x has 700 rows"));
   }
+}
+
+TEST_P(LargeInputs, AttentionAtTheLimitOfChannels) {
+  const Tensor edges = edge_index(skewed_nodes(600, 5), skewed_nodes(600, 5));
+  const Tensor features = normal(F64, {5, 1, 1 << 14});
+  const Tensor alphas = normal(F64, {5, 1});
+  const auto gradient = [&](Device on) {
+    const Graph graph(edges.to(on), 5, 5);
+    const Tensor x = features.to(on);
+    const Tensor alpha = alphas.to(on);
+    return ops::gat_aggregate_backward(x, ops::gat_aggregate(x, alpha, alpha, graph), x, alpha, alpha, graph)
+        .x;
+  };
+  EXPECT_TRUE(is_near(gradient(device()), doubles_of(gradient(Device::cpu()))));
 }
 
 TEST_P(LargeInputs, AVectorBeyondTheCache) {
