@@ -146,8 +146,8 @@ Arguments compiler_flags(const Target& target) {
                      format("-DTW_VECTOR_BYTES={}", target.vector_bytes)};
   flags.insert(flags.end(), target.flags.begin(), target.flags.end());
 #ifdef TILEWRIGHT_SANITIZE
-  // A masked lane or a prefetch may have any address.
-  flags.insert(flags.end(), {"-fsanitize=address,undefined", "-fno-sanitize=pointer-overflow",
+  // A masked lane or a prefetch may have any address. Optimising checked code takes five times as long.
+  flags.insert(flags.end(), {"-O0", "-fsanitize=address,undefined", "-fno-sanitize=pointer-overflow",
                              "-fno-sanitize-recover=all"});
 #endif
   return flags;
