@@ -19,7 +19,8 @@ if [[ $part == sanitize ]]; then
   cmake_options=(-DTILEWRIGHT_SANITIZE=ON -DTILEWRIGHT_BUILD_BENCHMARK=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-Og)
   # AddressSanitizer misses overruns by the masked stores and the gathers of wider targets.
   if [[ $(uname -m) == x86_64 ]]; then export TILEWRIGHT_CPU_TARGET=sse4; fi
-  export ASAN_OPTIONS=allocator_may_return_null=1:protect_shadow_gap=0
+  # g++ 12's leak checker can crash on the thread-local data of a loaded library, such as a simulated GPU kernel.
+  export ASAN_OPTIONS=allocator_may_return_null=1:protect_shadow_gap=0:intercept_tls_get_addr=0
 fi
 if [[ $part != python ]]; then
   with_tests=ON build_targets all

@@ -103,9 +103,11 @@ TW_INLINE auto lanes_at(const T* address) {
 
 template <class T, class Offset, int N, class Lanes>
 TW_INLINE Vec<T, N> gather(const T* base, Vec<Offset, N> offsets, Lanes lanes, Vec<T, N> other) {
-  if constexpr (sizeof(T) == sizeof(Offset) && kSame<Lanes, All<N>>) {
+  // The instruction takes negative offsets, but the loop that Highway has in its place does not.
+  constexpr bool kIsNative = sizeof(T) == sizeof(Offset) && TW_VECTOR_BYTES > 16;
+  if constexpr (kIsNative && kSame<Lanes, All<N>>) {
     return {hn::GatherIndex(Tag<T, N>(), base, offsets.raw)};
-  } else if constexpr (sizeof(T) == sizeof(Offset)) {
+  } else if constexpr (kIsNative) {
     const auto active = resize_mask(Tag<T, N>(), MaskTag<N>(), (lanes & splat<N>(true)).raw);
     return {hn::MaskedGatherIndexOr(other.raw, active, Tag<T, N>(), base, offsets.raw)};
   } else {
