@@ -103,8 +103,7 @@ TEST_P(Engines, BucketsHoldEachGoodEdgeOnce) {
     launch_on_blocks(call, kernel, edges, {1, 1, 256, 256}, 1, 1, records, is_bucketed, ends, order);
     EXPECT_EQ(doubles_of(ends), doubles_of(edge_index(sources, targets)));
     Doubles expected = targets;
-    if (is_bucketed)
-      std::ranges::sort(expected, {}, [](double target) { return target < 0 ? kInf : target; });
+    if (is_bucketed) std::ranges::sort(expected, {}, [](double target) { return target < 0 ? 1e9 : target; });
     EXPECT_EQ(doubles_of(order), expected);
   }
 }
