@@ -77,6 +77,24 @@ TEST(GeneratedCode, RowsThatALoopGathersStayInRegistersAndLeaveInWideStores) {
               AllOf(HasSubstr("st.global.v"), Not(HasSubstr("st.global.f32"))));
 }
 
+TEST(GeneratedCode, AShortRowOfTotalsIsUnrolledOnTheCpu) {
+  const Kernel kernel{"total", [](tl::Ptr<const float> in, tl::Ptr<float> out, tl::Scalar<int> rows,
+                                  tl::Constexpr<int> WIDTH) {
+                        auto column = tl::arange(0, WIDTH);
+                        tl::Var totals = tl::zeros<float>(WIDTH);
+                        for (auto row : tl::range(rows)) totals += tl::load(in + row * WIDTH + column);
+                        tl::store(out + column, totals);
+                      }};
+  for (const int width : {43, 1000}) {
+    const Tensor out = floats(Device::cpu(), width);
+    const std::string source = source_of(Device::cpu(), [&](Device d) {
+      kernel.launch(d, 1, Tensor::from(std::vector<float>(3000, 2), {3000}, d), out, 3, width);
+    });
+    EXPECT_EQ(source.find("for_vectors_unrolled") != std::string::npos, width == 43) << source;
+    EXPECT_THAT(out.to_vector<float>(), Each(6));
+  }
+}
+
 TEST(GeneratedCode, OnlyABufferThatIsNeverReadMayBypassTheCaches) {
   const Kernel kernel{"twice", [](tl::Ptr<const float> in, tl::Ptr<float> out) {
                         tl::store(out + tl::arange(0, 64), 2 * tl::load(in + tl::arange(0, 64)));

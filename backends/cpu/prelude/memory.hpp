@@ -84,6 +84,15 @@ TW_INLINE void for_vectors(int32_t begin, int32_t clear_end, int32_t end, Body b
   for (; column < end; column += N) body(column, first<N>(end - column));
 }
 
+// The same for a short row of constant length. Once unrolled, its totals stay in registers.
+template <int N, class Body>
+TW_INLINE void for_vectors_unrolled(int32_t begin, int32_t clear_end, int32_t end, Body body) {
+  const int32_t whole = (clear_end - begin) / N;
+#pragma GCC unroll 16
+  for (int32_t n = 0; n < whole; ++n) body(begin + n * N, All<N>());
+  if (begin + whole * N < end) body(begin + whole * N, first<N>(end - begin - whole * N));
+}
+
 // The lanes of an access that ends `count` columns from here. In such a loop that is never within a whole
 // vector.
 template <int N>
