@@ -202,25 +202,6 @@ class CpuEmitter final : public codegen::Emitter {
     }
   }
 
-  // Whether the nest adds to a tile that registers could hold, with so little work that copies of it are
-  // cheap.
-  bool updates_few_totals(const VectorPlan& vector) {
-    constexpr int kMostVectors = 16;
-    constexpr int kMostOperations = 3;
-    const nest::Nest& nest = plan_->nest;
-    if (nest.effect != Effect::Store || !plan_->is_whole_row() || vector.clear_end != vector.loop.end)
-      return false;
-    const nest::Buffer& target = program().buffers[nest.target->buffer];
-    if (!target.tile || target.elements() > int64_t{kMostVectors} * vector.lanes) return false;
-    bool is_update = false;
-    int operations = 0;
-    nest::visit({&nest.value, 1}, [&](Expr part) {
-      is_update |= part->kind == nest::Kind::Load && part->number == nest.target->buffer;
-      operations += part->kind == nest::Kind::Map && is_floating(part->type) && part->axes != 0 ? 1 : 0;
-    });
-    return is_update && operations <= kMostOperations;
-  }
-
   void emit_row(const VectorPlan& vector) {
     const Code begin = name(vector.loop.begin);
     const Code end = name(vector.loop.end);
@@ -232,7 +213,7 @@ class CpuEmitter final : public codegen::Emitter {
     const std::string loop =
         plan_->nest.effect == Effect::Reduce
             ? format("accumulate<{}, {}>(total, ", fold(), vector.totals)
-            : format("for_vectors{}<{}>(", updates_few_totals(vector) ? "_unrolled" : "", vector.lanes);
+            : format("for_vectors{}<{}>(", vector.is_unrolled ? "_unrolled" : "", vector.lanes);
     open("{}{}, {}, {}, {}", loop, begin, name(vector.clear_end), end, kLoopBody);
     emit_vector(vector);
     close("});");

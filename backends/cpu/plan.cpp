@@ -147,12 +147,29 @@ class Planner {
     look_for_padding(*vector.target);
 
     const int target = vector.target->row.buffer;
+    vector.is_unrolled = updates_few_totals(program.buffers[target], vector);
     const int bytes = size_of(program.buffers[target].element);
     vector.may_stream = program.buffers[target].write_only &&
                         program.parameters[target].target == ir::Parameter::Target::Tensor &&
                         vector.target->offsets == nullptr && vector.target->lanes.mask == nullptr &&
                         vector.loop.begin->is_constant(0) && plan_.width() * bytes >= kLine &&
                         vector.lanes * bytes >= 16;
+  }
+
+  // Whether the store adds to a tile that registers could hold, with so little work that copies of it are
+  // cheap.
+  bool updates_few_totals(const nest::Buffer& target, const VectorPlan& vector) const {
+    constexpr int kMostVectors = 16;
+    constexpr int kMostOperations = 3;
+    if (!plan_.is_whole_row() || vector.clear_end != vector.loop.end) return false;
+    if (!target.tile || target.elements() > int64_t{kMostVectors} * vector.lanes) return false;
+    bool is_update = false;
+    int operations = 0;
+    nest::visit({&plan_.nest.value, 1}, [&](Expr part) {
+      is_update |= part->kind == Kind::Load && part->number == plan_.nest.target->buffer;
+      operations += part->kind == Kind::Map && is_floating(part->type) && part->axes != 0 ? 1 : 0;
+    });
+    return is_update && operations <= kMostOperations;
   }
 
   LanePlan plan_lanes(Expr mask, int axis) {

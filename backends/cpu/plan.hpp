@@ -46,6 +46,7 @@ struct VectorPlan {
   std::map<nest::Expr, AccessPlan> loads = {};
   std::optional<AccessPlan> target = {};
   bool may_stream = false;  // past the caches, if the launch finds the target's buffer too large for them
+  bool is_unrolled = false;
   // Each `where` whose condition is the limit of an access. In a whole vector it costs nothing.
   std::map<nest::Expr, LanePlan> choices = {};
   // All that the vector loop takes from outside. A filed update is a record of these.
