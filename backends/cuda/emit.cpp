@@ -5,6 +5,7 @@
 #include "backends/codegen/emitter.hpp"
 #include "backends/cuda/barriers.hpp"
 #include "backends/cuda/dot_plan.hpp"
+#include "backends/cuda/thread_share.hpp"
 #include "dsl/core/evaluate.hpp"
 #include "dsl/nest/access.hpp"
 #include "dsl/nest/facts.hpp"
@@ -19,16 +20,11 @@ using nest::Axes;
 using nest::axis_bit;
 using nest::Effect;
 using nest::Expr;
+using enum ThreadShare::Digits;
 
 constexpr Axes kAllAxes = ~Axes{0};
 
-std::string times(const std::string& text, int64_t factor) {
-  return factor == 1 ? text : format("{} * {}", text, factor);
-}
-
-// Within a nest, a value is an array with a dimension for each axis along which it varies and the thread has
-// several registers. Each statement loops over those, so all of a load's accesses are issued before one is
-// used.
+// Each statement loops over a value's registers, so all of a load's accesses are issued before one is used.
 class CudaEmitter final : public codegen::Emitter {
  public:
   CudaEmitter(nest::Program& program, const Plan& plan)
@@ -96,6 +92,7 @@ class CudaEmitter final : public codegen::Emitter {
   void emit_nest(const nest::Nest& nest) {
     nest_ = &nest;
     plan_ = &block_.nests.at(&nest);
+    share_ = {plan_->layout, block_.threads};
     std::vector<Expr> roots = nest.roots();
     for (const auto& [load, access] : plan_->loads) {
       if (access.mask != load->mask()) roots.push_back(access.mask);
@@ -115,6 +112,7 @@ class CudaEmitter final : public codegen::Emitter {
     close_to(for_all_threads);
     if (nest.effect != Effect::Store && nest.effect != Effect::Reduce) line("regroup_warp();");
     plan_ = nullptr;
+    share_ = {};
   }
 
   void emit_store() {
@@ -136,7 +134,8 @@ class CudaEmitter final : public codegen::Emitter {
     if (!source.mask->is_constant(1)) arguments.push_back(spell_mask(source));
     const std::string guard =
         plan_->in_bounds->is_constant(1) ? "" : format("if ({}) ", print(plan_->in_bounds));
-    line("{}{}start_copy<{}>({});", each(kAllAxes, source.width), guard, source.width, join(arguments));
+    line("{}{}start_copy<{}>({});", share_.each(kAllAxes, source.width), guard, source.width,
+         join(arguments));
   }
 
   // A pipeline has time for only a few instructions for each copy. So both addresses are that of the thread's
@@ -149,7 +148,7 @@ class CudaEmitter final : public codegen::Emitter {
       return spell_address({buffer, offset});
     const Expr top = b.substitute(offset, {{b.index(rows, nest_->extents[rows]), b.integer(0)}});
     return format("{0} + int64_t({1}) * {3} + int64_t({2}) * {3}", spell_address({buffer, top}),
-                  spell_digits(rows, kOfThread), spell_digits(rows, kOfRegister),
+                  share_.index(rows, kOfThread), share_.index(rows, kOfRegister),
                   print(slope).within(codegen::kUnaryPrecedence));
   }
 
@@ -166,8 +165,8 @@ class CudaEmitter final : public codegen::Emitter {
     return format("{} + {}::offset<{}>({}, {}) + ({}) * {}",
                   format("{} + {}", codegen::buffer_name(program(), tile),
                          print(slot).within(codegen::kProductPrecedence)),
-                  spell_staging(tile), type_name(buffer.element), spell_digits(rows, kOfThread),
-                  print(b.index(1 - rows, nest_->extents[1 - rows])), spell_digits(rows, kOfRegister),
+                  spell_staging(tile), type_name(buffer.element), share_.index(rows, kOfThread),
+                  print(b.index(1 - rows, nest_->extents[1 - rows])), share_.index(rows, kOfRegister),
                   buffer.staging->swizzle / size_of(buffer.element));
   }
 
@@ -192,32 +191,32 @@ class CudaEmitter final : public codegen::Emitter {
     const Axes across = ~axis_bit(run.axis);
     enter(across);
     const std::string origin = address(nest_->target->buffer, run.origin);
-    const std::string name = "run" + subscripts(across);
+    const std::string name = "run" + share_.subscripts(across);
     line("Run<{}, {}, {}, {}> run{};", fold(), type_name(nest_->value->type), width, run.stride,
-         sizes(across));
-    line("{}{}.start({});", each(across, width), name, origin);
+         share_.sizes(across));
+    line("{}{}.start({});", share_.each(across, width), name, origin);
     const size_t around_runs = depth();
     enter(axis_bit(run.axis));
     emit_wide_write(name + ".take", print(run.row).text);
     close_to(around_runs);
-    line("{}{}.flush();", each(across, width), name);
+    line("{}{}.flush();", share_.each(across, width), name);
   }
 
   void emit_wide_write(const std::string& function, const std::string& where) {
     const AccessPlan& access = plan_->target;
     std::vector<std::string> arguments{where, consecutive(nest_->value, access.width)};
     if (!access.mask->is_constant(1)) arguments.push_back(spell_mask(access));
-    line("{}{}({});", each(kAllAxes, access.width), function, join(arguments));
+    line("{}{}({});", share_.each(kAllAxes, access.width), function, join(arguments));
   }
 
   void emit_reduce() {
     const DType type = nest_->value->type;
     const Axes kept = ~nest_->reduced;
     const Code identity = codegen::literal(type, identity_of(nest_->combine, type));
-    const std::string total = "total" + subscripts(kept);
+    const std::string total = "total" + share_.subscripts(kept);
     enter(kept);
-    line("{} total{};", type_name(type), sizes(kept));
-    line("{}{} = {};", each(kept), total, identity);
+    line("{} total{};", type_name(type), share_.sizes(kept));
+    line("{}{} = {};", share_.each(kept), total, identity);
 
     const size_t around_total = depth();
     enter(nest_->reduced);
@@ -226,16 +225,11 @@ class CudaEmitter final : public codegen::Emitter {
     emit_guarded(kAllAxes, plan_->target.mask, format("{} = {};", total, combined));
     close_to(around_total);
 
-    int count = 1;
-    std::string first = "&total";
-    for (const int axis : register_axes(kept)) {
-      count *= layout().axes[axis].registers();
-      first += "[0]";
-    }
     if (plan_->reuses_exchange) line("barrier();");
     if (plan_->reduced_thread_bits != 0) {
-      line("reduce_across_threads<{}, {}, {}, {}>({}, shared_memory<{}>({}));", fold(), count,
-           plan_->reduced_thread_bits, block_.threads, first, type_name(type), plan_->exchange_offset);
+      line("reduce_across_threads<{}, {}, {}, {}>(&total{}, shared_memory<{}>({}));", fold(),
+           share_.registers(kept), plan_->reduced_thread_bits, block_.threads, share_.first_subscripts(kept),
+           type_name(type), plan_->exchange_offset);
     }
     std::vector<Expr> bounds = nest::conjuncts(plan_->in_bounds);
     std::erase_if(bounds, [&](Expr bound) { return (bound->axes & kept) == 0; });
@@ -319,7 +313,7 @@ class CudaEmitter final : public codegen::Emitter {
 
   void emit_guarded(Axes axes, Expr mask, const std::string& statement) {
     const std::string guard = mask->is_constant(1) ? "" : format("if ({}) ", print(mask));
-    line("{}{}{}", each(axes), guard, statement);
+    line("{}{}{}", share_.each(axes), guard, statement);
   }
 
   // Of threads whose numbers differ only in these bits.
@@ -337,34 +331,10 @@ class CudaEmitter final : public codegen::Emitter {
       if ((axes & axis_bit(axis)) == 0 || own.extent == 1) continue;
       if (own.steps > 1) {
         line((plan_->unrolled & axis_bit(axis)) != 0 ? "TW_UNROLL" : "TW_NO_UNROLL");
-        open("for (int {0} = 0; {0} < {1}; ++{0}) {", step_name(axis), own.steps);
+        open("{} {", share_.loop_over_steps(axis));
       }
-      declare_array(DType::I32, text_of(kAxisNames[axis]), axis_bit(axis), spell_digits(axis));
+      declare_array(DType::I32, text_of(kAxisNames[axis]), axis_bit(axis), share_.index(axis));
     }
-  }
-
-  // An index is the sum of these two parts, unless its order is a fragment's.
-  enum Digits : uint8_t { kOfThread = 1, kOfRegister = 2, kWholeIndex = 3 };
-
-  std::string spell_digits(int axis, Digits wanted = kWholeIndex) const {
-    const AxisLayout& own = layout().axes[axis];
-    const std::string slot = register_name(axis);
-    const int64_t round = own.is_blocked() ? own.vector : int64_t{own.vector} * own.threads;
-    std::string digit = own.thread_stride > 1 ? format("thread / {}", own.thread_stride) : "thread";
-    if (own.threads * own.thread_stride < block_.threads) digit += format(" % {}", own.threads);
-
-    if (own.order == Order::Fragment) return format("fragment_row<{}>({}, {})", own.threads / 8, slot, digit);
-
-    std::vector<std::string> terms;
-    const auto add = [&](Digits part, bool exists, const std::string& term) {
-      if (exists && (wanted & part) != 0) terms.push_back(term);
-    };
-    add(kOfRegister, own.steps > 1, times(step_name(axis), round * own.repeats));
-    add(kOfRegister, own.repeats > 1,
-        times(own.vector > 1 ? format("{} / {}", slot, own.vector) : slot, round));
-    add(kOfThread, own.threads > 1, times(digit, own.is_blocked() ? own.per_thread() : own.vector));
-    add(kOfRegister, own.vector > 1, own.repeats > 1 ? format("{} % {}", slot, own.vector) : slot);
-    return terms.empty() ? "0" : join(terms, " + ");
   }
 
   Code spell_load(Expr load) override {
@@ -384,15 +354,15 @@ class CudaEmitter final : public codegen::Emitter {
     if (!access.mask->is_constant(1)) arguments.push_back(spell_mask(access));
     if (!load->other()->is_constant(0)) arguments.push_back(print_as(load->other(), load->type).text);
     const std::string name = fresh_name("loaded");
-    Code value{name + subscripts(load->axes)};
-    line("{} {}{};", type_name(load->type), name, sizes(load->axes));
+    Code value{name + share_.subscripts(load->axes)};
+    line("{} {}{};", type_name(load->type), name, share_.sizes(load->axes));
     arguments.insert(arguments.begin(), "&" + value.text);
     if (access.streams) {
       arguments.insert(arguments.begin(),
                        format("overflows_cache(launch, {})", nest_->extents.product() * size_of(load->type)));
     }
-    line("{}{}<{}>({});", each(load->axes, access.width), access.streams ? "stream_in" : "load", access.width,
-         join(arguments));
+    line("{}{}<{}>({});", share_.each(load->axes, access.width), access.streams ? "stream_in" : "load",
+         access.width, join(arguments));
     bind(load, value);
     return value;
   }
@@ -423,13 +393,8 @@ class CudaEmitter final : public codegen::Emitter {
     if (!block_.in_registers(place.buffer)) return element(place.buffer, place.offset);
     std::string text = codegen::buffer_name(program(), place.buffer);
     for (const std::vector<int> axes = *tile_axes(*program().buffers[place.buffer].tile, place.offset);
-         const int axis : axes) {
-      const AxisLayout& own = layout().axes[axis];
-      std::vector<std::string> terms;
-      if (own.steps > 1) terms.push_back(times(step_name(axis), own.registers()));
-      if (own.registers() > 1) terms.push_back(register_name(axis));
-      text += format("[{}]", terms.empty() ? "0" : join(terms, " + "));
-    }
+         const int axis : axes)
+      text += share_.tile_subscript(axis);
     return text;
   }
 
@@ -438,55 +403,21 @@ class CudaEmitter final : public codegen::Emitter {
   }
 
   Code declare_array(DType type, const std::string& name, Axes axes, const std::string& value) {
-    if (register_axes(axes).empty()) {
+    if (share_.registers(axes) == 1) {
       line("const {} {} = {};", type_name(type), name, value);
     } else {
-      line("{} {}{};", type_name(type), name, sizes(axes));
-      line("{}{}{} = {};", each(axes), name, subscripts(axes), value);
+      line("{} {}{};", type_name(type), name, share_.sizes(axes));
+      line("{}{}{} = {};", share_.each(axes), name, share_.subscripts(axes), value);
     }
-    return {name + subscripts(axes)};
+    return {name + share_.subscripts(axes)};
   }
 
-  Code spell_index(Expr index) override { return {kAxisNames[index->number] + subscripts(index->axes)}; }
+  Code spell_index(Expr index) override {
+    return {kAxisNames[index->number] + share_.subscripts(index->axes)};
+  }
   Code spell_program_id(int axis) override { return {format("program_id(launch, {})", axis)}; }
   Code spell_num_programs(int axis) override { return {format("launch.grid[{}]", axis)}; }
 
-  // Those of `axes` that are dimensions of an array. The main axis is last, so that a wide access is
-  // contiguous.
-  std::vector<int> register_axes(Axes axes) const {
-    std::vector<int> found;
-    for (int axis = 0; plan_ != nullptr && axis < std::ssize(layout().axes); ++axis) {
-      if ((axes & axis_bit(axis)) != 0 && layout().axes[axis].registers() > 1) found.push_back(axis);
-    }
-    std::ranges::stable_partition(found, [&](int axis) { return axis != layout().wish.main_axis; });
-    return found;
-  }
-
-  std::string sizes(Axes axes) const {
-    std::string text;
-    for (const int axis : register_axes(axes)) text += format("[{}]", layout().axes[axis].registers());
-    return text;
-  }
-
-  std::string subscripts(Axes axes) const {
-    std::string text;
-    for (const int axis : register_axes(axes)) text += format("[{}]", register_name(axis));
-    return text;
-  }
-
-  // The loops over registers, with `width` of them at a time along the main axis.
-  std::string each(Axes axes, int width = 1) const {
-    std::string text;
-    for (const int axis : register_axes(axes)) {
-      const bool strides = width > 1 && axis == layout().wish.main_axis;
-      text += format(strides ? "TW_EACH_BY({}, {}, {}) " : "TW_EACH({}, {}) ", register_name(axis),
-                     layout().axes[axis].registers(), width);
-    }
-    return text;
-  }
-
-  static std::string register_name(int axis) { return format("r{}", kAxisNames[axis]); }
-  static std::string step_name(int axis) { return format("step_{}", kAxisNames[axis]); }
   std::string fold() const { return codegen::fold_name(nest_->combine); }
   const Layout& layout() const { return plan_->layout; }
   int duplicate_bits() const { return layout().duplicate_bits(block_.threads); }
@@ -495,6 +426,7 @@ class CudaEmitter final : public codegen::Emitter {
   std::set<const nest::Statement*> barriers_;
   const nest::Nest* nest_ = nullptr;
   const NestPlan* plan_ = nullptr;
+  ThreadShare share_;
 };
 
 }  // namespace
