@@ -54,6 +54,21 @@ void file_edges(const Blocks& blocks, tl::Constexpr<Side> side, Condition is_wan
             column(place.mask));
 }
 
+Buckets bucket_if(const Call& call, const EdgeSet& edges, Side side, const std::optional<Tensor>& is_wanted) {
+  static const Kernel places_kernel{"take_places", spread(take_places)};
+  static const Kernel file_kernel{"file_edges", spread(file_edges)};
+  const Tiling tile(1, 1, 1024, 8192);
+  EdgeSet own = edges;
+  const Tensor counts = Tensor::zeros<int32_t>({edges[side].nodes + 1}, call.stream());
+  const Tensor places = call.empty(DType::I32, {edges.count});
+  launch_on_blocks(call, places_kernel, own, tile, 1, 1, side, is_wanted, counts, places);
+  Buckets buckets{ops::cumsum(counts, {.exclusive = true, .stream = call.stream()}),
+                  call.empty(DType::I32, {edges.count, int{Buckets::kFields}})};
+  launch_on_blocks(call, file_kernel, own, tile, 1, 1, side, is_wanted, buckets.starts, places,
+                   buckets.records);
+  return buckets;
+}
+
 }  // namespace
 
 EdgeTile bucketed_edges(const tl::Ptr<const int32_t>& records, const tl::Scalar<int64_t>& edges, int block) {
@@ -89,20 +104,13 @@ Tensor looks_scattered(const Call& call, const Tensor& index) {
   return answer;
 }
 
-Buckets bucket_edges(const Call& call, const EdgeSet& edges, Side side,
-                     const std::optional<Tensor>& is_wanted) {
-  static const Kernel places_kernel{"take_places", spread(take_places)};
-  static const Kernel file_kernel{"file_edges", spread(file_edges)};
-  const Tiling tile(1, 1, 1024, 8192);
-  EdgeSet own = edges;
-  const Tensor counts = Tensor::zeros<int32_t>({edges[side].nodes + 1}, call.stream());
-  const Tensor places = call.empty(DType::I32, {edges.count});
-  launch_on_blocks(call, places_kernel, own, tile, 1, 1, side, is_wanted, counts, places);
-  Buckets buckets{ops::cumsum(counts, {.exclusive = true, .stream = call.stream()}),
-                  call.empty(DType::I32, {edges.count, int{Buckets::kFields}})};
-  launch_on_blocks(call, file_kernel, own, tile, 1, 1, side, is_wanted, buckets.starts, places,
-                   buckets.records);
-  return buckets;
+Buckets bucket_edges(const Call& call, const EdgeSet& edges, Side side) {
+  return bucket_if(call, edges, side, std::nullopt);
+}
+
+MaybeBuckets bucket_if_scattered(const Call& call, const EdgeSet& edges, Side side) {
+  const Tensor is_scattered = looks_scattered(call, *edges[side].index);
+  return {is_scattered, bucket_if(call, edges, side, is_scattered).records};
 }
 
 }  // namespace tilewright::detail

@@ -24,9 +24,18 @@ bool bucketing_pays(const Call& call, const EdgeSet& edges, Side side, int64_t w
 // A bool on the device: whether, by a sample, too few neighbours in `index` are equal.
 Tensor looks_scattered(const Call& call, const Tensor& index);
 
-// It checks the ends that are still unchecked. It does neither if `is_wanted` turns out false.
-Buckets bucket_edges(const Call& call, const EdgeSet& edges, Side side,
-                     const std::optional<Tensor>& is_wanted = {});
+// It checks the ends that are still unchecked.
+Buckets bucket_edges(const Call& call, const EdgeSet& edges, Side side);
+
+// The device decides, so that the host waits for nothing. A kernel gets both fields, and has code for either
+// answer. They are absent where buckets were never tried.
+struct MaybeBuckets {
+  std::optional<Tensor> is_bucketed;
+  std::optional<Tensor> records;
+};
+
+// If the edges do not look scattered, it neither buckets nor checks them.
+MaybeBuckets bucket_if_scattered(const Call& call, const EdgeSet& edges, Side side);
 
 // For the reduction of rows of this width.
 Tiling bucket_tiling(int64_t width);

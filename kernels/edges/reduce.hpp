@@ -16,8 +16,7 @@ void reduce_edges(const Call& call, EdgeSet& edges, Side side, ops::Reduce reduc
   if (out.numel() == 0) return launch_pending_checks(call, edges);
   if (!end.groups && !end.index) return map_edges<Function>(call, edges, out, arguments...);
   // On a GPU, equal blocks of sorted edges beat groups where rows are narrow.
-  const bool adds = reduce == ops::Reduce::Sum || reduce == ops::Reduce::Mean;
-  const bool prefers_blocks = !end.groups || (end.groups->owners && call.on_gpu() && adds &&
+  const bool prefers_blocks = !end.groups || (end.groups->owners && call.on_gpu() && adds(reduce) &&
                                               !ranking_pays(edges, side, out.size(-1)));
   if (prefers_blocks && !is_deterministic() && has_atomic<ValueOf<Function>>(reduce))
     return reduce_atomically<Function>(call, edges, side, reduce, out, arguments...);

@@ -10,10 +10,11 @@
 
 namespace tilewright::detail {
 
+constexpr bool adds(ops::Reduce reduce) { return reduce == ops::Reduce::Sum || reduce == ops::Reduce::Mean; }
+
 template <class T>
 constexpr bool has_atomic(ops::Reduce reduce) {
-  return reduce == ops::Reduce::Sum || reduce == ops::Reduce::Mean ||
-         (std::floating_point<T> && reduce != ops::Reduce::Mul);
+  return adds(reduce) || (std::floating_point<T> && reduce != ops::Reduce::Mul);
 }
 
 // The extreme of floats is found as the largest of unsigned keys. A GPU has an instruction for that, and no
@@ -66,17 +67,13 @@ template <auto Function, class... Arguments>
 void reduce_atomically(const Call& call, EdgeSet& edges, Side side, ops::Reduce reduce, const Tensor& out,
                        const Arguments&... arguments) {
   using T = ValueOf<Function>;
-  const bool adds = reduce == ops::Reduce::Sum || reduce == ops::Reduce::Mean;
-  std::optional<Tensor> is_bucketed;
-  std::optional<Tensor> records;
-  if (adds && bucketing_pays(call, edges, side, count_batches(out) * out.size(-1))) {
-    is_bucketed = looks_scattered(call, *edges[side].index);
-    records = bucket_edges(call, edges, side, is_bucketed).records;
-  }
+  MaybeBuckets buckets;
+  if (adds(reduce) && bucketing_pays(call, edges, side, count_batches(out) * out.size(-1)))
+    buckets = bucket_if_scattered(call, edges, side);
   // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
   // cache. Edges that are known to be sorted merge more in longer blocks.
   const int64_t width = out.size(-1);
-  const Tiling tile = records         ? bucket_tiling(width)
+  const Tiling tile = buckets.records ? bucket_tiling(width)
                       : call.on_gpu() ? Tiling(width, 32, edges[side].groups ? 8192 : 2048, 512)
                                       : Tiling(width, 1024, 1 << 19, 512);
   std::optional<EdgeSet> ordered;
@@ -90,14 +87,14 @@ void reduce_atomically(const Call& call, EdgeSet& edges, Side side, ops::Reduce 
   fill(call.stream(), totals);
 
   if constexpr (std::floating_point<T>) {
-    if (!adds) {
+    if (!adds(reduce)) {
       static const Kernel kernel{"reduce_extremes", compose(raise_keys<T>, Function)};
       launch(kernel, as_unsigned(totals), side, reduce);
       return map_rows<Keys<T>::decode>(call, out, as_unsigned(totals), reduce);
     }
   }
   static const Kernel kernel{"reduce_sums", compose(add_messages<T>, Function)};
-  launch(kernel, totals, side, is_bucketed, records);
+  launch(kernel, totals, side, buckets.is_bucketed, buckets.records);
   if (reduce == ops::Reduce::Mean)
     return map_rows<mean_of<Quotient<T>>>(call, out, totals, count_degrees(call, edges[side]));
   if (!is_in_place) copy(call.stream(), out, totals);

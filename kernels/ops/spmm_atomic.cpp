@@ -67,13 +67,13 @@ const Kernel& spmm_kernel() {
   return kernel;
 }
 
-struct Tiling {
+struct BlockSizes {
   int short_block;
   int long_block;
   int64_t slice;
 };
 
-Tiling choose_tiling(bool on_gpu, bool may_be_bucketed, int64_t features) {
+BlockSizes choose_sizes(bool on_gpu, bool may_be_bucketed, int64_t features) {
   if (!on_gpu) return {512, 512, detail::even_slice(features, 1024)};
   // The grid covers all edges for one slice before the next, so a narrow slice stays in the L2 cache.
   if (!may_be_bucketed) return {64, 256, detail::even_slice(features, 32)};
@@ -101,12 +101,10 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
   const Tensor& ends = edge_index.edge_index();
   detail::Prepared prepared = prepare_gather_scatter(call, x, edge_index, as_sum);
   Tensor out = prepared.out;
-  std::optional<Tensor> is_bucketed;
-  std::optional<Tensor> records;
+  detail::MaybeBuckets buckets;
   if (bucketing_pays(call, prepared.edges, detail::Side::Target, x.size(1))) {
     check_entries(call, x, prepared);
-    is_bucketed = looks_scattered(call, *prepared.edges.target.index);
-    records = bucket_edges(call, prepared.edges, detail::Side::Target, is_bucketed).records;
+    buckets = bucket_if_scattered(call, prepared.edges, detail::Side::Target);
   }
   const Shape& shape = out.shape();
   const Stream& stream = call.stream();
@@ -119,16 +117,16 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
     detail::visit_dtype(detail::float_types, x.dtype(), [&]<class T> { kernel = &spmm_kernel<Index, T>(); });
   });
   const int64_t features = shape[1];
-  const Tiling tile = choose_tiling(call.on_gpu(), records.has_value(), features);
+  const BlockSizes sizes = choose_sizes(call.on_gpu(), buckets.records.has_value(), features);
   const auto launch = [&](Stage stage) {
-    const int64_t slices = stage == Stage::Check || features == 0 ? 1 : cdiv(features, tile.slice);
+    const int64_t slices = stage == Stage::Check || features == 0 ? 1 : cdiv(features, sizes.slice);
     const int64_t edges = ends.size(1);
     const int block =
-        edges / tile.long_block * slices >= kProgramsForLongBlocks ? tile.long_block : tile.short_block;
+        edges / sizes.long_block * slices >= kProgramsForLongBlocks ? sizes.long_block : sizes.short_block;
     kernel->launch(stream, {cdiv(edges, block), slices}, ends, x, options.edge_weight.value_or(x), sums,
-                   is_bucketed, records, block, stage, options.edge_weight.has_value(),
-                   x.is_contiguous() && sums.is_contiguous(), features, tile.short_block, tile.long_block,
-                   tile.slice);
+                   buckets.is_bucketed, buckets.records, block, stage, options.edge_weight.has_value(),
+                   x.is_contiguous() && sums.is_contiguous(), features, sizes.short_block, sizes.long_block,
+                   sizes.slice);
   };
   call.run_checked(
       options.out && !rounds, [&] { detail::fill(stream, sums); }, launch);
