@@ -16,6 +16,8 @@ target_compile_definitions(tilewright_tests PRIVATE "TILEWRIGHT_SOURCE_DIR=\"${P
                            "TILEWRIGHT_BOOST_DIR=\"${Boost_INCLUDE_DIRS}\"")
 # The time goes to compiling the tests, not to running their own code.
 target_compile_options(tilewright_tests PRIVATE -O0)
+target_precompile_headers(tilewright_tests PRIVATE <gmock/gmock.h> <tilewright/tilewright.hpp>)
+set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/manual_test.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(tilewright_tests PRIVATE tilewright::tilewright GTest::gmock GTest::gtest_main ZLIB::ZLIB)
 
 set(cache "TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
