@@ -39,9 +39,27 @@ ThreadEntry compile_for_host(const std::string& name, const cuda::Source& source
     const RemoveOnExit input(temporary_beside(cache_folder() / "host.cpp"));
     const RemoveOnExit output(temporary_beside(cache_folder() / "host.so"));
     replace_file(input.path(), text);
-    const ProcessResult result = run_process(
-        {cpu::find_compiler(), "-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-fwrapv",
-         "-fno-strict-aliasing", "-w", "-I", stand_ins, "-I", root, input.path(), "-o", output.path()});
+    const ProcessResult result = run_process({cpu::find_compiler(),
+                                              "-std=c++17",
+                                              "-Og",
+                                              "-pipe",
+                                              "-shared",
+                                              "-nostdlib",
+                                              "-fPIC",
+                                              "-fvisibility=hidden",
+                                              "-fwrapv",
+                                              "-fno-strict-aliasing",
+                                              "-w",
+                                              "-I",
+                                              stand_ins,
+                                              "-I",
+                                              root,
+                                              input.path(),
+                                              "-o",
+                                              output.path(),
+                                              "-lm",
+                                              "-lc",
+                                              "-lgcc"});
     if (result.failed)
       fail(ErrorKind::Internal, "the CUDA source does not compile for the host:\n{}\n{}", result.output,
            text);
