@@ -21,7 +21,12 @@ set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/manual_test.cpp PROPERTY SKIP_PR
 target_link_libraries(tilewright_tests PRIVATE tilewright::tilewright GTest::gmock GTest::gtest_main ZLIB::ZLIB)
 
 set(cache "TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
-gtest_discover_tests(tilewright_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES ENVIRONMENT "${cache}" TIMEOUT 900)
+set(timeout 900)
+if(TILEWRIGHT_SANITIZE)
+  set(timeout 3600)  # its kernels are not optimised
+endif()
+gtest_discover_tests(tilewright_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
+                     PROPERTIES ENVIRONMENT "${cache}" TIMEOUT ${timeout})
 
 add_subdirectory(precompiled)
 
