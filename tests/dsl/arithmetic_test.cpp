@@ -59,7 +59,7 @@ class Arithmetic : public DeviceTest {
   }
 };
 
-RUN_ON_ALL_DEVICES(Arithmetic);
+RUN_NUMERICS_ON_ALL_DEVICES(Arithmetic);
 
 using Longs = std::vector<int64_t>;
 using Floats = std::vector<float>;

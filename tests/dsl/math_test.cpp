@@ -8,7 +8,7 @@ namespace tilewright::testing {
 namespace {
 
 using Math = DeviceTest;
-RUN_ON_ALL_DEVICES(Math);
+RUN_NUMERICS_ON_ALL_DEVICES(Math);
 
 using Exact = long double;
 

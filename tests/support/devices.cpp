@@ -17,6 +17,11 @@ Device narrow_cpu() {
   return Device(*backend);
 }
 
+Device baseline_cpu() {
+  static auto* const backend = new detail::cpu::CpuBackend(detail::cpu::targets().back());
+  return Device(*backend);
+}
+
 }  // namespace
 
 DeviceTest::~DeviceTest() { detail::set_general_tiles(false); }
@@ -27,6 +32,8 @@ void DeviceTest::SetUp() {
   detail::set_general_tiles(name == "general");
   if (name == "cpu_narrow") {
     device_ = narrow_cpu();
+  } else if (name == "cpu_baseline") {
+    device_ = baseline_cpu();
   } else if (name == "interp_gpu") {
     device_ = interpreted_gpu();
   } else if (name == "host_cuda") {

@@ -96,6 +96,9 @@ std::vector<T> random_integers(std::mt19937& random, int64_t count, int low, int
                            [](const auto& info) { return info.param; })
 #define RUN_ON_COMPILED_DEVICES(Suite) RUN_ON(Suite, "cpu", "cpu_narrow", "host_cuda", "gpu")
 #define RUN_ON_ALL_DEVICES(Suite) RUN_ON(Suite, "interp", "cpu", "cpu_narrow", "host_cuda", "gpu")
+// The baseline lacks instructions that all other targets have, so Highway computes by other means there.
+#define RUN_NUMERICS_ON_ALL_DEVICES(Suite) \
+  RUN_ON(Suite, "interp", "cpu", "cpu_narrow", "cpu_baseline", "host_cuda", "gpu")
 // An operator chooses its tiles by the kind of device, so the interpreter runs it as both.
 #define RUN_OPERATOR_ON_ALL_DEVICES(Suite) \
   RUN_ON(Suite, "interp", "interp_gpu", "general", "cpu", "cpu_narrow", "host_cuda", "gpu")

@@ -25,8 +25,9 @@ TW_INLINE Vec<T, N> keeping_nan(Vec<T, N> x, hn::Vec<Tag<T, N>> result) {
   template <class T, int N>                    \
   TW_INLINE Vec<T, N> name(Vec<T, N> x)
 
-TW_MATH(floor) { return {hn::Floor(x.raw)}; }
-TW_MATH(ceil) { return {hn::Ceil(x.raw)}; }
+// Without an instruction for these, Highway goes through integers, which lose the sign of a zero.
+TW_MATH(floor) { return {hn::CopySign(hn::Floor(x.raw), x.raw)}; }
+TW_MATH(ceil) { return {hn::CopySign(hn::Ceil(x.raw), x.raw)}; }
 TW_MATH(sqrt) { return {hn::Sqrt(x.raw)}; }
 TW_MATH(rsqrt) { return divide(like(x, 1), sqrt(x)); }
 
