@@ -56,7 +56,8 @@ class Assigner {
   void merge_wish(const Nest& nest) {
     const LayoutWish own = wish_of(program_, nest);
     LayoutWish& common = wishes_.try_emplace(shape_of(nest), own).first->second;
-    if (own.vector > common.vector) common = {own.main_axis, own.vector, common.run_axis};
+    if (std::pair(own.scatters, own.vector) > std::pair(common.scatters, common.vector))
+      common = {own.main_axis, own.vector, common.run_axis, own.scatters};
     if (own.run_axis) common.run_axis = own.run_axis;
   }
 

@@ -46,6 +46,7 @@ struct LayoutWish {
   std::optional<int> main_axis = {};  // neighbouring threads take neighbouring indices along it
   int vector = 1;                     // the widest access along it
   std::optional<int> run_axis = {};   // along which equal targets of an atomic are merged
+  bool scatters = false;              // its stores then keep `vector` at 1, whatever other nests would like
 };
 
 struct Layout {

@@ -26,6 +26,16 @@ std::optional<int> find_run_axis(const nest::Program& program, const Nest& nest)
   return std::nullopt;
 }
 
+// Whether it stores a vector at loaded positions. Those often come in stretches, which neighbouring threads
+// write in one transaction, and a thread with several neighbours of its own in one for each.
+bool scatters(const nest::Program& program, const Nest& nest) {
+  return nest.effect == Effect::Store && nest.extents.size() == 1 &&
+         !program.buffers[nest.target->buffer].is_private() &&
+         std::ranges::any_of(nest::Linear::of(nest.target->offset).terms, [](const nest::Linear::Term& term) {
+           return term.atom->reads_memory && term.atom->varies_along(0);
+         });
+}
+
 }  // namespace
 
 int widest_access(nest::Program& program, const Place& place, int axis) {
@@ -50,6 +60,7 @@ bool is_computed_once(const nest::Program& program, const Nest& nest, const Plac
 }
 
 LayoutWish wish_of(nest::Program& program, const Nest& nest) {
+  if (scatters(program, nest)) return {.main_axis = 0, .scatters = true};
   LayoutWish wish{nest::main_axis(program.builder, nest), 1, find_run_axis(program, nest)};
   if (!wish.main_axis) return wish;
   // The accesses that vary along the most axes move the most memory.

@@ -1,8 +1,8 @@
 // A reduction of edges in any order, by relaxed atomics, which the compiler merges.
 #pragma once
 
-#include "kernels/edges/buckets.hpp"
 #include "kernels/edges/map.hpp"
+#include "kernels/edges/runs.hpp"
 #include "kernels/support/copy.hpp"
 #include "kernels/support/rows.hpp"
 #include "kernels/support/strided.hpp"
@@ -37,25 +37,32 @@ struct Keys {
   }
 };
 
-template <class T>
-void add_messages(const Message<T>& message, const Blocks& blocks, tl::View<T> sums, tl::Constexpr<Side> side,
-                  std::optional<tl::Ptr<const bool>> is_bucketed,
-                  std::optional<tl::Ptr<const int32_t>> records) {
-  const auto add = [&](const EdgeTile& edges) {
-    const Cells at{edges, blocks.own_columns(sums.size(-1))};
-    tl::atomic_add(at.of(sums, at[side]), message(at), tl::relaxed);
-  };
-  if (!records) return add(blocks.own_edges());
-  tl::if_(tl::load(*is_bucketed), [&] {
-    add(bucketed_edges(*records, blocks.edges, blocks.EDGES));
-  }).else_([&] { add(blocks.own_edges()); });
+using HasRuns = std::optional<tl::Ptr<const bool>>;
+using RunTable = std::optional<tl::Ptr<const int32_t>>;
+
+// Gives `body` this program's cells, from the runs if the device has made them.
+inline void with_own_cells(const Blocks& blocks, const HasRuns& has_runs, const RunTable& runs,
+                           const tl::Scalar<int64_t>& width, const std::function<void(const Cells&)>& body) {
+  if (!runs) return body(blocks.own_cells(width));
+  tl::if_(tl::load(*has_runs), [&] {
+    body({edges_in_runs(*runs, blocks.edges, Numbers::Kept, blocks.EDGES), blocks.own_columns(width)});
+  }).else_([&] { body(blocks.own_cells(width)); });
 }
 
 template <class T>
-void raise_keys(const Message<T>& message, const Blocks& blocks, tl::View<typename Keys<T>::Key> keys,
-                tl::Constexpr<Side> side, tl::Constexpr<ops::Reduce> reduce) {
-  const Cells at = blocks.own_cells(keys.size(-1));
-  tl::atomic_max(at.of(keys, at[side]), Keys<T>::encode(message(at), reduce), tl::relaxed);
+void add_messages(const Message<T>& message, const Blocks& blocks, HasRuns has_runs, RunTable runs,
+                  tl::Constexpr<Side> side, tl::View<T> sums) {
+  with_own_cells(blocks, has_runs, runs, sums.size(-1),
+                 [&](const Cells& at) { tl::atomic_add(at.of(sums, at[side]), message(at), tl::relaxed); });
+}
+
+template <class T>
+void raise_keys(const Message<T>& message, const Blocks& blocks, HasRuns has_runs, RunTable runs,
+                tl::Constexpr<Side> side, tl::View<typename Keys<T>::Key> keys,
+                tl::Constexpr<ops::Reduce> reduce) {
+  with_own_cells(blocks, has_runs, runs, keys.size(-1), [&](const Cells& at) {
+    tl::atomic_max(at.of(keys, at[side]), Keys<T>::encode(message(at), reduce), tl::relaxed);
+  });
 }
 
 template <class T>
@@ -67,20 +74,20 @@ template <auto Function, class... Arguments>
 void reduce_atomically(const Call& call, EdgeSet& edges, Side side, ops::Reduce reduce, const Tensor& out,
                        const Arguments&... arguments) {
   using T = ValueOf<Function>;
-  MaybeBuckets buckets;
-  if (adds(reduce) && bucketing_pays(call, edges, side, count_batches(out) * out.size(-1)))
-    buckets = bucket_if_scattered(call, edges, side);
+  MaybeRuns runs;
+  if (runs_pay(call, edges, side, count_batches(out) * out.size(-1)))
+    runs = make_runs_if_scattered(call, edges, side, Numbers::Kept);
   // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
   // cache. Edges that are known to be sorted merge more in longer blocks.
   const int64_t width = out.size(-1);
-  const Tiling tile = buckets.records ? bucket_tiling(width)
+  const Tiling tile = runs.table      ? tiling_for_runs(width)
                       : call.on_gpu() ? Tiling(width, 32, edges[side].groups ? 8192 : 2048, 512)
                                       : Tiling(width, 1024, 1 << 19, 512);
   std::optional<EdgeSet> ordered;
   if (edges[side].groups) ordered = in_group_order(edges, side);
   const auto launch = [&](const Kernel& kernel, const auto&... own) {
-    launch_on_blocks(call, kernel, ordered ? *ordered : edges, tile, tile.slices, count_batches(out), own...,
-                     arguments...);
+    launch_on_blocks(call, kernel, ordered ? *ordered : edges, tile, tile.slices, count_batches(out),
+                     runs.exist, runs.table, side, own..., arguments...);
   };
   const bool is_in_place = out.dtype() == dtype_of<T>;
   const Tensor totals = is_in_place ? out : empty_rows(call, dtype_of<T>, out, out.size(-2));
@@ -89,12 +96,12 @@ void reduce_atomically(const Call& call, EdgeSet& edges, Side side, ops::Reduce 
   if constexpr (std::floating_point<T>) {
     if (!adds(reduce)) {
       static const Kernel kernel{"reduce_extremes", compose(raise_keys<T>, Function)};
-      launch(kernel, as_unsigned(totals), side, reduce);
+      launch(kernel, as_unsigned(totals), reduce);
       return map_rows<Keys<T>::decode>(call, out, as_unsigned(totals), reduce);
     }
   }
   static const Kernel kernel{"reduce_sums", compose(add_messages<T>, Function)};
-  launch(kernel, totals, side, buckets.is_bucketed, buckets.records);
+  launch(kernel, totals);
   if (reduce == ops::Reduce::Mean)
     return map_rows<mean_of<Quotient<T>>>(call, out, totals, count_degrees(call, edges[side]));
   if (!is_in_place) copy(call.stream(), out, totals);

@@ -1,5 +1,6 @@
 #include "kernels/index_add/partition.hpp"
 
+#include "kernels/support/block_sort.hpp"
 #include "tilewright/kernel.hpp"
 #include "tilewright/ops/ordering.hpp"
 #include "tilewright/precompile.hpp"
@@ -31,27 +32,12 @@ void move_entries(Indices index, tl::View<const Bits> from, tl::Scalar<int64_t> 
                   tl::Ptr<int64_t> cursors, tl::Ptr<int32_t> index_out, tl::Ptr<Bits> from_out) {
   const Entries entries(index, size, tl::program_id(0) * kEntries, kEntries);
   tl::Var<int32_t, 1> entry = tl::where(entries.in_range, entries.value, -1);
-  auto starts = tl::scratch<int32_t>(kRanges);
-  auto place = tl::atomic_add(starts + range_of(entry, shift), 1, entries.present, tl::relaxed);
-
-  auto range = tl::arange(0, kRanges);
-  auto counts = tl::load(starts + range);
-  auto start = tl::cumsum(counts) - counts;
-  auto distances = tl::scratch<int64_t>(kRanges);
-  tl::store(distances + range, tl::atomic_add(cursors + range, counts, tl::relaxed) - start);
-  tl::store(starts + range, start);
-
-  auto sorted_index = tl::scratch<int32_t>(kEntries);
-  auto sorted_from = tl::scratch<Bits>(kEntries);
-  auto to = tl::load(starts + range_of(entry, shift)) + place;
-  tl::store(sorted_index + to, entry, entries.present);
-  tl::store(sorted_from + to, tl::load(from(entries.position)), entries.present);
-
-  auto slot = tl::arange(0, kEntries);
-  auto moved = tl::load(sorted_index + slot);
-  auto position = slot + tl::load(distances + range_of(moved, shift));
-  tl::store(index_out + position, moved, entries.present);
-  tl::store(from_out + position, tl::load(sorted_from + slot), entries.present);
+  const BlockSort order(range_of(entry, shift), entries.present, kRanges);
+  auto sorted = order.sorted(entry, tl::scratch<int32_t>(kEntries));
+  auto values = order.sorted(tl::load(from(entries.position)), tl::scratch<Bits>(kEntries));
+  auto position = order.reserve(cursors, range_of(sorted, shift));
+  tl::store(index_out + position, sorted, entries.present);
+  tl::store(from_out + position, values, entries.present);
 }
 
 }  // namespace
@@ -60,8 +46,10 @@ bool partition_pays(const Call& call, const SliceUpdate& update) {
   constexpr int64_t kBeyondTheCache = 1 << 24;
   const int64_t size = update.to.size(update.dim);
   if (!call.on_gpu() || uses_general_tiles() || update.to.numel() != size) return false;
+  const int64_t entries = update.index.size(0);
   // Only updates that share a line of the cache gain from being together.
-  return size >= kBeyondTheCache && index_type_for(size) == DType::I32 && 16 * update.index.size(0) >= size;
+  return size >= kBeyondTheCache && index_type_for(std::max(size, entries)) == DType::I32 &&
+         16 * entries >= size;
 }
 
 Partitioned partition(const Call& call, const SliceUpdate& update) {

@@ -1,4 +1,4 @@
-#include "kernels/edges/buckets.hpp"
+#include "kernels/edges/runs.hpp"
 #include "kernels/ops/gather_scatter.hpp"
 #include "kernels/support/copy.hpp"
 #include "kernels/support/rows.hpp"
@@ -14,12 +14,16 @@ namespace tl = lang;
 using detail::Accumulator;
 using detail::Stage;
 
+detail::Numbers numbers_if(bool weighted) {
+  return weighted ? detail::Numbers::Kept : detail::Numbers::Dropped;
+}
+
 // A program takes a block of edges and a slice of SLICE features. Merging the updates of one target is left
 // to the compiler.
 template <class Index, class T>
 void spmm(tl::View<const Index> edge_index, tl::View<const T> x, tl::View<const T> weights,
-          tl::View<Accumulator<T>> out, std::optional<tl::Ptr<const bool>> is_bucketed,
-          std::optional<tl::Ptr<const int32_t>> records, tl::Scalar<int> block, tl::Constexpr<Stage> stage,
+          tl::View<Accumulator<T>> out, std::optional<tl::Ptr<const bool>> has_runs,
+          std::optional<tl::Ptr<const int32_t>> runs, tl::Scalar<int> block, tl::Constexpr<Stage> stage,
           tl::Constexpr<bool> weighted, tl::Constexpr<bool> contiguous, tl::Constexpr<int64_t> features,
           tl::Constexpr<int> SHORT, tl::Constexpr<int> LONG, tl::Constexpr<int> SLICE) {
   const auto add_rows = [&](const auto& edge, const auto& source, const auto& target, const auto& valid) {
@@ -50,9 +54,10 @@ void spmm(tl::View<const Index> edge_index, tl::View<const T> x, tl::View<const 
     if (stage != Stage::Check && features > 0)
       add_rows(edge, source, target, present && source_ok && target_ok);
   };
-  if (records) {
-    tl::if_(tl::load(*is_bucketed), [&] {
-      const detail::EdgeTile edges = detail::bucketed_edges(*records, edge_index.size(1), LONG);
+  if (runs) {
+    tl::if_(tl::load(*has_runs), [&] {
+      const detail::EdgeTile edges =
+          detail::edges_in_runs(*runs, edge_index.size(1), numbers_if(weighted), LONG);
       add_rows(edges.edge.number, edges.source.number, edges.target.number, edges.present);
     }).else_([&] { add_edges(LONG); });
     return;
@@ -73,11 +78,11 @@ struct BlockSizes {
   int64_t slice;
 };
 
-BlockSizes choose_sizes(bool on_gpu, bool may_be_bucketed, int64_t features) {
+BlockSizes choose_sizes(bool on_gpu, bool may_have_runs, int64_t features) {
   if (!on_gpu) return {512, 512, detail::even_slice(features, 1024)};
   // The grid covers all edges for one slice before the next, so a narrow slice stays in the L2 cache.
-  if (!may_be_bucketed) return {64, 256, detail::even_slice(features, 32)};
-  const detail::Tiling tile = detail::bucket_tiling(features);
+  if (!may_have_runs) return {64, 256, detail::even_slice(features, 32)};
+  const detail::Tiling tile = detail::tiling_for_runs(features);
   return {tile.edges, tile.edges, tile.slice};
 }
 
@@ -101,10 +106,11 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
   const Tensor& ends = edge_index.edge_index();
   detail::Prepared prepared = prepare_gather_scatter(call, x, edge_index, as_sum);
   Tensor out = prepared.out;
-  detail::MaybeBuckets buckets;
-  if (bucketing_pays(call, prepared.edges, detail::Side::Target, x.size(1))) {
+  detail::MaybeRuns runs;
+  if (runs_pay(call, prepared.edges, detail::Side::Target, x.size(1))) {
     check_entries(call, x, prepared);
-    buckets = bucket_if_scattered(call, prepared.edges, detail::Side::Target);
+    runs = make_runs_if_scattered(call, prepared.edges, detail::Side::Target,
+                                  numbers_if(options.edge_weight.has_value()));
   }
   const Shape& shape = out.shape();
   const Stream& stream = call.stream();
@@ -117,14 +123,14 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
     detail::visit_dtype(detail::float_types, x.dtype(), [&]<class T> { kernel = &spmm_kernel<Index, T>(); });
   });
   const int64_t features = shape[1];
-  const BlockSizes sizes = choose_sizes(call.on_gpu(), buckets.records.has_value(), features);
+  const BlockSizes sizes = choose_sizes(call.on_gpu(), runs.table.has_value(), features);
   const auto launch = [&](Stage stage) {
     const int64_t slices = stage == Stage::Check || features == 0 ? 1 : cdiv(features, sizes.slice);
     const int64_t edges = ends.size(1);
     const int block =
         edges / sizes.long_block * slices >= kProgramsForLongBlocks ? sizes.long_block : sizes.short_block;
     kernel->launch(stream, {cdiv(edges, block), slices}, ends, x, options.edge_weight.value_or(x), sums,
-                   buckets.is_bucketed, buckets.records, block, stage, options.edge_weight.has_value(),
+                   runs.exist, runs.table, block, stage, options.edge_weight.has_value(),
                    x.is_contiguous() && sums.is_contiguous(), features, sizes.short_block, sizes.long_block,
                    sizes.slice);
   };

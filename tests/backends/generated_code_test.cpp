@@ -54,6 +54,19 @@ TEST(GeneratedCode, AMaskOnTheFlatIndexStillLoadsEachRowNumberOnce) {
   EXPECT_THAT(source_of(host_cuda_device(), launch), HasSubstr("load<4>"));
 }
 
+TEST(GeneratedCode, NeighbouringThreadsScatterNeighbouringElements) {
+  const Kernel kernel{"place", [](tl::Ptr<const int32_t> index, tl::Ptr<const float> in, tl::Ptr<float> out) {
+                        auto x = tl::arange(0, 2048);
+                        const tl::Var value = tl::load(in + x);
+                        tl::store(out + tl::load(index + x), value / tl::sum(value));
+                      }};
+  const auto launch = [&](Device d) {
+    kernel.compile(d, Tensor::zeros<int32_t>({2048}, d), floats(d), floats(d));
+  };
+  EXPECT_THAT(source_of(host_cuda_device(), launch),
+              AllOf(HasSubstr("tw_place"), Not(HasSubstr("thread * 4"))));
+}
+
 // Rows of 32 floats, each summed over the rows that an index names.
 void sum_rows(tl::Ptr<const int32_t> index, tl::Ptr<const float> in, tl::Ptr<float> out, tl::Scalar<int> n) {
   auto row = tl::expand_dims(tl::program_id(0) * 16 + tl::arange(0, 16), 1);

@@ -7,18 +7,19 @@
 namespace tilewright::testing {
 namespace {
 
-// The best target that is narrower than the default one, or else another.
+Device baseline_cpu() {
+  static auto* const backend = new detail::cpu::CpuBackend(detail::cpu::targets().back());
+  return Device(*backend);
+}
+
+// The best target that is narrower than the default one, or else the baseline.
 Device narrow_cpu() {
   const auto targets = detail::cpu::targets();
   const auto found = std::ranges::find_if(targets, [](const detail::cpu::Target& target) {
     return target.supported && target.vector_bytes == 16 && &target != &detail::cpu::default_target();
   });
-  static auto* const backend = new detail::cpu::CpuBackend(found != targets.end() ? *found : targets.back());
-  return Device(*backend);
-}
-
-Device baseline_cpu() {
-  static auto* const backend = new detail::cpu::CpuBackend(detail::cpu::targets().back());
+  if (found == targets.end()) return baseline_cpu();
+  static auto* const backend = new detail::cpu::CpuBackend(*found);
   return Device(*backend);
 }
 

@@ -2,6 +2,7 @@
 // all.
 #include "kernels/edges/buckets.hpp"
 #include "kernels/edges/graph.hpp"
+#include "kernels/edges/runs.hpp"
 #include "kernels/index_add/partition.hpp"
 #include "tests/support/operators.hpp"
 
@@ -75,48 +76,87 @@ TEST_P(Engines, ASourceWithoutEdgesHasNoGradientWhateverItHolds) {
   EXPECT_THAT(doubles_of(gradients.x.select(0, 2)), Each(0));
 }
 
-// Writes each edge's source and target under its number, and the target under its position.
-void list_edges(const detail::Blocks& blocks, tl::Ptr<const int32_t> records, tl::Constexpr<bool> is_bucketed,
-                tl::View<int64_t> ends, tl::View<int64_t> order) {
-  const detail::EdgeTile edges =
-      is_bucketed ? detail::bucketed_edges(records, blocks.edges, blocks.EDGES) : blocks.own_edges();
-  tl::store(ends.at(0, edges.edge.number), edges.source.number, edges.present);
-  tl::store(ends.at(1, edges.edge.number), edges.target.number, edges.present);
-  tl::store(order.at(blocks.own_positions()), edges.target.number, edges.present);
+// Random edges, of which two are bad.
+class SortedEdges : public OperatorTest {
+ protected:
+  void draw(int64_t count, int64_t nodes_at_an_end) {
+    nodes_ = nodes_at_an_end;
+    ends_ = {nodes(count, nodes_), skewed_nodes(count, nodes_)};
+    ends_[0][5] = -1;
+    ends_[1][600] = 0x1p32;
+  }
+
+  template <class Sort>
+  auto sorted_by(const Sort& sort) {
+    const Tensor listed = edge_index(ends_[0], ends_[1]);
+    const detail::Call call("test", {"edge_index", listed}, std::nullopt);
+    detail::EdgeSet edges = take_edges(call, listed, {nodes_, ""}, {nodes_, ""});
+    return sort(call, edges);
+  }
+
+  void expect_each_edge_once(const Doubles& sources, const Doubles& targets, Doubles numbers) const {
+    for (size_t n = 0; n < numbers.size(); ++n) {
+      const auto edge = static_cast<size_t>(numbers[n]);
+      if (edge == 5 || edge == 600) {
+        ASSERT_EQ(std::min(sources[n], targets[n]), -1);
+      } else {
+        ASSERT_EQ(std::pair(sources[n], targets[n]), std::pair(ends_[0].at(edge), ends_[1].at(edge)));
+      }
+    }
+    std::ranges::sort(numbers);
+    EXPECT_EQ(numbers, doubles_of(counting<float>({ends_[0].size()})));
+  }
+
+  int64_t nodes_ = 0;
+  std::array<Doubles, 2> ends_;
+};
+RUN_ON(SortedEdges, "interp_gpu", "host_cuda", "gpu");
+
+TEST_P(SortedEdges, BucketsHoldEachEdgeOnceAndInOrder) {
+  draw(700, 30);
+  const detail::Buckets buckets =
+      sorted_by([](const auto& call, const auto& edges) { return bucket_edges(call, edges, Side::Target); });
+  const Doubles targets = doubles_of(buckets.ends(Side::Target));
+  expect_each_edge_once(doubles_of(buckets.ends(Side::Source)), targets,
+                        doubles_of(buckets.field(detail::Buckets::kEdge)));
+  EXPECT_TRUE(std::ranges::is_sorted(targets, {}, [](double target) { return target < 0 ? 1e9 : target; }));
 }
 
-TEST_P(Engines, BucketsHoldEachGoodEdgeOnce) {
-  static const Kernel kernel{"list_edges", detail::spread(list_edges)};
-  Doubles sources = nodes(700, 50);
-  Doubles targets = skewed_nodes(700, 30);
-  sources[5] = -1;
-  targets[600] = 0x1p32;
-  const Tensor listed = edge_index(sources, targets);
-  sources[600] = targets[600] = targets[5] = -1;
-  const detail::Call call("test", {"edge_index", listed}, std::nullopt);
-  detail::EdgeSet edges = take_edges(call, listed, {50, ""}, {30, ""});
-  const Tensor records = bucket_edges(call, edges, Side::Target).records;
+// Writes a table again, as a reduction sees it.
+void copy_runs(tl::Ptr<const int32_t> table, tl::View<int64_t> out) {
+  const detail::EdgeTile edges = detail::edges_in_runs(table, out.size(1), detail::Numbers::Kept, 256);
+  auto position = detail::own_block(256);
+  tl::store(out(0, position), tl::where(edges.present, edges.source.number, -1));
+  tl::store(out(1, position), tl::where(edges.present, edges.target.number, -1));
+  tl::store(out(2, position), edges.edge.number);
+}
 
-  for (const bool is_bucketed : {false, true}) {
-    const Tensor ends = filled<int64_t>({2, 700}, -1);
-    const Tensor order = filled<int64_t>({700}, -1);
-    launch_on_blocks(call, kernel, edges, {1, 1, 256, 256}, 1, 1, records, is_bucketed, ends, order);
-    EXPECT_EQ(doubles_of(ends), doubles_of(edge_index(sources, targets)));
-    Doubles expected = targets;
-    if (is_bucketed) std::ranges::sort(expected, {}, [](double target) { return target < 0 ? 1e9 : target; });
-    EXPECT_EQ(doubles_of(order), expected);
+TEST_P(SortedEdges, RunsHoldEachEdgeOnceAndBringEqualEndsTogether) {
+  static const Kernel kernel{"copy_runs", copy_runs};
+  constexpr int64_t kEdges = 20'011;
+  for (const auto& [side, count] :
+       {std::pair{Side::Target, 3000}, {Side::Source, 70}, {Side::Source, 9'000'000}}) {
+    draw(kEdges, count);
+    const detail::MaybeRuns runs = sorted_by([by = side](const auto& call, const auto& edges) {
+      return make_runs_if_scattered(call, edges, by, detail::Numbers::Kept);
+    });
+    ASSERT_EQ(doubles_of(runs.exist.value()), Doubles{1});
+    const Tensor seen = filled<int64_t>({3, kEdges}, -2);
+    kernel.launch(device(), cdiv(kEdges, 256), runs.table.value(), seen);
+    const auto row = [&](int number) { return doubles_of(seen.select(0, number)); };
+    expect_each_edge_once(row(0), row(1), row(2));
+    Doubles ends = row(side == Side::Source ? 0 : 1);
+    EXPECT_LT(std::unique(ends.begin(), ends.end()) - ends.begin(), 2 * count);
   }
 }
 
-TEST_P(Engines, ASampleTellsScatteredFromSorted) {
-  Doubles index = nodes(5000, 300);
-  const auto is_scattered = [&] {
-    const Tensor entries = indices(index);
-    return doubles_of(looks_scattered(detail::Call("test", {"index", entries}, std::nullopt), entries))[0];
-  };
-  EXPECT_EQ(is_scattered(), 1);
-  std::ranges::sort(index);
-  EXPECT_EQ(is_scattered(), 0);
+TEST_P(SortedEdges, EdgesThatComeInRunsAreLeftAlone) {
+  draw(5000, 300);
+  std::ranges::sort(ends_[1]);
+  const detail::MaybeRuns runs = sorted_by([](const auto& call, const auto& edges) {
+    return make_runs_if_scattered(call, edges, Side::Target, detail::Numbers::Dropped);
+  });
+  EXPECT_EQ(doubles_of(runs.exist.value()), Doubles{0});
 }
 
 TEST_P(Engines, APartitionKeepsEachEntryWithItsValue) {
@@ -144,7 +184,7 @@ using LargeInputs = OperatorTest;
 RUN_ON(LargeInputs, "gpu");
 
 TEST_P(LargeInputs, WideRowsOfEdgesInEitherOrder) {
-  constexpr int64_t kEdges = 600'011;
+  constexpr int64_t kEdges = 800'011;
   const Doubles sources = nodes(kEdges, 700);
   Doubles targets = nodes(kEdges, 900);
   const Tensor x = tensor(random_integers<float>(random_, int64_t{700} * 120, -9, 9), {700, 120});
@@ -159,11 +199,33 @@ TEST_P(LargeInputs, WideRowsOfEdgesInEitherOrder) {
     EXPECT_TRUE(sums(device()) == expected);
     EXPECT_TRUE(doubles_of(ops::gather_scatter(x, edge_index(sources, targets, I32),
                                                {.edge_weight = w, .num_targets = 900})) == expected);
+    const auto maxima = [&](Device on) {
+      return doubles_of(
+          ops::gather_scatter(x.to(on), edge_index(sources, targets).to(on),
+                              {.edge_weight = w.to(on), .reduce = ops::Reduce::Max, .num_targets = 900}));
+    };
+    EXPECT_TRUE(maxima(device()) == maxima(Device::cpu()));
     Doubles bad = sources;
     bad[77] = 700;
     EXPECT_THAT(error_of([&] { ops::spmm_atomic(edge_index(bad, targets), x, {.num_targets = 900}); }),
                 HasSubstr("spmm_atomic: edge_index[0][77] is 700, but x has 700 rows"));
   }
+}
+
+TEST_P(LargeInputs, ManyNarrowRowsAreScatteredAndSentBack) {
+  constexpr int64_t kEdges = 4'200'001;
+  constexpr int64_t kNodes = 100'003;
+  const Tensor edges = tensor(random_integers<int64_t>(random_, 2 * kEdges, 0, kNodes - 1), {2, kEdges});
+  const Tensor x = tensor(random_integers<float>(random_, kNodes * 32, -9, 9), {kNodes, 32});
+  const auto results = [&](Device on) {
+    const Tensor ends = edges.to(on);
+    const Tensor rows = x.to(on);
+    const Tensor messages = ops::index_select(rows, 0, ends.select(0, 0));
+    return std::tuple(doubles_of(ops::spmm_atomic(ends, rows)),
+                      doubles_of(ops::scatter(messages, ends.select(0, 1))),
+                      doubles_of(ops::spmm_atomic_backward(rows, ends, rows).x.value()));
+  };
+  EXPECT_TRUE(results(device()) == results(Device::cpu()));
 }
 
 TEST_P(LargeInputs, AttentionAtTheLimitOfChannels) {
