@@ -75,7 +75,7 @@ void reduce_atomically(const Call& call, EdgeSet& edges, Side side, ops::Reduce 
                        const Arguments&... arguments) {
   using T = ValueOf<Function>;
   MaybeRuns runs;
-  if (runs_pay(call, edges, side, count_batches(out) * out.size(-1)))
+  if (runs_pay(call, edges, side, Numbers::Kept, out))
     runs = make_runs_if_scattered(call, edges, side, Numbers::Kept);
   // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
   // cache. Edges that are known to be sorted merge more in longer blocks.

@@ -101,11 +101,14 @@ void sort_blocks(tl::Ptr<int32_t> table, tl::Scalar<int64_t> edges, tl::Constexp
 
 }  // namespace
 
-bool runs_pay(const Call& call, const EdgeSet& edges, Side side, int64_t width) {
-  constexpr int kCostOfSorting = 16;  // an edge, in the columns whose atomics cost as much
+bool runs_pay(const Call& call, const EdgeSet& edges, Side side, Numbers numbers, const Tensor& rows) {
+  constexpr int kNarrowest = 16;  // of rows that are worth reading out of order
   const End& end = edges[side];
-  if (end.groups || !can_bucket(call, edges)) return false;
-  return edges.count >= 4 * end.nodes && edges.count * (width - kCostOfSorting) >= (1 << 26);
+  if (end.groups || !can_bucket(call, edges) || rows.size(-1) < kNarrowest) return false;
+  // What an edge costs, in columns of atomics. Whatever is read by its number is then read at random.
+  const int cost = numbers == Numbers::Kept ? 40 : 16;
+  return edges.count >= 4 * end.nodes &&
+         edges.count * (count_batches(rows) * rows.size(-1) - cost) >= (1 << 26);
 }
 
 MaybeRuns make_runs_if_scattered(const Call& call, const EdgeSet& edges, Side side, Numbers numbers) {

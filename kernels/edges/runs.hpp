@@ -16,8 +16,8 @@ struct MaybeRuns {
   std::optional<Tensor> table;  // i32 rows of sources, targets and maybe numbers; a bad edge has an end of -1
 };
 
-// Whether a reduction of rows of this width saves more by merging its atomics than sorting costs.
-bool runs_pay(const Call& call, const EdgeSet& edges, Side side, int64_t width);
+// Whether a reduction into `rows` saves more by merging its atomics than sorting costs.
+bool runs_pay(const Call& call, const EdgeSet& edges, Side side, Numbers numbers, const Tensor& rows);
 
 // Sorts and checks the edges if, by a sample, too few neighbours have the same end.
 MaybeRuns make_runs_if_scattered(const Call& call, const EdgeSet& edges, Side side, Numbers numbers);

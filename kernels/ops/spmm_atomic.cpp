@@ -80,6 +80,8 @@ struct BlockSizes {
 
 BlockSizes choose_sizes(bool on_gpu, bool may_have_runs, int64_t features) {
   if (!on_gpu) return {512, 512, detail::even_slice(features, 1024)};
+  // One thread has a whole row, so a block must be longer for it to have edges to merge.
+  if (features <= 4) return {512, 1024, detail::even_slice(features, 4)};
   // The grid covers all edges for one slice before the next, so a narrow slice stays in the L2 cache.
   if (!may_have_runs) return {64, 256, detail::even_slice(features, 32)};
   const detail::Tiling tile = detail::tiling_for_runs(features);
@@ -107,10 +109,10 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
   detail::Prepared prepared = prepare_gather_scatter(call, x, edge_index, as_sum);
   Tensor out = prepared.out;
   detail::MaybeRuns runs;
-  if (runs_pay(call, prepared.edges, detail::Side::Target, x.size(1))) {
+  const detail::Numbers numbers = numbers_if(options.edge_weight.has_value());
+  if (runs_pay(call, prepared.edges, detail::Side::Target, numbers, out)) {
     check_entries(call, x, prepared);
-    runs = make_runs_if_scattered(call, prepared.edges, detail::Side::Target,
-                                  numbers_if(options.edge_weight.has_value()));
+    runs = make_runs_if_scattered(call, prepared.edges, detail::Side::Target, numbers);
   }
   const Shape& shape = out.shape();
   const Stream& stream = call.stream();

@@ -180,15 +180,22 @@ TEST_P(Engines, APartitionKeepsEachEntryWithItsValue) {
               HasSubstr("index_add: index[1] is 1000, but dimension 0 of input has size 1000"));
 }
 
+bool is_sorted_into_runs(const Tensor& edges, const Tensor& x) {
+  const Profiler profiler;
+  ops::gather_scatter(x, edges, {.num_targets = 2 * x.size(0)});
+  return std::ranges::count(profiler.kernels(), "sort_blocks", &KernelTime::name) > 0;
+}
+
 using LargeInputs = OperatorTest;
 RUN_ON(LargeInputs, "gpu");
 
 TEST_P(LargeInputs, WideRowsOfEdgesInEitherOrder) {
-  constexpr int64_t kEdges = 800'011;
+  constexpr int64_t kEdges = 850'011;
   const Doubles sources = nodes(kEdges, 700);
   Doubles targets = nodes(kEdges, 900);
   const Tensor x = tensor(random_integers<float>(random_, int64_t{700} * 120, -9, 9), {700, 120});
   const Tensor w = tensor(random_integers<float>(random_, kEdges, -3, 3));
+  EXPECT_TRUE(is_sorted_into_runs(edge_index(sources, targets), x));
   for (const bool is_sorted : {false, true}) {
     if (is_sorted) std::ranges::sort(targets);
     const auto sums = [&](Device on) {
@@ -212,11 +219,12 @@ TEST_P(LargeInputs, WideRowsOfEdgesInEitherOrder) {
   }
 }
 
-TEST_P(LargeInputs, ManyNarrowRowsAreScatteredAndSentBack) {
+TEST_P(LargeInputs, ManyShortRowsAreScatteredAndSentBack) {
   constexpr int64_t kEdges = 4'200'001;
   constexpr int64_t kNodes = 100'003;
   const Tensor edges = tensor(random_integers<int64_t>(random_, 2 * kEdges, 0, kNodes - 1), {2, kEdges});
-  const Tensor x = tensor(random_integers<float>(random_, kNodes * 32, -9, 9), {kNodes, 32});
+  const Tensor x = tensor(random_integers<float>(random_, kNodes * 56, -9, 9), {kNodes, 56});
+  EXPECT_TRUE(is_sorted_into_runs(edges, x));
   const auto results = [&](Device on) {
     const Tensor ends = edges.to(on);
     const Tensor rows = x.to(on);
