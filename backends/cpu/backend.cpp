@@ -36,13 +36,13 @@ std::string CpuBackend::description() const {
   for (std::string line; std::getline(info, line) && model == "CPU";) {
     if (line.starts_with("model name")) model = line.substr(line.find(':') + 2);
   }
-  return format("{}, {}, {} threads", model, target_.name, num_threads());
+  return format("{}, {}, {} threads", model, target_.name, get_num_threads());
 }
 
 void CpuBackend::zero(void* data, size_t bytes, void* /*stream*/) {
   constexpr int64_t kBlock = 1 << 18;
   const int64_t blocks = cdiv(bytes, kBlock);
-  const auto threads = static_cast<int>(std::min<int64_t>(blocks, num_threads()));
+  const auto threads = static_cast<int>(std::min<int64_t>(blocks, get_num_threads()));
   std::vector<Schedule::Share> shares(threads);
   const Schedule schedule(blocks, shares);
   run_team(threads, [&](int thread) {

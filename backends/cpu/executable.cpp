@@ -92,7 +92,7 @@ class CpuKernel final : public Executable {
   void launch(const Launch& launch) const override {
     const int64_t programs = launch.grid.x * launch.grid.y * launch.grid.z;
     const int threads =
-        static_cast<int>(std::clamp<int64_t>(programs / cdiv(kWorkForAThread, work_), 1, num_threads()));
+        static_cast<int>(std::clamp<int64_t>(programs / cdiv(kWorkForAThread, work_), 1, get_num_threads()));
     thread_local Workspace workspace;
     workspace.reserve(threads, module_->site_count);
     workspace.sites.clear();

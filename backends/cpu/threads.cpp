@@ -15,7 +15,7 @@ std::atomic<int> chosen_threads{0};
 
 }  // namespace
 
-int num_threads() {
+int get_num_threads() {
   const int chosen = chosen_threads.load(std::memory_order_relaxed);
   return chosen > 0 ? chosen : omp_get_max_threads();
 }

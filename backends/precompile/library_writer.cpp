@@ -32,7 +32,7 @@ std::vector<std::string> compile_all(const Recorder::Sources& kernels, int archi
   for (const auto& [print, kept] : kernels) jobs.push_back(&kept);
   std::vector<std::string> cubins(jobs.size());
   std::atomic<size_t> next = 0;
-  std::vector<std::future<void>> workers(num_threads());
+  std::vector<std::future<void>> workers(get_num_threads());
   for (std::future<void>& worker : workers) {
     worker = std::async(std::launch::async, [&] {
       for (size_t n = next++; n < jobs.size(); n = next++) {

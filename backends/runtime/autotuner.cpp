@@ -84,7 +84,7 @@ class Autotuner::State {
     std::array<Word, 3 + kMaxArguments> words;
     size_t count = 0;
     words[count++] = reinterpret_cast<Word>(&backend);
-    words[count++] = backend.kind() == DeviceKind::Cpu ? num_threads() : 0;
+    words[count++] = backend.kind() == DeviceKind::Cpu ? get_num_threads() : 0;
     words[count++] = size_class({grid.x, grid.y, grid.z});
     for (size_t n = 0; n < call.arguments.size(); ++n) {
       const Argument& argument = call.arguments[n];

@@ -169,7 +169,7 @@ void launch_stages(const Stream& stream, const SliceUpdate& update, const Planes
       to.stride(-3) == length ? std::max<int64_t>(kSmallStageBytes / 2 / sum_bytes(to) / length, 1) : 1;
   const int64_t per_program =
       std::min(together * cdiv(8 * capacity, together * (length + planes.source.size(-2) * to.size(-1))),
-               cdiv(to.size(-3), num_threads()));
+               cdiv(to.size(-3), get_num_threads()));
   kernel.launch(stream, {cdiv(to.size(-3), per_program), count_blocks(to, 3)}, to, planes.input, update.index,
                 planes.source, update.alpha.real(), per_program, together, to.size(-1), capacity);
 }
@@ -201,7 +201,7 @@ bool owners_pay(const SliceUpdate& update, bool is_in_place) {
   const int64_t planes = count_blocks(to, 2);
   // Threads share out the planes, of which there is only one along dimension 0.
   if (fits_stage(update, to))
-    return update.dim > 0 && (planes >= num_threads() || entries <= kWorkOfAProgram);
+    return update.dim > 0 && (planes >= get_num_threads() || entries <= kWorkOfAProgram);
   // Long chains wait for memory at each link, and linking must be spread over enough elements.
   const bool is_wide =
       to.size(-1) >= kWidestStaged && (to.size(-1) != update.to.size(-1) || planes * to.size(-1) >= 64);

@@ -122,7 +122,7 @@ HeadTiling::HeadTiling(const Call& call, const Tensor& x, const EdgeSet& edges, 
 }  // namespace detail
 
 ops::GatResult ops::gat_aggregate(const Tensor& x, const Tensor& alpha_src, const Tensor& alpha_dst,
-                                  const Edges& edge_index, const GatOptions& options) {
+                                  const Edges& edge_index, const GatAggregateOptions& options) {
   using namespace detail;
   const Call call("gat_aggregate", {"x", x}, options.stream);
   if (std::isnan(options.dropout) || options.dropout < 0 || options.dropout > 1)

@@ -99,7 +99,8 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
 
 ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResult& result, const Tensor& x,
                                               const Tensor& alpha_src, const Tensor& alpha_dst,
-                                              const Edges& edge_index, const GatBackwardOptions& options) {
+                                              const Edges& edge_index,
+                                              const GatAggregateBackwardOptions& options) {
   using namespace detail;
   const Call call("gat_aggregate_backward", {"x", x}, options.stream);
   EdgeSet edges = take_gat_edges(call, x, alpha_src, alpha_dst, result.alpha_edge, edge_index);

@@ -144,7 +144,7 @@ std::vector<Tensor> ops::grouped_matmul(const std::vector<Tensor>& inputs, const
 ops::GroupedMatmulGradients ops::grouped_matmul_backward(const std::vector<Tensor>& grads,
                                                          const std::vector<Tensor>& inputs,
                                                          const std::vector<Tensor>& others,
-                                                         const MatmulBackwardOptions& options) {
+                                                         const GroupedMatmulBackwardOptions& options) {
   using namespace detail;
   constexpr std::string_view kName = "grouped_matmul_backward";
   expect_count(kName, "others", others, inputs);
@@ -163,8 +163,8 @@ ops::GroupedMatmulGradients ops::grouped_matmul_backward(const std::vector<Tenso
     gradients.inputs = empty_products(call, grads, transposed);
     multiply_groups(call, grads, transposed, {}, gradients.inputs, true, options.allow_tf32);
   }
-  if (options.needs_other) gradients.others = contract_groups(call, inputs, grads, options.allow_tf32);
-  if (options.needs_bias) {
+  if (options.needs_others) gradients.others = contract_groups(call, inputs, grads, options.allow_tf32);
+  if (options.needs_biases) {
     const Tensor one = call.empty(type, {1, 1});
     const Tensor whole = call.empty(DType::I32, {1, 1});
     fill(call.stream(), whole, 1);

@@ -40,7 +40,7 @@ Tensor ops::segment_matmul(const Tensor& inputs, const Tensor& ptr, const Tensor
 
 ops::SegmentMatmulGradients ops::segment_matmul_backward(const Tensor& grad, const Tensor& inputs,
                                                          const Tensor& ptr, const Tensor& other,
-                                                         const MatmulBackwardOptions& options) {
+                                                         const SegmentMatmulBackwardOptions& options) {
   const Call call("segment_matmul_backward", {"inputs", inputs}, options.stream);
   const detail::End segments = check_arguments(call, inputs, ptr, other);
   const int64_t rows = inputs.size(0);

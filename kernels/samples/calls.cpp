@@ -181,7 +181,7 @@ void grouped_matmul(In in, bool backward) {
   const std::vector others{rows(in, in.width)};
   for (const bool tf32 : {false, true}) {
     if (backward) {
-      ops::grouped_matmul_backward(x, x, others, {.needs_bias = true, .allow_tf32 = tf32});
+      ops::grouped_matmul_backward(x, x, others, {.needs_biases = true, .allow_tf32 = tf32});
       continue;
     }
     ops::grouped_matmul(x, others, {.allow_tf32 = tf32});

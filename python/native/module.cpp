@@ -20,7 +20,7 @@ void define_runtime(nanobind::module_& module) {
       module, "synchronize", +[](const Stream&, Name device) { Device::parse(device).synchronize(); },
       "device");
   def(
-      module, "get_num_threads", +[](const Stream&) { return num_threads(); });
+      module, "get_num_threads", +[](const Stream&) { return get_num_threads(); });
   def(
       module, "set_num_threads", +[](const Stream&, int count) { set_num_threads(count); }, "count");
   def(

@@ -1,6 +1,6 @@
 """Operators for graph learning, on torch tensors and NumPy arrays. `tilewright.nn` has layers for PyG."""
 
-from importlib.metadata import version
+from importlib.metadata import version as _version
 
 from tilewright import _environment  # noqa: F401
 
@@ -18,7 +18,7 @@ from tilewright._runtime import (
     synchronize,
 )
 
-__version__ = version("tilewright")
+__version__ = _version("tilewright")
 __all__ = [
     "CompileStats",
     "EdgeList",

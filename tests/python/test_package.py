@@ -58,3 +58,7 @@ def test_the_manuals_samples_run(root):
     assert samples
     for code in samples:
         exec(code, {})
+
+
+def test_it_shows_only_the_names_that_it_lists():
+    assert {name for name in vars(tilewright) if not name.startswith("_")} - {"nn"} == set(tilewright.__all__)

@@ -97,7 +97,7 @@ class Stream {
 };
 
 // The threads that a CPU launch may use. The default, restored by 0, is OpenMP's.
-int num_threads();
+int get_num_threads();
 void set_num_threads(int count);
 
 }  // namespace tilewright

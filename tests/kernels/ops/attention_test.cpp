@@ -117,7 +117,7 @@ TEST_P(Gat, GradientsMatchFiniteDifferences) {
                        doubles_of(alpha_dst)};
     const Tensor edges = edge_index(formula.sources, formula.targets);
     const Tensor grads = normal(F64, {42 + 2 * count});
-    ops::GatOptions options;
+    ops::GatAggregateOptions options;
     std::optional<Tensor> grad_attention;
     if (has_everything) {
       options = {.negative_slope = formula.slope = 0.3,
@@ -223,7 +223,7 @@ TEST(GatArguments, MistakesAreNamed) {
   const Tensor alpha = Tensor::zeros<float>({4, 2});
   const Tensor edges = Tensor::zeros<int64_t>({2, 5});
   const auto error = [&](const Tensor& features, const Tensor& alpha_dst,
-                         const ops::GatOptions& options = {}) {
+                         const ops::GatAggregateOptions& options = {}) {
     return message_of([&] { ops::gat_aggregate(features, alpha, alpha_dst, edges, options); });
   };
   EXPECT_EQ(error(alpha, alpha),

@@ -161,7 +161,7 @@ TEST_P(Matmul, GroupGradientsMatchTheFormula) {
   const Tensors inputs{normal(F64, {most, 3}), normal(F64, {0, 2}), normal(F64, {4, 5})};
   const Tensors others{normal(F64, {3, 2}), normal(F64, {2, 2}), normal(F64, {5, 7})};
   const Tensors grads{normal(F64, {most, 2}), normal(F64, {0, 2}), normal(F64, {4, 7})};
-  const auto to = ops::grouped_matmul_backward(grads, inputs, others, {.needs_bias = true});
+  const auto to = ops::grouped_matmul_backward(grads, inputs, others, {.needs_biases = true});
   for (size_t g = 0; g < 3; ++g) {
     EXPECT_TRUE(is_near(to.inputs[g], product(grads[g], others[g].transpose(0, 1)))) << g;
     EXPECT_TRUE(is_near(to.others[g], product(inputs[g].transpose(0, 1), grads[g]))) << g;

@@ -24,7 +24,7 @@ struct EdgeSoftmaxBackwardOptions {
 Tensor edge_softmax_backward(const Tensor& grad, const Tensor& result, const Tensor& index,
                              const EdgeSoftmaxBackwardOptions& options = {});
 
-struct GatOptions {
+struct GatAggregateOptions {
   double negative_slope = 0.2;
   std::optional<Tensor> alpha_edge = {};  // [edges, heads]
   double dropout = 0;
@@ -53,9 +53,9 @@ struct GatResult {
 // alpha_edge). `x` is [sources, heads, channels], and the alphas have a column for each head. No self loops
 // are added.
 GatResult gat_aggregate(const Tensor& x, const Tensor& alpha_src, const Tensor& alpha_dst,
-                        const Edges& edge_index, const GatOptions& options = {});
+                        const Edges& edge_index, const GatAggregateOptions& options = {});
 
-struct GatBackwardOptions {
+struct GatAggregateBackwardOptions {
   std::optional<Tensor> grad_attention = {};  // if the attention was returned, and used
   std::optional<Stream> stream = {};
 };
@@ -69,6 +69,6 @@ struct GatGradients {
 
 GatGradients gat_aggregate_backward(const Tensor& grad, const GatResult& result, const Tensor& x,
                                     const Tensor& alpha_src, const Tensor& alpha_dst, const Edges& edge_index,
-                                    const GatBackwardOptions& options = {});
+                                    const GatAggregateBackwardOptions& options = {});
 
 }  // namespace tilewright::ops

@@ -20,7 +20,7 @@ struct SegmentMatmulOptions {
 Tensor segment_matmul(const Tensor& inputs, const Tensor& ptr, const Tensor& other,
                       const SegmentMatmulOptions& options = {});
 
-struct MatmulBackwardOptions {
+struct SegmentMatmulBackwardOptions {
   bool needs_inputs = true;
   bool needs_other = true;
   bool needs_bias = false;
@@ -37,7 +37,7 @@ struct SegmentMatmulGradients {
 
 SegmentMatmulGradients segment_matmul_backward(const Tensor& grad, const Tensor& inputs, const Tensor& ptr,
                                                const Tensor& other,
-                                               const MatmulBackwardOptions& options = {});
+                                               const SegmentMatmulBackwardOptions& options = {});
 
 struct GroupedMatmulOptions {
   std::vector<Tensor> biases = {};  // none, or a vector for each group
@@ -49,6 +49,14 @@ struct GroupedMatmulOptions {
 std::vector<Tensor> grouped_matmul(const std::vector<Tensor>& inputs, const std::vector<Tensor>& others,
                                    const GroupedMatmulOptions& options = {});
 
+struct GroupedMatmulBackwardOptions {
+  bool needs_inputs = true;
+  bool needs_others = true;
+  bool needs_biases = false;
+  bool allow_tf32 = false;
+  std::optional<Stream> stream = {};
+};
+
 // Each is empty unless it was asked for.
 struct GroupedMatmulGradients {
   std::vector<Tensor> inputs;
@@ -59,6 +67,6 @@ struct GroupedMatmulGradients {
 GroupedMatmulGradients grouped_matmul_backward(const std::vector<Tensor>& grads,
                                                const std::vector<Tensor>& inputs,
                                                const std::vector<Tensor>& others,
-                                               const MatmulBackwardOptions& options = {});
+                                               const GroupedMatmulBackwardOptions& options = {});
 
 }  // namespace tilewright::ops
