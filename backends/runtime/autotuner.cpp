@@ -197,6 +197,12 @@ class Autotuner::State {
   LookupTable<size_t> choices_;
 };
 
+int64_t Config::operator[](size_t n) const {
+  if (n >= constants.size())
+    fail(ErrorKind::Index, "config[{}] was asked for, but it has {} constants", n, constants.size());
+  return constants[n];
+}
+
 std::vector<Config> all_configs(const std::vector<std::vector<int64_t>>& constants,
                                 const std::vector<int>& warps, const std::vector<int>& stages) {
   std::vector<Config> configs;

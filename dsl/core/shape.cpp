@@ -8,12 +8,13 @@ namespace tilewright {
 
 void Shape::insert(int axis, int64_t value) {
   if (size_ == kMaxRank) detail::fail(ErrorKind::Value, "a shape has at most {} dimensions", kMaxRank);
+  axis = from_front(axis, size_ + 1);
   for (int i = size_++; i > axis; --i) values_[i] = values_[i - 1];
   values_[axis] = value;
 }
 
 void Shape::erase(int axis) {
-  for (int i = axis + 1; i < size_; ++i) values_[i - 1] = values_[i];
+  for (int i = from_front(axis, size_) + 1; i < size_; ++i) values_[i - 1] = values_[i];
   values_[--size_] = 0;
 }
 
@@ -26,6 +27,10 @@ int64_t Shape::product() const {
   }
   if (overflows) detail::fail(ErrorKind::Value, "shape {} has more than 2^63 elements", *this);
   return result;
+}
+
+void Shape::fail_axis(int axis) const {
+  detail::fail(ErrorKind::Index, "shape {} has no axis {}", *this, axis);
 }
 
 std::string to_string(const Shape& shape) { return "[" + detail::join(shape) + "]"; }

@@ -87,6 +87,7 @@ TEST(Autotuner, MistakesAreNamed) {
   EXPECT_THAT(message_of([&] { Autotuner(kernel, all_configs({{1}}, {3})); }), HasSubstr("warps is 3"));
   EXPECT_THAT(message_of([&] { Autotuner(kernel, {{1}}).launch(Device::cpu(), 1); }),
               HasSubstr("takes 1 arguments beside those that are tuned, but 0"));
+  EXPECT_EQ(message_of([] { Config{1, 2}[2]; }), "config[2] was asked for, but it has 2 constants");
 }
 
 TEST(Autotuner, AllConfigsIsEveryCombination) {

@@ -41,6 +41,18 @@ TEST_P(Tensors, ZerosAreZero) {
   }
 }
 
+TEST(Shape, NegativeAxesCountFromTheEndAndOthersAreRefused) {
+  Shape shape{2, 3, 4};
+  EXPECT_EQ(shape[-1], 4);
+  shape[-3] = 7;
+  shape.erase(-2);
+  shape.insert(-1, 5);
+  EXPECT_EQ(shape, (Shape{7, 4, 5}));
+  EXPECT_EQ(message_of([&] { shape[3]; }), "shape [7, 4, 5] has no axis 3");
+  EXPECT_EQ(message_of([&] { shape.erase(-4); }), "shape [7, 4, 5] has no axis -4");
+  EXPECT_EQ(message_of([&] { shape.insert(4, 1); }), "shape [7, 4, 5] has no axis 4");
+}
+
 TEST(Tensor, MistakesAreNamed) {
   const Tensor t = Tensor::zeros<float>({2, size_t{3}});
   EXPECT_THAT(message_of([] {

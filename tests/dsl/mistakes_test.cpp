@@ -191,6 +191,7 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values(
         Mistake{"Bool", "if (n < 3) return", "a traced value does not convert to bool"},
         Mistake{"Assignment", "i = i + 1", "tiles and parameters cannot be assigned"},
+        Mistake{"BitwiseUpdate", "n >>= 1", "tiles and parameters cannot be assigned"},
         Mistake{"Update", "n += 1", "tiles and parameters cannot be assigned"},
         Mistake{"Mask", "tl::load(in + i, i)", "a mask or a condition must be bool"},
         Mistake{"Axis", "tl::sum(i, 0.5)", "an axis or an extent must be an integer"},

@@ -14,7 +14,7 @@ struct Config {
   Config(std::vector<int64_t> values, const LaunchOptions& launch_options)
       : constants(std::move(values)), options(launch_options) {}
 
-  int64_t operator[](size_t n) const { return constants.at(n); }
+  int64_t operator[](size_t n) const;
 
   std::vector<int64_t> constants;  // for its last parameters, which are Constexprs
   LaunchOptions options;

@@ -34,7 +34,7 @@ class Profiler {
   static Profiler* current();
   void record(const std::string& kernel, double seconds);
 
-  std::vector<KernelTime> kernels_;
+  mutable std::vector<KernelTime> kernels_;  // launches also add to a const Profiler
 };
 
 }  // namespace tilewright

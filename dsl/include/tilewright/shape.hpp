@@ -38,8 +38,9 @@ class Shape {
 
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  int64_t operator[](int axis) const { return values_[axis]; }
-  int64_t& operator[](int axis) { return values_[axis]; }
+  // A negative axis counts from the end.
+  int64_t operator[](int axis) const { return values_[from_front(axis, size_)]; }
+  int64_t& operator[](int axis) { return values_[from_front(axis, size_)]; }
   const int64_t* begin() const { return values_.data(); }
   const int64_t* end() const { return values_.data() + size_; }
 
@@ -54,6 +55,12 @@ class Shape {
   friend bool operator==(const Shape&, const Shape&) = default;
 
  private:
+  int from_front(int axis, int places) const {
+    if (axis < -places || axis >= places) fail_axis(axis);
+    return axis < 0 ? axis + places : axis;
+  }
+  [[noreturn]] void fail_axis(int axis) const;
+
   std::array<int64_t, kMaxRank> values_{};  // zero beyond size_
   int size_ = 0;
 };
