@@ -5,7 +5,9 @@ project(tilewright VERSION 0.1.0 LANGUAGES CXX
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
 endif()
-option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+if(PROJECT_IS_TOP_LEVEL)  # the name is shared with any project that includes this one
+  option(BUILD_TESTING "Build the tests" ON)
+endif()
 option(TILEWRIGHT_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_BUILD_BENCHMARK "Build what the benchmark loads" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_BUILD_PYTHON "Build the Python module, as pip does" OFF)
