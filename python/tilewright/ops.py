@@ -1,6 +1,6 @@
 """The operators. They take torch tensors or NumPy arrays, and return the same kind.
 
-Floats are of one type in a call, and indices are int32 or int64. Any strides are fine, and nothing is copied.
+Floats are of one type in a call, and indices are int32 or int64. Arrays of any strides pass without a copy.
 An `edge_index` is [2, edges], with the sources in row 0 and the targets in row 1; a `Graph` may stand for it.
 A `reduce` is "sum", "mean", "min", "max" or "mul", and an empty group gives 0, or 1 for "mul".
 """

@@ -1,5 +1,5 @@
-# Writes OUTPUT, which has a test for each block of C++ in the Markdown files of ROOT. A block is a whole program, or
-# else statements.
+# Writes OUTPUT, which has a test for each block of C++ in the Markdown files of ROOT. A block is a whole program,
+# or a file if it has an #include, or else statements.
 cmake_minimum_required(VERSION 3.21)
 file(GLOB pages "${ROOT}/README.md" "${ROOT}/docs/*.md")
 set(source "#include \"tests/manual/fixture.hpp\"\n")
@@ -16,6 +16,7 @@ foreach(page IN LISTS pages)
     string(SUBSTRING "${rest}" ${start} -1 rest)
     string(FIND "${rest}" "```" length)
     string(SUBSTRING "${rest}" 0 ${length} code)
+    string(FIND "${code}" "#include" first_include)
     string(REGEX REPLACE "#include [^\n]*" "" code "${code}")
     math(EXPR number "${number} + 1")
     string(MAKE_C_IDENTIFIER "${stem}_${number}" name)
@@ -23,6 +24,8 @@ foreach(page IN LISTS pages)
     if(code MATCHES "int main\\(\\)")
       string(REPLACE "int main()" "void run()" code "${code}")
       string(APPEND source "${code}")
+    elseif(NOT first_include EQUAL -1)
+      string(APPEND source "${code}void run() {}\n")
     else()
       string(APPEND source "void run() { ${code}}\n")
     endif()

@@ -24,7 +24,7 @@ class Device {
   static Device parse(std::string_view name);
   // The first GPU if one is usable, else the CPU.
   static Device best();
-  // 0 without a driver, without NVRTC or without a GPU.
+  // 0 without a driver or a GPU, and without NVRTC unless kernels are compiled ahead of time.
   static int cuda_count();
 
   explicit Device(detail::Backend& backend) : backend_(&backend) {}
