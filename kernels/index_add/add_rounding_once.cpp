@@ -19,9 +19,11 @@ const Kernel& claim_slots_kernel() {
                         tl::Ptr<int64_t> slot_of, tl::Ptr<int64_t> value_of) {
         auto entry = own_block(kEntries);
         auto value = tl::load(index.at(entry), entry < index.size(0), -1);
-        auto valid = value >= 0 && value < visits.size(0);
+        // The rest of a run would only queue at its counter.
+        auto starts_run = value != tl::load(index(entry - 1), true, -1);
+        auto valid = starts_run && value >= 0 && value < visits.size(0);
         auto is_first = tl::atomic_add(visits.at(value), 1, valid, tl::relaxed) == 0 && valid;
-        auto slot = tl::atomic_add(taken, 1, is_first, tl::relaxed);
+        auto slot = tl::atomic_add(taken, tl::sum(is_first), tl::relaxed) + tl::cumsum(is_first) - 1;
         tl::store(slot_of + value, slot, is_first);
         tl::store(value_of + slot, value, is_first);
       }};
