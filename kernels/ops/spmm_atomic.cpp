@@ -81,7 +81,7 @@ struct BlockSizes {
 BlockSizes choose_sizes(bool on_gpu, bool may_have_runs, int64_t features) {
   if (!on_gpu) return {512, 512, detail::even_slice(features, 1024)};
   // One thread has a whole row, so a block must be longer for it to have edges to merge.
-  if (features <= 4) return {512, 1024, detail::even_slice(features, 4)};
+  if (features <= 4) return {512, 512, detail::even_slice(features, 4)};
   // The grid covers all edges for one slice before the next, so a narrow slice stays in the L2 cache.
   if (!may_have_runs) return {64, 256, detail::even_slice(features, 32)};
   const detail::Tiling tile = detail::tiling_for_runs(features);
