@@ -216,4 +216,6 @@ def test_other_kinds_of_derivative_are_refused():
 @pytest.mark.parametrize(("alias", "name"), [("add", "sum"), ("amin", "min"), ("amax", "max")])
 def test_a_reduction_also_has_pygs_name(alias, name):
     arguments = (torch.arange(8.0).view(4, 2).cos(), torch.tensor([0, 1, 0, 1]), 0, 2)
-    assert_close(with_gradients(ops.scatter, (*arguments, alias)), with_gradients(ops.scatter, (*arguments, name)))
+    assert_close(
+        with_gradients(ops.scatter, (*arguments, alias)), with_gradients(ops.scatter, (*arguments, name))
+    )
