@@ -8,8 +8,6 @@ namespace {
 
 // Of all threads' copies of one buffer.
 constexpr int64_t kMostBytes = int64_t{64} << 20;
-// A larger copy leaves the cache, and sorting the updates is faster.
-constexpr int64_t kMostBytesOfOne = int64_t{8} << 20;
 // Clearing and merging a copy costs about as much as it saves on this many updates of each row.
 constexpr double kPassesThatPay = 3;
 constexpr int64_t kCacheLine = 64;
@@ -17,6 +15,10 @@ constexpr int64_t kCacheLine = 64;
 constexpr int64_t kPieceBytes = 1 << 14;
 
 using abi::target_of;
+
+// A larger copy leaves the cache, and sorting the updates is faster: the sooner, the more of a row each of
+// them stands for.
+int64_t most_bytes_of_one(int64_t row_bytes) { return int64_t{row_bytes > 4 * kCacheLine ? 2 : 8} << 20; }
 
 }  // namespace
 
@@ -30,8 +32,9 @@ bool PrivateCopy::take(char* records, int64_t count, double progress) {
   scattered_bytes_ += count * std::max(site_->row_bytes, kCacheLine);
   // A few long programs show no progress, so at least as much again is expected.
   const double to_come = static_cast<double>(scattered_bytes_) * std::max(1 / progress - 1, 1.0);
-  const bool pays = site_->bytes() <= std::min(kMostBytesOfOne, kMostBytes / site_->threads) &&
-                    to_come >= kPassesThatPay * static_cast<double>(site_->bytes());
+  const bool pays =
+      site_->bytes() <= std::min(most_bytes_of_one(site_->row_bytes), kMostBytes / site_->threads) &&
+      to_come >= kPassesThatPay * static_cast<double>(site_->bytes());
   if ((totals_ == nullptr && !pays) || site_->row_bytes > site_->bytes()) return false;
 
   // A masked row may overhang the buffer, and a pointer may have chosen another argument.
