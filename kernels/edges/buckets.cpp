@@ -42,17 +42,16 @@ bool can_bucket(const Call& call, const EdgeSet& edges) {
          index_type_for(largest) == DType::I32;
 }
 
-Buckets bucket_edges(const Call& call, const EdgeSet& edges, Side side) {
+Buckets bucket_edges(const Call& call, EdgeSet& edges, Side side) {
   static const Kernel places_kernel{"take_places", spread(take_places)};
   static const Kernel file_kernel{"file_edges", spread(file_edges)};
   const Tiling tile(1, 1, 1024, 8192);
-  EdgeSet own = edges;
   const Tensor counts = Tensor::zeros<int32_t>({edges[side].nodes + 1}, call.stream());
   const Tensor places = call.empty(DType::I32, {edges.count});
-  launch_on_blocks(call, places_kernel, own, tile, 1, 1, side, counts, places);
+  launch_on_blocks(call, places_kernel, edges, tile, 1, 1, side, counts, places);
   Buckets buckets{ops::cumsum(counts, {.exclusive = true, .stream = call.stream()}),
                   call.empty(DType::I32, {edges.count, int{Buckets::kFields}})};
-  launch_on_blocks(call, file_kernel, own, tile, 1, 1, side, buckets.starts, places, buckets.records);
+  launch_on_blocks(call, file_kernel, edges, tile, 1, 1, side, buckets.starts, places, buckets.records);
   return buckets;
 }
 

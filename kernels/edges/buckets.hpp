@@ -19,6 +19,6 @@ struct Buckets {
 bool can_bucket(const Call& call, const EdgeSet& edges);
 
 // It checks the ends that are still unchecked.
-Buckets bucket_edges(const Call& call, const EdgeSet& edges, Side side);
+Buckets bucket_edges(const Call& call, EdgeSet& edges, Side side);
 
 }  // namespace tilewright::detail

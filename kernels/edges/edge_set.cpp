@@ -110,7 +110,6 @@ const Groups& group_by(const Call& call, EdgeSet& edges, Side side) {
   if (end.groups) return *end.groups;
   if (!can_bucket(call, edges)) return end.groups.emplace(sort_edges(call, edges, side));
   const Buckets buckets = bucket_edges(call, edges, side);
-  edges.source.unchecked = edges.target.unchecked = Complaint::None;
   return end.groups.emplace(
       Groups{buckets.starts, buckets.field(Buckets::kEdge), buckets.ends(opposite(side))});
 }

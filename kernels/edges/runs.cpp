@@ -42,10 +42,6 @@ tl::Tile<int32_t, 1> narrowed(const tl::Tile<int64_t, 1>& end, const tl::Scalar<
   return tl::cast<int32_t>(tl::where(end >= 0 && end < nodes, end, -1));
 }
 
-tl::Tile<int32_t, 1> range_of(const tl::Tile<int32_t, 1>& end, const tl::Scalar<int>& shift) {
-  return tl::maximum(end, 0) >> shift;
-}
-
 // Narrow ranges leave the second pass longer runs, and wide ones let the first write longer stretches.
 int choose_shift(int64_t nodes) {
   const int64_t last = std::max<int64_t>(nodes - 1, 0);

@@ -12,11 +12,6 @@ constexpr int kRanges = 128;
 constexpr int kEntries = 4096;
 constexpr int kWarps = 8;
 
-template <class Entry>
-auto range_of(const Entry& entry, const tl::Scalar<int>& shift) {
-  return tl::maximum(entry, 0) >> shift;
-}
-
 void count_ranges(Indices index, tl::Scalar<int64_t> size, tl::Scalar<int64_t> dim, tl::Scalar<int> shift,
                   tl::Ptr<int64_t> counts) {
   const Entries entries(index, size, tl::program_id(0) * kEntries, kEntries);

@@ -5,6 +5,12 @@
 
 namespace tilewright::detail {
 
+// A key for sorting by ranges of 2^shift values. A bad entry, of -1, goes with the first.
+template <class Entry>
+auto range_of(const Entry& entry, const lang::Scalar<int>& shift) {
+  return lang::maximum(entry, 0) >> shift;
+}
+
 class BlockSort {
  public:
   // The keys are below `bins`. The entries that are `present` come first, before and after.

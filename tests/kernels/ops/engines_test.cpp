@@ -115,11 +115,13 @@ RUN_ON(SortedEdges, "interp_gpu", "host_cuda", "gpu");
 TEST_P(SortedEdges, BucketsHoldEachEdgeOnceAndInOrder) {
   draw(700, 30);
   const detail::Buckets buckets =
-      sorted_by([](const auto& call, const auto& edges) { return bucket_edges(call, edges, Side::Target); });
+      sorted_by([](const auto& call, auto& edges) { return bucket_edges(call, edges, Side::Target); });
   const Doubles targets = doubles_of(buckets.ends(Side::Target));
   expect_each_edge_once(doubles_of(buckets.ends(Side::Source)), targets,
                         doubles_of(buckets.field(detail::Buckets::kEdge)));
   EXPECT_TRUE(std::ranges::is_sorted(targets, {}, [](double target) { return target < 0 ? 1e9 : target; }));
+  for (const Side side : {Side::Source, Side::Target})
+    EXPECT_EQ(doubles_of(buckets.ends(side).slice(0, 698, 700)), (Doubles{-1, -1}));
 }
 
 // Writes a table again, as a reduction sees it.
