@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <limits>
 #include <new>
 #include <utility>
 
@@ -22,6 +23,38 @@ constexpr int64_t kMostRecords = 2048;
 // Over all threads' boxes for one site.
 constexpr int64_t kMostBytes = int64_t{64} << 20;
 
+// How a buffer is cut into bins. The first and the last also take the targets beyond their end of it: a
+// masked row may overhang the buffer, and a pointer may have chosen another argument.
+class BinMap {
+ public:
+  explicit BinMap(const UpdateSite& site) : start_(site.buffer.begin), row_bytes_(site.row_bytes) {
+    const int64_t bytes = std::max<int64_t>(site.bytes(), 1);
+    const int64_t wanted = std::min<int64_t>(std::max(cdiv(bytes, kBinBytes), kBinsForAThread * site.threads),
+                                             Sorter::kMostBins);
+    bits_ = static_cast<int>(std::bit_width(static_cast<uint64_t>((bytes - 1) / wanted)));
+    last_ = (bytes - 1) >> bits_;
+  }
+
+  int count() const { return static_cast<int>(last_) + 1; }
+
+  int bin_of(const char* record) const {
+    const auto offset = static_cast<int64_t>(abi::target_of(record) - start_);
+    return static_cast<int>(std::min(std::max<int64_t>(offset >> bits_, 0), last_));
+  }
+
+  BinSpan span_of(int64_t bin) const {
+    const int64_t end =
+        bin == last_ ? std::numeric_limits<int64_t>::max() : ((bin + 1) << bits_) + row_bytes_;
+    return {bits_, {start_ + (bin << bits_), start_ + end}};
+  }
+
+ private:
+  uintptr_t start_;
+  int64_t row_bytes_;
+  int bits_;
+  int64_t last_;
+};
+
 }  // namespace
 
 void Bin::post(Box* box) {
@@ -30,7 +63,7 @@ void Bin::post(Box* box) {
   }
 }
 
-Box* Bin::replay(const UpdateSite& site) {
+Box* Bin::take() {
   if (last_.load(std::memory_order_relaxed) == nullptr) return nullptr;
   Box* first = nullptr;
   for (Box* box = last_.exchange(nullptr, std::memory_order_acquire); box != nullptr;) {
@@ -38,7 +71,6 @@ Box* Bin::replay(const UpdateSite& site) {
     first = box;
     box = earlier;
   }
-  for (Box* box = first; box != nullptr; box = box->next) site.replay_together(box->begin(), box->end);
   return first;
 }
 
@@ -51,12 +83,7 @@ void Sorter::start(const UpdateSite& site, std::span<Bin, kMostBins> bins, int t
 
 bool Sorter::take(const char* begin, const char* end) {
   if (!site_->outlives_nest || (slots_ == nullptr && !set_up())) return false;
-  switch (site_->record_bytes) {
-    case 16: sort<16>(begin, end); break;
-    case 24: sort<24>(begin, end); break;
-    case 32: sort<32>(begin, end); break;
-    default: sort<0>(begin, end);
-  }
+  site_->with_record_bytes([&](auto bytes) { sort(begin, end, bytes); });
   return true;
 }
 
@@ -68,15 +95,16 @@ void Sorter::finish() {
   }
 }
 
+Box* Sorter::replay(int bin) {
+  Box* const boxes = bins_[bin].take();
+  if (boxes != nullptr) order_.replay(*site_, boxes, BinMap(*site_).span_of(bin));
+  return boxes;
+}
+
 // The memory holds the slots, then the boxes, then room for a replay to look ahead.
 bool Sorter::set_up() {
-  const int64_t bytes = std::max<int64_t>(site_->bytes(), 1);
-  const int64_t wanted =
-      std::min<int64_t>(std::max(cdiv(bytes, kBinBytes), kBinsForAThread * site_->threads), kMostBins);
-  shift_ = static_cast<int>(std::bit_width(static_cast<uint64_t>((bytes - 1) / wanted)));
-  count_ = static_cast<int>((bytes - 1) >> shift_) + 1;
-
-  const int64_t rows = cdiv(bytes, std::max(site_->row_bytes, kCacheLine));
+  count_ = BinMap(*site_).count();
+  const int64_t rows = cdiv(site_->bytes(), std::max(site_->row_bytes, kCacheLine));
   const int64_t records = std::min(kRecordsForARow * rows, kMostBytes / site_->record_bytes) / site_->threads;
   room_ = std::clamp<int64_t>(records / count_ / 8, kLeastRecords, kMostRecords) * site_->record_bytes;
   // An odd number of lines, so that the places being written do not share a set of the cache.
@@ -95,17 +123,13 @@ bool Sorter::set_up() {
   return true;
 }
 
-// A RecordBytes of 0 stands for any size.
-template <size_t RecordBytes>
-void Sorter::sort(const char* begin, const char* end) {
-  const size_t bytes = RecordBytes != 0 ? RecordBytes : site_->record_bytes;
+template <class Bytes>
+void Sorter::sort(const char* begin, const char* end, Bytes bytes) {
   // Copies, because a store through char* could change any member.
-  const uintptr_t start = site_->buffer.begin;
-  const uintptr_t last = count_ - 1;
-  const int shift = shift_;
+  const BinMap map(*site_);
   Slot* const slots = slots_;
   for (const char* record = begin; record != end; record += bytes) {
-    const auto bin = static_cast<int>(std::min((abi::target_of(record) - start) >> shift, last));
+    const int bin = map.bin_of(record);
     char* const place = slots[bin].next;
     // The hardware cannot follow this many streams.
     __builtin_prefetch(place + kCacheLine, 1);
@@ -122,7 +146,7 @@ void Sorter::replace_box(int bin) {
   if (empty != nullptr) {
     bins_[bin].post(full);
   } else {
-    site_->replay_together(full->begin(), full->end);
+    site_->replay_within(BinMap(*site_).span_of(bin).cells, full->begin(), full->end);
   }
   slots_[bin] = open(empty != nullptr ? empty : full);
 }
@@ -136,7 +160,7 @@ Box* Sorter::find_empty_box() {
   const int first = count_ * thread_ / site_->threads;
   const int own = count_ * (thread_ + 1) / site_->threads - first;
   for (int tried = 0; empty_ == nullptr && tried < own; ++tried) {
-    empty_ = bins_[first + turn_].replay(*site_);
+    empty_ = replay(first + turn_);
     turn_ = (turn_ + 1) % own;
   }
   return empty_ != nullptr ? std::exchange(empty_, empty_->next) : nullptr;

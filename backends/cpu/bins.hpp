@@ -10,25 +10,16 @@
 #include <atomic>
 #include <span>
 
-#include "backends/cpu/update_site.hpp"
-#include "backends/runtime/host_memory.hpp"
+#include "backends/cpu/row_order.hpp"
 
 namespace tilewright::detail::cpu {
-
-// Its records follow it.
-struct alignas(64) Box {
-  char* begin() { return reinterpret_cast<char*>(this + 1); }
-
-  char* end;
-  Box* next;  // in a bin, or among the empty ones
-};
 
 // The full boxes of all threads for one range of addresses.
 class alignas(64) Bin {
  public:
   void post(Box* box);
-  // Replays them in the order in which they came, and returns them.
-  Box* replay(const UpdateSite& site);
+  // All of them, in the order in which they came.
+  Box* take();
 
  private:
   std::atomic<Box*> last_ = nullptr;
@@ -48,6 +39,9 @@ class Sorter {
   // Posts what is left. The bins must be replayed once all threads have done so.
   void finish();
 
+  // Empties a bin, and returns the boxes that it held.
+  Box* replay(int bin);
+
   // Those that it may have posted to.
   int bins_in_use() const { return slots_ != nullptr ? count_ : 0; }
 
@@ -59,8 +53,8 @@ class Sorter {
   };
 
   bool set_up();
-  template <size_t RecordBytes>
-  void sort(const char* begin, const char* end);
+  template <class Bytes>
+  void sort(const char* begin, const char* end, Bytes bytes);
   void replace_box(int bin);
   Box* find_empty_box();
   Box* box_of(const Slot& slot) const;
@@ -70,11 +64,11 @@ class Sorter {
   Bin* bins_ = nullptr;
   int thread_ = 0;
   KeptMemory memory_;
+  RowOrder order_;
 
   // The first batch sets these up.
   Slot* slots_ = nullptr;  // by bin
   int count_ = 0;          // of bins
-  int shift_ = 0;          // from an offset to its bin
   int64_t room_ = 0;       // for records in a box, in bytes
   int64_t box_bytes_ = 0;
   std::span<char> unused_;

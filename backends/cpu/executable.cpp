@@ -156,7 +156,8 @@ class CpuKernel final : public Executable {
     const Schedule schedule(count, std::span(workspace.shares).first(threads));
     run_team(threads, [&](int thread) {
       schedule.work(thread, [&](int64_t begin, int64_t end) {
-        for (int64_t bin = begin; bin < end; ++bin) workspace.bins[site][bin].replay(workspace.sites[site]);
+        for (int64_t bin = begin; bin < end; ++bin)
+          workspace.workers[thread].updates[site].replay_bin(static_cast<int>(bin));
       });
     });
   }

@@ -6,19 +6,35 @@
 namespace tilewright::detail::cpu {
 namespace {
 
+constexpr int64_t kMiB = 1 << 20;
 // Of all threads' copies of one buffer.
-constexpr int64_t kMostBytes = int64_t{64} << 20;
+constexpr int64_t kMostBytes = 64 * kMiB;
 // Clearing and merging a copy costs about as much as it saves on this many updates of each row.
 constexpr double kPassesThatPay = 3;
 constexpr int64_t kCacheLine = 64;
 // Merged under one lock.
 constexpr int64_t kPieceBytes = 1 << 14;
 
-using abi::target_of;
-
 // A larger copy leaves the cache, and sorting the updates is faster: the sooner, the more of a row each of
 // them stands for.
-int64_t most_bytes_of_one(int64_t row_bytes) { return int64_t{row_bytes > 4 * kCacheLine ? 2 : 8} << 20; }
+int64_t most_bytes_of_one(int64_t row_bytes) {
+  return std::clamp(12 * kCacheLine * kMiB / row_bytes, kMiB, 8 * kMiB);
+}
+
+// Makes the records update the memory at `to`, not at `from`. Returns the largest offset of a target.
+template <class Bytes>
+uintptr_t move_targets(char* records, int64_t count, Bytes bytes, uintptr_t from, uintptr_t to) {
+  uintptr_t largest = 0;
+#pragma GCC unroll 4
+  for (int64_t n = 0; n < count; ++n) {
+    char* const record = records + n * bytes;
+    const uintptr_t offset = abi::target_of(record) - from;
+    const uintptr_t target = to + offset;
+    std::memcpy(record, &target, sizeof target);
+    largest = std::max(largest, offset);
+  }
+  return largest;
+}
 
 }  // namespace
 
@@ -36,21 +52,17 @@ bool PrivateCopy::take(char* records, int64_t count, double progress) {
       site_->bytes() <= std::min(most_bytes_of_one(site_->row_bytes), kMostBytes / site_->threads) &&
       to_come >= kPassesThatPay * static_cast<double>(site_->bytes());
   if ((totals_ == nullptr && !pays) || site_->row_bytes > site_->bytes()) return false;
-
-  // A masked row may overhang the buffer, and a pointer may have chosen another argument.
-  const int64_t stride = site_->record_bytes;
-  const uintptr_t start = site_->buffer.begin;
-  char* const end = records + count * stride;
-  const auto last_row = static_cast<uintptr_t>(site_->bytes() - site_->row_bytes);
-  for (const char* record = records; record != end; record += stride) {
-    if (target_of(record) - start > last_row) return false;
-  }
   if (totals_ == nullptr && !set_up()) return false;
 
-  const char* const totals = totals_;  // a store through char* could change any member
-  for (char* record = records; record != end; record += stride) {
-    const char* const target = totals + (target_of(record) - start);
-    std::memcpy(record, &target, sizeof target);
+  const auto move = [&](uintptr_t from, uintptr_t to) {
+    return site_->with_record_bytes(
+        [&](auto bytes) { return move_targets(records, count, bytes, from, to); });
+  };
+  const auto totals = reinterpret_cast<uintptr_t>(totals_);
+  // A masked row may overhang the buffer, and a pointer may have chosen another argument.
+  if (move(site_->buffer.begin, totals) > static_cast<uintptr_t>(site_->bytes() - site_->row_bytes)) {
+    move(totals, site_->buffer.begin);
+    return false;
   }
   site_->replay(records, count, nullptr);
   return true;

@@ -31,7 +31,11 @@ void UpdateSite::replay_together(const char* begin, const char* end) const {
     low = std::min(low, abi::target_of(record));
     high = std::max(high, abi::target_of(record));
   }
-  const abi::Locks::Guard guard(&locks, low, high + row_bytes);
+  replay_within({low, high + row_bytes}, begin, end);
+}
+
+void UpdateSite::replay_within(ByteRange cells, const char* begin, const char* end) const {
+  const abi::Locks::Guard guard(&locks, cells.begin, cells.end);
   replay(begin, (end - begin) / record_bytes, nullptr);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <type_traits>
 
 #include "backends/cpu/prelude/abi.hpp"
 #include "tilewright/tensor.hpp"
@@ -19,8 +20,21 @@ struct UpdateSite : abi::Site {
 
   int64_t bytes() const { return static_cast<int64_t>(buffer.end - buffer.begin); }
 
+  // Calls `use` with the size of a record. The usual sizes come as constants, which make a copy a few moves.
+  template <class Use>
+  auto with_record_bytes(const Use& use) const {
+    switch (record_bytes) {
+      case 16: return use(std::integral_constant<size_t, 16>());
+      case 24: return use(std::integral_constant<size_t, 24>());
+      case 32: return use(std::integral_constant<size_t, 32>());
+      default: return use(static_cast<size_t>(record_bytes));
+    }
+  }
+
   // Replays records whose targets are close together, and takes their locks once.
   void replay_together(const char* begin, const char* end) const;
+  // The same, where it is known which locks those are.
+  void replay_within(ByteRange cells, const char* begin, const char* end) const;
 
   ByteRange buffer;
   int threads;

@@ -28,6 +28,8 @@ class PendingUpdates {
   void finish();
 
   int bins_in_use() const { return sorter_.bins_in_use(); }
+  // Once all threads have finished.
+  void replay_bin(int bin) { sorter_.replay(bin); }
 
  private:
   bool has_long_runs(int64_t count) const;

@@ -100,6 +100,62 @@ TEST_P(ScatteredUpdates, LoseNothingWhenTheBinsAreFull) {
   }
 }
 
+// Wide rows are put in order within their bins. Few updates leave them as they came, many fill the bins, and
+// those of a crowded bin are too many to order at once.
+TEST_P(ScatteredUpdates, WideRowsKeepTheirOwnValues) {
+  const Kernel kernel{"add_rows", [](tl::Ptr<const int32_t> rows, tl::Ptr<const float> table,
+                                     tl::Ptr<float> out, tl::Constexpr<int> WIDTH, tl::Constexpr<int> TERMS) {
+                        auto n = tl::expand_dims(tl::program_id(0) * 100 + tl::arange(0, 100), 1);
+                        auto f = tl::arange(0, WIDTH);
+                        tl::Var value = tl::load(table + n % 7 + f);
+                        for (int term = 1; term < TERMS; ++term)
+                          value += tl::load(table + n % (7 + term) + f);
+                        tl::atomic_add(out + tl::load(rows + n) * WIDTH + f, value, true, tl::relaxed);
+                      }};
+  std::mt19937 random(8);
+  constexpr int kRows = 20'000;
+  const auto table = random_integers<float>(random, 120, -9, 9);
+  for (const auto& [width, terms] : {std::pair{64, 1}, {100, 4}}) {
+    for (const auto& [count, last] : {std::pair{3000, kRows - 1}, {400'000, kRows - 1}, {150'000, 1500}}) {
+      const auto rows = random_integers<int32_t>(random, count, 0, last);
+      std::vector<float> expected(int64_t{kRows} * width);
+      const Tensor out = guarded(expected, Guard::After, device());
+      for (int n = 0; n < count; ++n) {
+        float* const row = &expected[int64_t{rows[n]} * width];
+        for (int term = 0; term < terms; ++term) {
+          const float* const values = &table[n % (7 + term)];
+          for (int f = 0; f < width; ++f) row[f] += values[f];
+        }
+      }
+      kernel.launch(device(), count / 100, tensor(rows), tensor(table), out, width, terms);
+      EXPECT_TRUE(out.to_vector<float>() == expected) << count << " rows of " << width;
+    }
+  }
+}
+
+// Such a record fits no copy, and belongs to the first bin or the last.
+TEST_P(ScatteredUpdates, RowsMayOverhangEitherEndOfTheBuffer) {
+  const Kernel kernel{"add_clipped",
+                      [](tl::Ptr<const int32_t> starts, tl::Ptr<float> out, tl::Scalar<int64_t> size) {
+                        auto n = tl::expand_dims(tl::program_id(0) * 100 + tl::arange(0, 100), 1);
+                        auto cell = tl::cast<int64_t>(tl::load(starts + n)) + tl::arange(0, 64);
+                        tl::atomic_add(out + cell, 1, cell >= 0 && cell < size, tl::relaxed);
+                      }};
+  std::mt19937 random(9);
+  constexpr int kCount = 200'000;
+  for (const int size : {50'000, 1'500'000}) {
+    auto starts = random_integers<int32_t>(random, kCount, 0, size - 64);
+    for (int n = 0; n < kCount; n += 701) starts[n] = (n % 2 == 0 ? 0 : size) - 1 - n % 63;
+    std::vector<float> expected(size);
+    const Tensor out = guarded(expected, Guard::After, device());
+    for (const int32_t start : starts) {
+      for (int cell = std::max(start, 0); cell < std::min(start + 64, size); ++cell) ++expected[cell];
+    }
+    kernel.launch(device(), kCount / 100, tensor(starts), out, size);
+    EXPECT_TRUE(out.to_vector<float>() == expected) << size;
+  }
+}
+
 TEST_P(ScatteredUpdates, LeaveOtherCellsAloneForEachOperationAndWidth) {
   const Kernel kernel{"scatter", [](tl::Ptr<const int32_t> places, tl::Ptr<f16> sums, tl::Ptr<double> lows,
                                     tl::Ptr<int8_t> highs, tl::Ptr<uint32_t> bits) {
