@@ -1,4 +1,6 @@
 // Loads, stores, masks, views, and the order in which they take effect.
+#include <numeric>
+
 #include "tests/support/guarded_memory.hpp"
 #include "tests/support/sample_kernels.hpp"
 
@@ -92,6 +94,34 @@ TEST_P(Memory, EveryTailLengthEndsAtTheBuffer) {
     kernel.launch(device(), 1, guarded(std::vector<int8_t>(n, -3), Guard::After, device()), out, n);
     EXPECT_THAT(out.to_vector<float>(), Each(-6)) << n;
   }
+}
+
+using KnownTails = DeviceTest;
+RUN_ON(KnownTails, "cpu", "cpu_narrow");
+
+TEST_P(KnownTails, FillTheirRowAndNothingElse) {
+  const auto check = [&]<class T>(T untouched) {
+    constexpr int kLengths = 32 / sizeof(T);
+    constexpr int kPitch = 2 * kLengths + 1;
+    const Kernel kernel{"copy_rows", [](tl::Ptr<const T> in, tl::Ptr<T> out) {
+                          for (int row = 0; row < kLengths; ++row) {
+                            auto column = tl::arange(0, kLengths + 1 + row);
+                            tl::store(out + row * kPitch + column, tl::load(in + column));
+                          }
+                        }};
+    std::vector<T> numbers(kPitch);
+    std::iota(numbers.begin(), numbers.end(), T{1});
+    std::vector<T> expected(size_t{kLengths} * kPitch, untouched);
+    const Tensor out = tensor(expected);
+    for (int row = 0; row < kLengths; ++row)
+      std::copy_n(numbers.begin(), kLengths + 1 + row, expected.begin() + row * kPitch);
+    kernel.launch(device(), 1, tensor(numbers), out);
+    EXPECT_EQ(out.to_vector<T>(), expected);
+  };
+  check(int8_t{-1});
+  check(int16_t{-1});
+  check(-1.0F);
+  check(-1.0);
 }
 
 TEST_P(Memory, ALoadedRowNumberImpliesNoAlignment) {

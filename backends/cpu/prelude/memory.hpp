@@ -160,8 +160,28 @@ TW_INLINE void store(T* address, Vec<T, N> value, All<N> /*all*/) {
   hn::StoreU(value.raw, Tag<T, N>(), lanes_at(address));
 }
 
+// The first `count` lanes, by a plain store for each bit of that number.
+template <class D>
+TW_INLINE void store_in_pieces(hn::Vec<D> value, D tag, hn::TFromD<D>* address, size_t count) {
+  constexpr size_t kLanes = hn::MaxLanes(D());
+  if (count == kLanes) return hn::StoreU(value, tag, address);
+  if constexpr (kLanes > 1) {
+    const hn::Half<D> half;
+    const bool fills_half = count >= kLanes / 2;
+    const size_t done = fills_half ? kLanes / 2 : 0;
+    if (fills_half) hn::StoreU(hn::LowerHalf(half, value), half, address);
+    store_in_pieces(fills_half ? hn::UpperHalf(half, value) : hn::LowerHalf(half, value), half,
+                    address + done, count - done);
+  }
+}
+
 template <class T, int N>
 TW_INLINE void store(T* address, Vec<T, N> value, First<N> lanes) {
+  // AVX2's masked store is slow on AMD's cores. The pieces of a known count take no branches.
+  if constexpr (TW_VECTOR_BYTES == 32) {
+    if (__builtin_constant_p(lanes.count))
+      return store_in_pieces(value.raw, Tag<T, N>(), lanes_at(address), lanes.count);
+  }
   hn::StoreN(value.raw, Tag<T, N>(), lanes_at(address), lanes.count);
 }
 
