@@ -1,8 +1,8 @@
 #include "backends/cpu/executable.hpp"
 
+#include "backends/cpu/last_cache.hpp"
 #include "backends/cpu/launch_order.hpp"
 #include "backends/cpu/plan.hpp"
-#include "backends/cpu/target.hpp"
 #include "backends/cpu/threads.hpp"
 #include "backends/cpu/updates.hpp"
 #include "backends/runtime/messages.hpp"
@@ -13,8 +13,9 @@ namespace {
 // Elements that repay waking one more thread.
 constexpr int64_t kWorkForAThread = 1 << 14;
 
-uint64_t find_large_buffers(std::span<const ByteRange> ranges) {
-  static const size_t cache = last_cache_bytes();
+uint64_t find_large_buffers(std::span<const ByteRange> ranges, int threads) {
+  static const LastCache last = LastCache::read("/sys/devices/system/cpu/cpu0/cache");
+  const size_t cache = last.bytes_for(threads);
   uint64_t large = 0;
   for (size_t n = 0; n < ranges.size(); ++n) large |= uint64_t{ranges[n].end - ranges[n].begin >= cache} << n;
   return large;
@@ -101,7 +102,8 @@ class CpuKernel final : public Executable {
                                    std::span(workspace.locks).first(UpdateSite::lock_count(threads)));
     }
     const std::span workers(workspace.workers.data(), threads);
-    for (int thread = 0; thread < threads; ++thread) prepare(workspace, launch, thread);
+    const uint64_t large_buffers = find_large_buffers(launch.ranges, threads);
+    for (int thread = 0; thread < threads; ++thread) prepare(workspace, launch, large_buffers, thread);
 
     const Schedule schedule(programs, {workspace.shares.data(), workers.size()});
     const LaunchTurn turn(launch.ranges, updated_, module_->site_count > 0);
@@ -124,7 +126,7 @@ class CpuKernel final : public Executable {
   }
 
  private:
-  void prepare(Workspace& workspace, const Launch& launch, int thread) const {
+  void prepare(Workspace& workspace, const Launch& launch, uint64_t large_buffers, int thread) const {
     Worker& worker = workspace.workers[thread];
     const size_t sites = workspace.sites.size();
     if (worker.updates.size() < sites) worker.updates.resize(sites);
@@ -141,7 +143,7 @@ class CpuKernel final : public Executable {
                                          worker.queue_storage.data(),
                                          Worker::drain_site,
                                          Worker::take_report,
-                                         find_large_buffers(launch.ranges)};
+                                         large_buffers};
     worker.kernel_messages = messages_;
     worker.first_message = first_message_;
     worker.failure.reset();

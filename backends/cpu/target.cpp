@@ -1,7 +1,5 @@
 #include "backends/cpu/target.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "backends/runtime/system.hpp"
@@ -58,14 +56,6 @@ const Target& default_target() {
   }
   fail(ErrorKind::Value, "TILEWRIGHT_CPU_TARGET is '{}', but this CPU runs {}", name.value_or(""),
        join(choices));
-}
-
-size_t last_cache_bytes() {
-  constexpr size_t kUsual = size_t{32} << 20;
-#ifdef _SC_LEVEL3_CACHE_SIZE
-  if (const int64_t bytes = sysconf(_SC_LEVEL3_CACHE_SIZE); bytes > 0) return bytes;
-#endif
-  return kUsual;
 }
 
 }  // namespace tilewright::detail::cpu

@@ -20,7 +20,4 @@ std::span<const Target> targets();
 // The one that TILEWRIGHT_CPU_TARGET names, else the best that this CPU supports.
 const Target& default_target();
 
-// Of the last level.
-size_t last_cache_bytes();
-
 }  // namespace tilewright::detail::cpu
