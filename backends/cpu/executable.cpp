@@ -13,11 +13,12 @@ namespace {
 // Elements that repay waking one more thread.
 constexpr int64_t kWorkForAThread = 1 << 14;
 
+// An output stays cached for its next reader only if it fits beside the inputs of both kernels.
 uint64_t find_large_buffers(std::span<const ByteRange> ranges, int threads) {
   static const LastCache last = LastCache::read("/sys/devices/system/cpu/cpu0/cache");
-  const size_t cache = last.bytes_for(threads);
+  const size_t least = last.bytes_for(threads) / 4;
   uint64_t large = 0;
-  for (size_t n = 0; n < ranges.size(); ++n) large |= uint64_t{ranges[n].end - ranges[n].begin >= cache} << n;
+  for (size_t n = 0; n < ranges.size(); ++n) large |= uint64_t{ranges[n].end - ranges[n].begin >= least} << n;
   return large;
 }
 
