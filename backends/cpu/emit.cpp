@@ -27,7 +27,7 @@ constexpr std::string_view kLoopBody = "[&](int32_t column, auto lanes) TW_INLIN
 struct RowNames {
   std::vector<std::string> rows;
   std::vector<std::string> next_rows;
-  std::string streamed;  // the columns that bypass the caches
+  std::string streams;  // whether the stores bypass the caches
 };
 
 class CpuEmitter final : public codegen::Emitter {
@@ -232,9 +232,8 @@ class CpuEmitter final : public codegen::Emitter {
     if (vector.may_stream) {
       const int position = program().parameters[vector.target->row.buffer].position;
       const Code end = name(vector.clear_end);
-      names.streamed = fresh_name("streamed");
-      line("const int32_t {} = streamed_columns(worker, {}, {}, {});", names.streamed, position,
-           names.rows[0], end);
+      names.streams = fresh_name("streams");
+      line("const bool {} = streams_row(worker, {}, {}, {});", names.streams, position, names.rows[0], end);
       streams_ = true;
     }
     for (const auto [buffer, origin] : vector.next_rows)
@@ -255,8 +254,7 @@ class CpuEmitter final : public codegen::Emitter {
     if (nest.effect == Effect::Reduce) return line("return {};", value);
     const std::string place = spell_place(*vector.target);
     const std::string lanes = spell_lanes(*vector.target);
-    if (vector.may_stream)
-      return line("store({}, {}, {}, column < {});", place, value, lanes, names_.streamed);
+    if (vector.may_stream) return line("store({}, {}, {}, {});", place, value, lanes, names_.streams);
     line("{}({}, {}, {});", vector.target->offsets != nullptr ? "scatter" : "store", place, value, lanes);
   }
 

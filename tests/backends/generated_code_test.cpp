@@ -114,7 +114,7 @@ TEST(GeneratedCode, OnlyABufferThatIsNeverReadMayBypassTheCaches) {
                       }};
   const Tensor x = floats(Device::cpu());
   EXPECT_THAT(source_of(Device::cpu(), [&](Device d) { kernel.launch(d, 1, x, floats(d)); }),
-              HasSubstr("streamed_columns("));
+              HasSubstr("streams_row("));
   EXPECT_THAT(source_of(Device::cpu(), [&](Device d) { kernel.launch(d, 1, x, x); }),
               AllOf(HasSubstr("store("), Not(HasSubstr("stream"))));
 }

@@ -27,10 +27,13 @@ TEST(StreamedStores, FillRowsOfAnyAlignmentAndNothingElse) {
   constexpr int64_t kPitch = 101;
   const std::shared_ptr<void> pages = map_pages(kRows * kPitch * 4, PROT_READ | PROT_WRITE);
   const Tensor whole = Tensor::wrap(pages.get(), DType::I32, {kRows, kPitch}, {kPitch, 1}, Device::cpu());
-  kernel.launch(Device::cpu(), 500, whole.slice(1, 0, 100));
-  std::vector<int32_t> expected(501 * kPitch);
-  for (int n = 0; n < 500 * 100; ++n) expected[n / 100 * kPitch + n % 100] = n / 100 * 1000 + n % 100;
-  EXPECT_TRUE(whole.slice(0, 0, 501).to_vector<int32_t>() == expected);
+  for (const int width : {96, 100}) {  // only the first fills whole lines
+    kernel.launch(Device::cpu(), 500, whole.slice(1, 0, width));
+    std::vector<int32_t> expected(501 * kPitch);
+    for (int n = 0; n < 500 * width; ++n)
+      expected[n / width * kPitch + n % width] = n / width * 1000 + n % width;
+    EXPECT_TRUE(whole.slice(0, 0, 501).to_vector<int32_t>() == expected) << width;
+  }
 }
 
 TEST_P(Memory, AMaskMayVaryInsideAVector) {

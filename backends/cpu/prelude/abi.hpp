@@ -100,7 +100,7 @@ struct Worker {
   void (*drain)(Worker* worker, int site);  // empties the site's queue
   void (*report)(Worker* worker, int message, const uint64_t* values,
                  int count);  // a failed check, or a print
-  uint64_t large_buffers;     // a bit for each position in the signature whose bytes no cache can hold
+  uint64_t large_buffers;     // a bit for each position in the signature whose bytes would not stay cached
 };
 
 // What a compiled kernel exports, as `tilewright_module`.

@@ -192,13 +192,12 @@ TW_INLINE void store(T* address, Vec<T, N> value, Mask<N> lanes) {
 }
 
 // A store that bypasses the caches saves reading each line before it is overwritten, but only if it fills the
-// line. This gives the columns, of the first `count` of a row, that do so.
+// line. Rows that end within a line are slower with it, even in their whole lines.
 template <class T>
-TW_INLINE int32_t streamed_columns(const Worker& worker, int position, const T* row, int32_t count) {
+TW_INLINE bool streams_row(const Worker& worker, int position, const T* row, int32_t count) {
   constexpr int32_t kLine = 64;
-  const bool streams =
-      (worker.large_buffers >> position & 1) != 0 && reinterpret_cast<uintptr_t>(row) % kLine == 0;
-  return streams ? count & -int32_t{kLine / sizeof(T)} : 0;
+  return (worker.large_buffers >> position & 1) != 0 && reinterpret_cast<uintptr_t>(row) % kLine == 0 &&
+         count * sizeof(T) % kLine == 0;
 }
 
 template <class T, int N, class Lanes>
