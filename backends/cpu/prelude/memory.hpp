@@ -217,11 +217,15 @@ TW_INLINE void finish_streaming(const Worker& worker) {
 template <int64_t Count, bool ForWriting = false, class T>
 TW_INLINE void prefetch(const T* address) {
   constexpr int64_t kBytes = Count * sizeof(T);
+  // Into the second cache. On Zen 4, kernels whose rows come from memory run up to twice as fast as with the
+  // first, and those whose rows are cached already up to a sixth slower.
+  constexpr int kLocality = 2;
   const char* bytes = reinterpret_cast<const char*>(address);
 #pragma GCC unroll 16
-  for (int64_t offset = 0; offset < kBytes; offset += 64) __builtin_prefetch(bytes + offset, ForWriting);
+  for (int64_t offset = 0; offset < kBytes; offset += 64)
+    __builtin_prefetch(bytes + offset, ForWriting, kLocality);
   // Rows whose size is no power of two start anywhere in a line.
-  if constexpr ((kBytes & (kBytes - 1)) != 0) __builtin_prefetch(bytes + kBytes - 1, ForWriting);
+  if constexpr ((kBytes & (kBytes - 1)) != 0) __builtin_prefetch(bytes + kBytes - 1, ForWriting, kLocality);
 }
 
 }  // namespace tw
