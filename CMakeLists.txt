@@ -31,6 +31,11 @@ target_compile_options(tilewright PRIVATE -fno-semantic-interposition)
 target_include_directories(tilewright PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tilewright PUBLIC Boost::boost
                       PRIVATE OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+# ccache would not cache what uses a precompiled header.
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  target_precompile_headers(tilewright PRIVATE <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex>
+                            <optional> <set> <span> <string> <unordered_map> <variant> <vector>)
+endif()
 
 if(TILEWRIGHT_SANITIZE)
   target_compile_options(tilewright PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all -g1)
