@@ -35,6 +35,8 @@ target_link_libraries(tilewright PUBLIC Boost::boost
 if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
   target_precompile_headers(tilewright PRIVATE <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex>
                             <optional> <set> <span> <string> <unordered_map> <variant> <vector>)
+  # With it, the false warning above also comes under this name.
+  target_compile_options(tilewright PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overflow>)
 endif()
 
 if(TILEWRIGHT_SANITIZE)
