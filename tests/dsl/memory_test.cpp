@@ -25,9 +25,9 @@ TEST(StreamedStores, FillRowsOfAnyAlignmentAndNothingElse) {
   // Larger than any cache, though only its first pages are touched.
   constexpr int64_t kRows = int64_t{1} << 24;
   constexpr int64_t kPitch = 101;
-  const std::shared_ptr<void> pages = map_pages(kRows * kPitch * 4, PROT_READ | PROT_WRITE);
-  const Tensor whole = Tensor::wrap(pages.get(), DType::I32, {kRows, kPitch}, {kPitch, 1}, Device::cpu());
   for (const int width : {96, 100}) {  // only the first fills whole lines
+    const std::shared_ptr<void> pages = map_pages(kRows * kPitch * 4, PROT_READ | PROT_WRITE);
+    const Tensor whole = Tensor::wrap(pages.get(), DType::I32, {kRows, kPitch}, {kPitch, 1}, Device::cpu());
     kernel.launch(Device::cpu(), 500, whole.slice(1, 0, width));
     std::vector<int32_t> expected(501 * kPitch);
     for (int n = 0; n < 500 * width; ++n)
