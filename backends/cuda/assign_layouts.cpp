@@ -54,7 +54,7 @@ class Assigner {
   }
 
   void merge_wish(const Nest& nest) {
-    const LayoutWish own = wish_of(program_, nest);
+    const LayoutWish own = wish_of(program_, nest, threads_);
     LayoutWish& common = wishes_.try_emplace(shape_of(nest), own).first->second;
     if (std::pair(own.scatters, own.vector) > std::pair(common.scatters, common.vector))
       common = {own.main_axis, own.vector, common.run_axis, own.scatters};
@@ -62,7 +62,8 @@ class Assigner {
   }
 
   Layout own_layout(const Nest& nest) {
-    const LayoutWish wish = touches_tiles(nest) ? wishes_.at(shape_of(nest)) : wish_of(program_, nest);
+    const LayoutWish wish =
+        touches_tiles(nest) ? wishes_.at(shape_of(nest)) : wish_of(program_, nest, threads_);
     return choose_layout(nest.extents, wish, threads_);
   }
 
@@ -91,8 +92,8 @@ class Assigner {
   }
 
   bool inherits(const Nest& nest, bool is_binding) {
-    if (nest.effect == Effect::Atomic || (nest.target && is_computed_once(program_, nest, *nest.target)))
-      return false;
+    if (nest.effect == Effect::Atomic && !is_small_update(program_, nest, threads_)) return false;
+    if (nest.target && is_computed_once(program_, nest, *nest.target)) return false;
     for (const Place& source : places_.at(&nest)) {
       const std::optional<Layout> layout = offered_by(source, nest);
       if (!layout || (!is_binding && !suits(*layout, nest))) continue;

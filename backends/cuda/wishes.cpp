@@ -59,9 +59,15 @@ bool is_computed_once(const nest::Program& program, const Nest& nest, const Plac
                              [&](Expr load) { return program.buffers[load->number].may_change_meanwhile(); });
 }
 
-LayoutWish wish_of(nest::Program& program, const Nest& nest) {
+bool is_small_update(const nest::Program& program, const Nest& nest, int threads) {
+  return nest.effect == Effect::Atomic && !nest.old_value && nest.extents.product() <= threads &&
+         !program.buffers[nest.target->buffer].is_private();
+}
+
+LayoutWish wish_of(nest::Program& program, const Nest& nest, int threads) {
   if (scatters(program, nest)) return {.main_axis = 0, .scatters = true};
-  LayoutWish wish{nest::main_axis(program.builder, nest), 1, find_run_axis(program, nest)};
+  LayoutWish wish{nest::main_axis(program.builder, nest)};
+  if (!is_small_update(program, nest, threads)) wish.run_axis = find_run_axis(program, nest);
   if (!wish.main_axis) return wish;
   // The accesses that vary along the most axes move the most memory.
   std::pair<int, int> best{0, 1};

@@ -15,6 +15,10 @@ bool has_wide_form(const nest::Program& program, const nest::Nest& nest);
 // an atomic update, and memory that the kernel writes may change between their loads.
 bool is_computed_once(const nest::Program& program, const nest::Nest& nest, const nest::Place& place);
 
-LayoutWish wish_of(nest::Program& program, const nest::Nest& nest);
+// Whether it updates memory, ignores what was there, and has at most one position for each thread. A thread
+// then has nothing to merge, so any layout serves it.
+bool is_small_update(const nest::Program& program, const nest::Nest& nest, int threads);
+
+LayoutWish wish_of(nest::Program& program, const nest::Nest& nest, int threads);
 
 }  // namespace tilewright::detail::cuda

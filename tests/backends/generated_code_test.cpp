@@ -90,6 +90,25 @@ TEST(GeneratedCode, RowsThatALoopGathersStayInRegistersAndLeaveInWideStores) {
               AllOf(HasSubstr("st.global.v"), Not(HasSubstr("st.global.f32"))));
 }
 
+TEST(GeneratedCode, ASmallUpdateTakesTotalsFromTheThreadsThatHoldThem) {
+  const Kernel kernel{
+      "add_heads", [](tl::Ptr<const int32_t> index, tl::Ptr<const float> in, tl::Ptr<float> out) {
+        auto row = tl::load(index + tl::expand_dims(tl::arange(0, 4), 1));
+        auto head = row * 8 + tl::arange(0, 8);
+        tl::atomic_add(out + head,
+                       tl::sum(tl::load(in + tl::expand_dims(head, 2) * 16 + tl::arange(0, 16)), 2),
+                       tl::relaxed);
+      }};
+  Tensor out = floats(host_cuda_device(), 16);
+  const std::string source = source_of(host_cuda_device(), [&](Device d) {
+    kernel.launch(d, 1, Tensor::from<int32_t>({1, 0, 1, 1}, {4}, d),
+                  Tensor::from(std::vector<float>(256, 1), {256}, d), out);
+  });
+  EXPECT_THAT(source, AllOf(HasSubstr("load<4>"), Not(HasSubstr("barrier"))));
+  EXPECT_THAT(out.slice(0, 0, 8).to_vector<float>(), Each(16));
+  EXPECT_THAT(out.slice(0, 8, 16).to_vector<float>(), Each(48));
+}
+
 TEST(GeneratedCode, AShortRowOfTotalsIsUnrolledOnTheCpu) {
   const Kernel kernel{"total", [](tl::Ptr<const float> in, tl::Ptr<float> out, tl::Scalar<int> rows,
                                   tl::Constexpr<int> WIDTH) {
