@@ -105,18 +105,18 @@ void Piece::finish(const Write& as_part, const Write& as_groups) const {
   });
 }
 
-Pieces Pieces::widened() const {
-  const tl::Constexpr<int> lanes(LANES == 1 || ranks ? int{LANES} : std::min(4 * LANES, 32));
-  return {starts,   edges, others,    ranks, positions, chunk_bits, per_program, long_groups,
-          is_first, pass,  complaint, side,  PROBES,    lanes,      DEPTH,       LEAD};
+Pieces Pieces::with_tiles(int lanes, int depth) const {
+  Pieces other = *this;
+  other.LANES = tl::Constexpr<int>(lanes);
+  other.DEPTH = tl::Constexpr<int>(depth);
+  return other;
 }
 
 void Pieces::for_each(const Body& body) const {
   ranks ? for_each_by_rank(*this, *ranks, body) : for_each_by_chunks(*this, body);
 }
 
-void Pieces::for_edges(const Piece& piece, const std::function<void(const EdgeTile&)>& body,
-                       const std::function<void()>& after_turn) const {
+void Pieces::for_edges(const Piece& piece, const std::function<void(const EdgeTile&)>& body) const {
   const auto visit = [&](const tl::Tile<int64_t, 1>& position, const tl::Tile<bool, 1>& present) {
     const auto look_up = [&](const Indices& table) {
       Rows rows{tl::load(table.at(position), present)};
@@ -132,7 +132,6 @@ void Pieces::for_edges(const Piece& piece, const std::function<void(const EdgeTi
   if (piece.begins) {
     for (auto step : tl::range(piece.begin, piece.end, DEPTH)) {
       for (int n = 0; n < DEPTH; ++n) visit(*piece.begins + step + n, step + n < piece.group_size);
-      after_turn();
     }
     return;
   }
@@ -141,7 +140,6 @@ void Pieces::for_edges(const Piece& piece, const std::function<void(const EdgeTi
       auto position = first + n * LANES + tl::arange(0, LANES);
       visit(position, position < piece.end || LANES * DEPTH == 1);
     }
-    after_turn();
   }
 }
 

@@ -65,17 +65,19 @@ struct Pieces {
   }
 
   // For a pass that loads little for each edge, and so can wait for more edges at a time.
-  Pieces widened() const;
+  Pieces widened() const {
+    return with_tiles(LANES == 1 || ranks ? int{LANES} : std::min(4 * LANES, 32), DEPTH);
+  }
+  // For one that holds much for each edge, whose registers are better spent on more resident warps.
+  Pieces shallow() const { return with_tiles(LANES, 1); }
+  Pieces with_tiles(int lanes, int depth) const;
 
   tl::Scalar<bool> takes_parts() const {
     return pass == Pass::Either ? is_first : tl::Scalar<bool>(pass == Pass::Parts);
   }
 
   void for_each(const std::function<void(const Piece&)>& body) const;
-  // `after_turn` follows each DEPTH tiles. Stores belong there, since later loads would wait for them.
-  void for_edges(
-      const Piece& piece, const std::function<void(const EdgeTile&)>& body,
-      const std::function<void()>& after_turn = [] {}) const;
+  void for_edges(const Piece& piece, const std::function<void(const EdgeTile&)>& body) const;
   void for_parts(const Piece& piece, const std::function<void(const tl::Tile<int64_t, 1>& chunk,
                                                               const tl::Tile<bool, 1>& present)>& body) const;
 

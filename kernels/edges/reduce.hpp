@@ -1,12 +1,23 @@
 // The reduction of messages at one end of their edges. Tensors are as in rows.hpp.
 #pragma once
 
+#include <numeric>
+
 #include "kernels/edges/map.hpp"
 #include "kernels/edges/reduce_atomically.hpp"
 #include "kernels/edges/reduce_groups.hpp"
 #include "tilewright/ops/determinism.hpp"
 
 namespace tilewright::detail {
+
+// On a GPU, whether equal blocks of sorted edges add up faster than their groups do. They do where a row
+// takes few vector atomics, or a few more if the groups are too short to repay their set-up and scattered
+// stores.
+inline bool blocks_pay(const EdgeSet& edges, Side side, int64_t width) {
+  const int64_t atomics = width / std::gcd(width, 4);
+  const bool has_short_groups = edges.count <= 8 * edges[side].nodes;
+  return !ranking_pays(edges, side, width) || (width <= 16 && atomics <= (has_short_groups ? 8 : 4));
+}
 
 // out[n] is the reduction of the messages of the edges that have n as their `side`. This may sort the edges.
 template <auto Function, class... Arguments>
@@ -15,9 +26,8 @@ void reduce_edges(const Call& call, EdgeSet& edges, Side side, ops::Reduce reduc
   const End& end = edges[side];
   if (out.numel() == 0) return launch_pending_checks(call, edges);
   if (!end.groups && !end.index) return map_edges<Function>(call, edges, out, arguments...);
-  // On a GPU, equal blocks of sorted edges beat groups where rows are narrow.
   const bool prefers_blocks = !end.groups || (end.groups->owners && call.on_gpu() && adds(reduce) &&
-                                              !ranking_pays(edges, side, out.size(-1)));
+                                              blocks_pay(edges, side, out.size(-1)));
   if (prefers_blocks && !is_deterministic() && has_atomic<ValueOf<Function>>(reduce))
     return reduce_atomically<Function>(call, edges, side, reduce, out, arguments...);
   reduce_groups<Function>(call, edges, side, reduce, Writing::Overwrite, out, arguments...);

@@ -4,9 +4,11 @@
 //
 // and `expected` is the sum of b * pull over the target's edges. Most of that sum is dot(grad, out), which
 // needs no edges. So one pass over the edges, by source, gives the gradients of x and of the scores.
+// Those are summed by target for alpha_dst: on the way, or else by a second pass.
 #include "kernels/edges/messages.hpp"
 #include "kernels/edges/reduce.hpp"
 #include "kernels/ops/gat.hpp"
+#include "tilewright/precompile.hpp"
 
 namespace tilewright {
 namespace detail {
@@ -41,19 +43,15 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
                In<T> alpha_src, std::optional<In<T>> alpha_edge, tl::View<const T> records, Out<T> grad_x,
                Out<T> grad_src, tl::View<T> grad_scores, tl::View<T> part_sums, tl::View<T> part_totals,
                tl::Scalar<T> slope, tl::Scalar<T> dropout, tl::Scalar<uint64_t> seed,
-               std::optional<Indices> offset, tl::Constexpr<bool> drops, tl::Constexpr<int> HEADS,
-               tl::Constexpr<int> CHANNELS, tl::Constexpr<bool> is_padded) {
+               std::optional<Indices> offset, tl::Constexpr<bool> drops, tl::Constexpr<bool> by_target,
+               tl::Constexpr<int> HEADS, tl::Constexpr<int> CHANNELS, tl::Constexpr<bool> is_padded) {
   const Heads heads(HEADS, CHANNELS, is_padded, grad.size(2));
   pieces.for_each([&](const Piece& piece) {
     const tl::Tile own_alpha = tl::load(heads.of(alpha_src, piece.group, piece.exists));
     const tl::Tile own_row = tl::load(heads.features(x, piece.group, piece.exists));
     tl::Var sums = tl::zeros<T>({pieces.LANES, HEADS});
     tl::Var totals = tl::zeros<T>({pieces.LANES, HEADS, heads.channel.shape()[0]});
-    std::vector<std::pair<tl::Window<T, 2>, tl::Tile<T, 2>>> unstored;
-    const auto store_scores = [&] {
-      for (const auto& [cells, scores] : std::exchange(unstored, {})) tl::store(cells, scores);
-    };
-    const auto take = [&](const EdgeTile& edges) {
+    pieces.shallow().for_edges(piece, [&](const EdgeTile& edges) {
       const Cells at{edges, heads};
       auto record = at.of(records, at.target);
       const auto field = [&](Field which) {
@@ -73,10 +71,14 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
       tl::Var pull = tl::sum(grad_row * own_row, 2);
       if (grad_attention) pull += at.load(*grad_attention, at.edge);
       auto grad_score = (kept * pull - weight * field(kExpected)) * tl::where(sum > 0, 1, slope);
-      unstored.emplace_back(at.of(grad_scores, at.edge), grad_score);
       sums += tl::where(is_edge, grad_score, 0);  // an idle lane's own row need not be finite
-    };
-    pieces.for_edges(piece, take, store_scores);
+
+      if (by_target) {
+        tl::atomic_add(at.of(grad_scores, at.target), grad_score, tl::relaxed);
+      } else {
+        tl::store(at.of(grad_scores, at.edge), grad_score);
+      }
+    });
     pieces.for_parts(piece, [&](const auto& chunk, const auto& present) {
       sums += tl::load(heads.of(part_sums, chunk, present));
       totals += heads.load_features(part_totals, {chunk}, present);
@@ -92,6 +94,13 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
     };
     piece.finish(into(part_sums, part_totals), into(grad_src, grad_x));
   });
+}
+
+bool adding_on_the_way_pays(const Call& call, const EdgeSet& edges) {
+  // Atomics on one row take turns, so those of a hub would outlast the rest of the launch.
+  const std::optional<Groups>& groups = edges.target.groups;
+  const bool has_hub = groups && groups->longest > std::max<int64_t>(edges.count / 64, 1024);
+  return call.on_gpu() && !has_hub && !is_deterministic() && !uses_general_tiles();
 }
 
 }  // namespace
@@ -134,15 +143,19 @@ ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResul
                            records, rows, tile.heads, tile.channels, tile.is_padded);
 
     GatGradients gradients{call.result_like(x), call.result_like(alpha_src), call.result_like(alpha_dst), {}};
-    const Tensor scores = call.empty(dtype_of<T>, by_edge);
+    const bool by_target = !result.alpha_edge && adding_on_the_way_pays(call, edges);
+    const Tensor sums = is_half(x.dtype()) ? call.empty(dtype_of<T>, alpha_dst.shape()) : gradients.alpha_dst;
+    const Tensor scores = by_target ? sums : call.empty(dtype_of<T>, by_edge);
+    if (by_target) fill(call.stream(), sums);
     const PiecePlan plan(call, edges, Side::Source, x.size(2), tile.heads * tile.channels, tile.is_ranked);
     plan.launch(propagate_kernel, tile.slices, 1, grad, options.grad_attention, x, alpha_src,
                 result.alpha_edge, records, gradients.x, gradients.alpha_src, scores,
                 call.empty(dtype_of<T>, {plan.chunks(), heads}),
                 call.empty(dtype_of<T>, with_size(x.shape(), 0, plan.chunks())), result.negative_slope,
-                result.dropout, result.rng_seed, result.rng_offset, result.dropout > 0, tile.heads,
+                result.dropout, result.rng_seed, result.rng_offset, result.dropout > 0, by_target, tile.heads,
                 tile.channels, tile.is_padded);
-    reduce_edges<edge_value<T>>(call, edges, Side::Target, Reduce::Sum, gradients.alpha_dst, scores);
+    if (!by_target) reduce_edges<edge_value<T>>(call, edges, Side::Target, Reduce::Sum, sums, scores);
+    if (is_half(x.dtype())) copy(call.stream(), gradients.alpha_dst, sums);
     if (result.alpha_edge) {
       gradients.alpha_edge = is_half(x.dtype()) ? call.result_like(*result.alpha_edge) : scores;
       if (is_half(x.dtype())) copy(call.stream(), *gradients.alpha_edge, scores);

@@ -24,6 +24,23 @@ class Engines : public OperatorTest {
     return ends;
   }
 
+  void expect_attention_as_on_the_cpu(const Tensor& edges) {
+    const std::array inputs{normal(F32, {kNodes, 2, 16}), normal(F32, {kNodes, 2}), normal(F32, {kNodes, 2}),
+                            normal(F32, {kNodes, 2, 16})};
+    const auto results = [&](Device on) {
+      const Graph graph(edges.to(on), kNodes, kNodes);
+      const Tensor x = inputs[0].to(on);
+      const auto result =
+          ops::gat_aggregate(x, inputs[1].to(on), inputs[2].to(on), graph, {.dropout = 0.25, .rng_seed = 3});
+      const auto gradients =
+          ops::gat_aggregate_backward(inputs[3].to(on), result, x, inputs[1].to(on), inputs[2].to(on), graph);
+      return std::array{result.out, gradients.x, gradients.alpha_src, gradients.alpha_dst};
+    };
+    const std::array found = results(device());
+    const std::array expected = results(Device::cpu());
+    for (int n = 0; n < 4; ++n) EXPECT_TRUE(is_near(found[n], doubles_of(expected[n]))) << n;
+  }
+
   static constexpr int64_t kNodes = 20;
 };
 RUN_ON(Engines, "interp_gpu", "host_cuda", "gpu");
@@ -45,21 +62,15 @@ TEST_P(Engines, RankedGroupsOfAnySizeAreReduced) {
 }
 
 TEST_P(Engines, AttentionOnRankedGroupsAgreesWithTheCpu) {
-  const Tensor edges = edge_index(nodes_of_many_degrees(), nodes_of_many_degrees());
-  const std::array inputs{normal(F32, {kNodes, 2, 16}), normal(F32, {kNodes, 2}), normal(F32, {kNodes, 2}),
-                          normal(F32, {kNodes, 2, 16})};
-  const auto results = [&](Device on) {
-    const Graph graph(edges.to(on), kNodes, kNodes);
-    const Tensor x = inputs[0].to(on);
-    const auto result =
-        ops::gat_aggregate(x, inputs[1].to(on), inputs[2].to(on), graph, {.dropout = 0.25, .rng_seed = 3});
-    const auto gradients =
-        ops::gat_aggregate_backward(inputs[3].to(on), result, x, inputs[1].to(on), inputs[2].to(on), graph);
-    return std::array{result.out, gradients.x, gradients.alpha_src, gradients.alpha_dst};
-  };
-  const std::array found = results(device());
-  const std::array expected = results(Device::cpu());
-  for (int n = 0; n < 4; ++n) EXPECT_TRUE(is_near(found[n], doubles_of(expected[n]))) << n;
+  expect_attention_as_on_the_cpu(edge_index(nodes_of_many_degrees(), nodes_of_many_degrees()));
+}
+
+// The gradients of its scores are stored and then summed, where those of other graphs are added at once.
+TEST_P(Engines, AttentionToAHubAgreesWithTheCpu) {
+  Doubles targets = nodes_of_many_degrees();
+  std::ranges::replace(targets, 2, 15);
+  ASSERT_GT(std::ranges::count(targets, 15), 1024);
+  expect_attention_as_on_the_cpu(edge_index(nodes_of_many_degrees(), targets));
 }
 
 TEST_P(Engines, ASourceWithoutEdgesHasNoGradientWhateverItHolds) {
