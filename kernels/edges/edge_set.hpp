@@ -31,6 +31,8 @@ struct Groups {
 };
 
 struct End {
+  bool is_ranked() const { return groups && groups->ranking; }
+
   int64_t nodes;
   std::optional<Tensor> index = {};  // without it and without groups, edge e ends at node e
   std::optional<Groups> groups = {};

@@ -153,30 +153,26 @@ void Pieces::for_parts(
   }
 }
 
-bool ranking_pays(const EdgeSet& edges, Side side, int64_t width) {
-  const std::optional<Groups>& groups = edges[side].groups;
-  if (!groups || !groups->ranking) return false;
-  return width > 16 || (width > 4 && width % 4 != 0);
-}
-
-PiecePlan::PiecePlan(const Call& call, EdgeSet& edges, Side side, int64_t width, int slice, bool is_ranked)
+PiecePlan::PiecePlan(const Call& call, EdgeSet& edges, Side side, int64_t width, int slice)
     : stream_(call.stream()),
       groups_(group_by(call, edges, side)),
       side_(side),
       positions_(edges.count),
       shares_kernel_(!call.on_gpu() || uses_general_tiles()) {
   const auto padded = static_cast<int>(next_power_of_two(std::max(slice, 1)));
-  is_ranked ? go_by_rank(padded) : go_by_chunks(call, edges, width, padded);
+  groups_.ranking ? go_by_rank(slice, padded) : go_by_chunks(call, edges, width, padded);
 }
 
-void PiecePlan::go_by_rank(int padded) {
+void PiecePlan::go_by_rank(int slice, int padded) {
   ranks_ = groups_.ranking->table;
   long_groups_ = groups_.ranking->long_groups;
   chunks_ = groups_.ranking->parts;
   chunk_bits_ = groups_.ranking->chunk_bits;
   probes_ = 32;
   warps_ = std::clamp(padded / 512, 4, 32);
-  groups_per_program_ = lanes_ = std::clamp(32 * warps_ * 4 / padded, 1, 16);
+  // A row that no wide access fits takes more threads, which leaves room for fewer lanes.
+  const int most_lanes = slice <= 4 || slice % 4 == 0 ? 32 : 16;
+  groups_per_program_ = lanes_ = std::clamp(32 * warps_ * 4 / padded, 1, most_lanes);
   depth_ = 4;
 }
 

@@ -99,13 +99,10 @@ struct Pieces {
   tl::Constexpr<int> LEAD;   // how many positions ahead rows are prefetched, or 0
 };
 
-// Whether this end has a Ranking, and rows are too wide for one or a few vector atomics to do better.
-bool ranking_pays(const EdgeSet& edges, Side side, int64_t width);
-
 class PiecePlan {
  public:
   // A program has `slice` of the `width` elements of each row.
-  PiecePlan(const Call& call, EdgeSet& edges, Side side, int64_t width, int slice, bool is_ranked);
+  PiecePlan(const Call& call, EdgeSet& edges, Side side, int64_t width, int slice);
 
   // The rows of workspace that the parts need. They hold no more elements than there are edges, or with a
   // Ranking, a row for each 256 of them.
@@ -134,7 +131,7 @@ class PiecePlan {
   }
 
  private:
-  void go_by_rank(int padded);
+  void go_by_rank(int slice, int padded);
   void go_by_chunks(const Call& call, EdgeSet& edges, int64_t width, int padded);
 
   const Stream& stream_;

@@ -16,7 +16,7 @@ namespace tilewright::detail {
 inline bool blocks_pay(const EdgeSet& edges, Side side, int64_t width) {
   const int64_t atomics = width / std::gcd(width, 4);
   const bool has_short_groups = edges.count <= 8 * edges[side].nodes;
-  return !ranking_pays(edges, side, width) || (width <= 16 && atomics <= (has_short_groups ? 8 : 4));
+  return !edges[side].is_ranked() || (width <= 16 && atomics <= (has_short_groups ? 8 : 4));
 }
 
 // out[n] is the reduction of the messages of the edges that have n as their `side`. This may sort the edges.

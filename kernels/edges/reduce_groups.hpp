@@ -22,13 +22,12 @@ void reduce_groups(const Call& call, EdgeSet& edges, Side side, ops::Reduce redu
                    const Tensor& out, const Arguments&... arguments) {
   using T = ValueOf<Function>;
   static const Kernel kernel{"reduce_groups", compose(reduce_pieces<T>, Function)};
-  const bool is_ranked = ranking_pays(edges, side, out.size(-1));
   const Tiling tile(out.size(-1),
-                    is_ranked       ? widest_slice(out.size(-1), 64)
-                    : call.on_gpu() ? 128
-                                    : 1024,
+                    edges[side].is_ranked() ? widest_slice(out.size(-1), 64)
+                    : call.on_gpu()         ? 128
+                                            : 1024,
                     1, 1);
-  const PiecePlan plan(call, edges, side, out.size(-1), tile.slice, is_ranked);
+  const PiecePlan plan(call, edges, side, out.size(-1), tile.slice);
   plan.launch(kernel, tile.slices, count_batches(out), out, empty_rows(call, dtype_of<T>, out, plan.chunks()),
               reduce, writing, tile.slice, tile.is_even, arguments...);
 }

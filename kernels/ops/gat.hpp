@@ -18,7 +18,6 @@ struct HeadTiling {
   int heads;
   int channels;
   bool is_padded;  // a head may have fewer channels
-  bool is_ranked;
   int64_t slices;
 };
 

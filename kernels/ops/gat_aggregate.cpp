@@ -109,11 +109,10 @@ EdgeSet take_gat_edges(const Call& call, const Tensor& x, const Tensor& alpha_sr
 }
 
 HeadTiling::HeadTiling(const Call& call, const Tensor& x, const EdgeSet& edges, Side side)
-    : channels(static_cast<int>(x.size(2))),
-      is_padded(uses_general_tiles()),
-      is_ranked(ranking_pays(edges, side, x.size(1) * x.size(2))) {
+    : channels(static_cast<int>(x.size(2))), is_padded(uses_general_tiles()) {
   if (is_padded) channels = *std::ranges::lower_bound(kGeneralChannels, channels);
-  const int most = is_padded ? 1 : (is_ranked ? 128 : call.on_gpu() ? 256 : 1024) / std::max(channels, 1);
+  const int widest = edges[side].is_ranked() ? 128 : call.on_gpu() ? 256 : 1024;
+  const int most = is_padded ? 1 : widest / std::max(channels, 1);
   heads = static_cast<int>(std::max<int64_t>(std::min<int64_t>(x.size(1), most), 1));
   while (x.size(1) % heads != 0) --heads;
   slices = x.size(1) / heads;
@@ -152,7 +151,7 @@ ops::GatResult ops::gat_aggregate(const Tensor& x, const Tensor& alpha_src, cons
     const Tensor shifts = result.normalizers.select(1, 0);
     const Tensor scales = result.normalizers.select(1, 1);
     const HeadTiling tile(call, x, edges, Side::Target);
-    const PiecePlan plan(call, edges, Side::Target, x.size(2), tile.heads * tile.channels, tile.is_ranked);
+    const PiecePlan plan(call, edges, Side::Target, x.size(2), tile.heads * tile.channels);
     const Shape by_head{plan.chunks(), heads};
     plan.launch(kernel, tile.slices, 1, x, alpha_src, alpha_dst, options.alpha_edge, out, shifts, scales,
                 call.empty(dtype_of<T>, by_head), call.empty(dtype_of<T>, by_head),

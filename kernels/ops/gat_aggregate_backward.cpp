@@ -147,7 +147,7 @@ ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResul
     const Tensor sums = is_half(x.dtype()) ? call.empty(dtype_of<T>, alpha_dst.shape()) : gradients.alpha_dst;
     const Tensor scores = by_target ? sums : call.empty(dtype_of<T>, by_edge);
     if (by_target) fill(call.stream(), sums);
-    const PiecePlan plan(call, edges, Side::Source, x.size(2), tile.heads * tile.channels, tile.is_ranked);
+    const PiecePlan plan(call, edges, Side::Source, x.size(2), tile.heads * tile.channels);
     plan.launch(propagate_kernel, tile.slices, 1, grad, options.grad_attention, x, alpha_src,
                 result.alpha_edge, records, gradients.x, gradients.alpha_src, scores,
                 call.empty(dtype_of<T>, {plan.chunks(), heads}),

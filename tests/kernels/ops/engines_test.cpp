@@ -51,12 +51,14 @@ TEST_P(Engines, RankedGroupsOfAnySizeAreReduced) {
     if (is_sorted) std::ranges::sort(targets);
     const Doubles sources = nodes(std::ssize(targets), 50);
     const Graph graph(edge_index(sources, targets), 50, kNodes);
-    const Tensor x = normal(F32, {50, 40});
     const Tensor w = normal(F32, {targets.size()});
-    const Doubles messages = select_rows(doubles_of(x), 40, sources, doubles_of(w));
-    for (const ops::Reduce reduce : {ops::Reduce::Mean, ops::Reduce::Max}) {
-      EXPECT_TRUE(is_near(ops::gather_scatter(x, graph, {.edge_weight = w, .reduce = reduce}),
-                          reduce_rows(messages, 40, targets, kNodes, reduce)));
+    for (const int width : {is_sorted ? 1 : 8, 40}) {
+      const Tensor x = normal(F32, {50, width});
+      const Doubles messages = select_rows(doubles_of(x), width, sources, doubles_of(w));
+      for (const ops::Reduce reduce : {ops::Reduce::Mean, ops::Reduce::Max}) {
+        EXPECT_TRUE(is_near(ops::gather_scatter(x, graph, {.edge_weight = w, .reduce = reduce}),
+                            reduce_rows(messages, width, targets, kNodes, reduce)));
+      }
     }
   }
 }
@@ -71,6 +73,19 @@ TEST_P(Engines, AttentionToAHubAgreesWithTheCpu) {
   std::ranges::replace(targets, 2, 15);
   ASSERT_GT(std::ranges::count(targets, 15), 1024);
   expect_attention_as_on_the_cpu(edge_index(nodes_of_many_degrees(), targets));
+}
+
+TEST_P(Engines, RankedHeadsWithoutChannelsStillHaveAttention) {
+  const Tensor x = make({}, F32, {3, 1, 0});
+  const Tensor alpha = make({0, 0, 0}, F32, {3, 1});
+  const Graph graph(edge_index({0, 1}, {2, 2}), 3, 3);
+  const auto result =
+      ops::gat_aggregate(x, alpha, alpha, graph, {.negative_slope = 1, .return_attention = true});
+  EXPECT_THAT(doubles_of(*result.attention), ElementsAre(0.5, 0.5));
+  const auto gradients = ops::gat_aggregate_backward(x, result, x, alpha, alpha, graph,
+                                                     {.grad_attention = make({1, 0}, F32, {2, 1})});
+  EXPECT_THAT(doubles_of(gradients.alpha_src), ElementsAre(0.25, -0.25, 0));
+  EXPECT_THAT(doubles_of(gradients.alpha_dst), Each(0));
 }
 
 TEST_P(Engines, ASourceWithoutEdgesHasNoGradientWhateverItHolds) {
