@@ -4,7 +4,9 @@
 //
 // and `expected` is the sum of b * pull over the target's edges. Most of that sum is dot(grad, out), which
 // needs no edges. So one pass over the edges, by source, gives the gradients of x and of the scores.
-// Those are summed by target for alpha_dst: on the way, or else by a second pass.
+// For alpha_dst those are summed by target: on the way where a GPU may use atomics, else by a second pass.
+#include <bit>
+
 #include "kernels/edges/messages.hpp"
 #include "kernels/edges/reduce.hpp"
 #include "kernels/ops/gat.hpp"
@@ -14,8 +16,16 @@ namespace tilewright {
 namespace detail {
 namespace {
 
-// What an edge needs of its target lies together, in [targets, kFields * heads].
+// What an edge needs of its target lies together: a row of records has all fields of one program's heads,
+// and then those of the next.
 enum Field : uint8_t { kAlpha, kShift, kScale, kExpected, kFields };
+
+template <class T>
+tl::Window<T, 2> field_of(const tl::View<T>& records, Field field, const Heads& heads,
+                          const tl::Tile<int64_t, 1>& targets, const tl::Tile<bool, 1>& mask) {
+  auto cells = heads.of(records, targets, mask);
+  return {cells.pointers + (kFields - 1) * heads.first + field * heads.count, cells.mask};
+}
 
 template <class T>
 void describe_targets(In<T> grad, In<T> out, In<T> alpha_dst, In<T> shifts, In<T> scales,
@@ -26,8 +36,7 @@ void describe_targets(In<T> grad, In<T> out, In<T> alpha_dst, In<T> shifts, In<T
   const tl::Tile present = target < grad.size(0);
   const auto load = [&](const In<T>& view) { return tl::load(heads.of(view, target, present)); };
   const auto put = [&](Field field, const auto& values) {
-    auto cells = heads.of(records, target, present);
-    tl::store(cells.pointers + field * grad.size(1), values, cells.mask);
+    tl::store(field_of(records, field, heads, target, present), values);
   };
   tl::Var expected =
       tl::sum(heads.load_features(grad, {target}, present) * heads.load_features(out, {target}, present), 2);
@@ -41,11 +50,13 @@ void describe_targets(In<T> grad, In<T> out, In<T> alpha_dst, In<T> shifts, In<T
 template <class T>
 void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_attention, In<T> x,
                In<T> alpha_src, std::optional<In<T>> alpha_edge, tl::View<const T> records, Out<T> grad_x,
-               Out<T> grad_src, tl::View<T> grad_scores, tl::View<T> part_sums, tl::View<T> part_totals,
+               Out<T> grad_src, tl::View<T> grad_scores, tl::Scalar<int> copies,
+               tl::Scalar<int64_t> copy_size, tl::View<T> part_sums, tl::View<T> part_totals,
                tl::Scalar<T> slope, tl::Scalar<T> dropout, tl::Scalar<uint64_t> seed,
                std::optional<Indices> offset, tl::Constexpr<bool> drops, tl::Constexpr<bool> by_target,
                tl::Constexpr<int> HEADS, tl::Constexpr<int> CHANNELS, tl::Constexpr<bool> is_padded) {
   const Heads heads(HEADS, CHANNELS, is_padded, grad.size(2));
+  auto own_copy = (tl::program_id(0) & (copies - 1)) * copy_size;
   pieces.for_each([&](const Piece& piece) {
     const tl::Tile own_alpha = tl::load(heads.of(alpha_src, piece.group, piece.exists));
     const tl::Tile own_row = tl::load(heads.features(x, piece.group, piece.exists));
@@ -53,11 +64,11 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
     tl::Var totals = tl::zeros<T>({pieces.LANES, HEADS, heads.channel.shape()[0]});
     pieces.shallow().for_edges(piece, [&](const EdgeTile& edges) {
       const Cells at{edges, heads};
-      auto record = at.of(records, at.target);
       const auto field = [&](Field which) {
-        return tl::load(record.pointers + which * x.size(1), record.mask);
+        return tl::load(field_of(records, which, heads, at.target.number, at.present));
       };
-      at.target.prefetch(kFields * HEADS, [&](const auto& row) { return records.at(row, 0); });
+      at.target.prefetch(kFields * HEADS,
+                         [&](const auto& row) { return records.at(row, int{kFields} * heads.first); });
       at.edge.prefetch(HEADS, [&](const auto& row) { return grad_scores.at(row, heads.first); });
 
       // First, so that it is on its way while the weights are worked out.
@@ -74,7 +85,8 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
       sums += tl::where(is_edge, grad_score, 0);  // an idle lane's own row need not be finite
 
       if (by_target) {
-        tl::atomic_add(at.of(grad_scores, at.target), grad_score, tl::relaxed);
+        auto cells = at.of(grad_scores, at.target);
+        tl::atomic_add(cells.pointers + own_copy, grad_score, cells.mask, tl::relaxed);
       } else {
         tl::store(at.of(grad_scores, at.edge), grad_score);
       }
@@ -96,11 +108,22 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
   });
 }
 
-bool adding_on_the_way_pays(const Call& call, const EdgeSet& edges) {
-  // Atomics on one row take turns, so those of a hub would outlast the rest of the launch.
-  const std::optional<Groups>& groups = edges.target.groups;
-  const bool has_hub = groups && groups->longest > std::max<int64_t>(edges.count / 64, 1024);
-  return call.on_gpu() && !has_hub && !is_deterministic() && !uses_general_tiles();
+// Atomics on one row take turns, so those of a hub would outlast the rest of the launch. Programs share them
+// out over 2^n copies of the sums, which together have no more rows than there are edges.
+int count_copies(const EdgeSet& edges) {
+  constexpr int kMost = 64;
+  if (!edges.target.groups || edges.count == 0) return 1;
+  const int64_t wanted = kMost * edges.target.groups->longest / edges.count;
+  return static_cast<int>(
+      std::bit_floor<uint64_t>(std::max<int64_t>(std::min(wanted, edges.count / edges.target.nodes), 1)));
+}
+
+template <class T>
+tl::Tile<T, 2> sum_of_copies(const Cells& at, In<T> sums, tl::Scalar<int64_t> targets) {
+  tl::Var total = at.load(sums, at.edge);
+  for (auto first : tl::range(targets, sums.size(0), targets))
+    total += at.load(sums, {first + at.edge.number});
+  return total;
 }
 
 }  // namespace
@@ -143,19 +166,23 @@ ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResul
                            records, rows, tile.heads, tile.channels, tile.is_padded);
 
     GatGradients gradients{call.result_like(x), call.result_like(alpha_src), call.result_like(alpha_dst), {}};
-    const bool by_target = !result.alpha_edge && adding_on_the_way_pays(call, edges);
-    const Tensor sums = is_half(x.dtype()) ? call.empty(dtype_of<T>, alpha_dst.shape()) : gradients.alpha_dst;
-    const Tensor scores = by_target ? sums : call.empty(dtype_of<T>, by_edge);
-    if (by_target) fill(call.stream(), sums);
+    const bool by_target =
+        call.on_gpu() && !result.alpha_edge && !is_deterministic() && !uses_general_tiles();
+    const int copies = count_copies(edges);
+    const Tensor scores = by_target ? Tensor::zeros<T>({copies * targets, heads}, call.stream())
+                                    : call.empty(dtype_of<T>, by_edge);
     const PiecePlan plan(call, edges, Side::Source, x.size(2), tile.heads * tile.channels);
     plan.launch(propagate_kernel, tile.slices, 1, grad, options.grad_attention, x, alpha_src,
-                result.alpha_edge, records, gradients.x, gradients.alpha_src, scores,
+                result.alpha_edge, records, gradients.x, gradients.alpha_src, scores, copies, targets * heads,
                 call.empty(dtype_of<T>, {plan.chunks(), heads}),
                 call.empty(dtype_of<T>, with_size(x.shape(), 0, plan.chunks())), result.negative_slope,
                 result.dropout, result.rng_seed, result.rng_offset, result.dropout > 0, by_target, tile.heads,
                 tile.channels, tile.is_padded);
-    if (!by_target) reduce_edges<edge_value<T>>(call, edges, Side::Target, Reduce::Sum, sums, scores);
-    if (is_half(x.dtype())) copy(call.stream(), gradients.alpha_dst, sums);
+    if (by_target) {
+      map_rows<sum_of_copies<T>>(call, gradients.alpha_dst, scores, targets);
+    } else {
+      reduce_edges<edge_value<T>>(call, edges, Side::Target, Reduce::Sum, gradients.alpha_dst, scores);
+    }
     if (result.alpha_edge) {
       gradients.alpha_edge = is_half(x.dtype()) ? call.result_like(*result.alpha_edge) : scores;
       if (is_half(x.dtype())) copy(call.stream(), *gradients.alpha_edge, scores);

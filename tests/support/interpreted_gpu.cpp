@@ -1,5 +1,6 @@
 #include "tests/support/interpreted_gpu.hpp"
 
+#include <atomic>
 #include <optional>
 #include <utility>
 
@@ -11,6 +12,8 @@ namespace tilewright::testing {
 namespace {
 
 using namespace detail;
+
+std::atomic<int64_t> compiled = 0;
 
 class InterpretedGpu final : public Backend {
  public:
@@ -26,7 +29,10 @@ class InterpretedGpu final : public Backend {
       throw Error(ErrorKind::Index, *message);
   }
 
+  bool uses_alignment() const override { return true; }
+
   std::unique_ptr<Executable> compile(const Specialization& kernel) override {
+    ++compiled;
     return std::make_unique<CarryingOn>(*this, interpreter_backend().compile(kernel));
   }
 
@@ -62,6 +68,8 @@ Device interpreted_gpu() {
   static auto* const backend = new InterpretedGpu;
   return Device(*backend);
 }
+
+int64_t kernels_of_interpreted_gpu() { return compiled; }
 
 Stream capturing_stream() { return Stream::create(interpreted_gpu()); }
 

@@ -8,6 +8,9 @@ namespace tilewright::testing {
 
 Device interpreted_gpu();
 
+// How many it has been asked for. As on a GPU, each alignment of the arguments has its own.
+int64_t kernels_of_interpreted_gpu();
+
 // One of its streams, which claims that it is being captured.
 Stream capturing_stream();
 

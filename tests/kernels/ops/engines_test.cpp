@@ -67,12 +67,13 @@ TEST_P(Engines, AttentionOnRankedGroupsAgreesWithTheCpu) {
   expect_attention_as_on_the_cpu(edge_index(nodes_of_many_degrees(), nodes_of_many_degrees()));
 }
 
-// The gradients of its scores are stored and then summed, where those of other graphs are added at once.
-TEST_P(Engines, AttentionToAHubAgreesWithTheCpu) {
-  Doubles targets = nodes_of_many_degrees();
-  std::ranges::replace(targets, 2, 15);
-  ASSERT_GT(std::ranges::count(targets, 15), 1024);
-  expect_attention_as_on_the_cpu(edge_index(nodes_of_many_degrees(), targets));
+// The gradients of the scores are added into one copy of their sums, into several for a hub, or stored.
+TEST_P(Engines, AttentionAgreesWithTheCpuHoweverItsScoresAreSummed) {
+  const Tensor to_a_hub = edge_index(nodes(300, kNodes), skewed_nodes(300, kNodes));
+  expect_attention_as_on_the_cpu(edge_index(nodes(30, kNodes), nodes(30, kNodes)));
+  expect_attention_as_on_the_cpu(to_a_hub);
+  set_deterministic(true);
+  expect_attention_as_on_the_cpu(to_a_hub);
 }
 
 TEST_P(Engines, RankedHeadsWithoutChannelsStillHaveAttention) {

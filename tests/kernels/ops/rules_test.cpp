@@ -65,21 +65,6 @@ TEST_P(Rules, WorkspaceComesFromTheStreamAndHoldsNoEdgeFeatures) {
   EXPECT_EQ(allocator->in_use, 0);
 }
 
-TEST_P(Rules, ANewBatchCompilesNothing) {
-  const auto run_batch = [&](int64_t count, int64_t edges) {
-    const Tensor listed = edge_index(nodes(edges, count), skewed_nodes(edges, count));
-    for (const ops::Edges& either : {ops::Edges(listed), ops::Edges(Graph(listed, count, count))})
-      run_all(either, normal(F32, {count, 8}), normal(F32, {edges, 2}), device());
-  };
-  const auto kernels = [] { return compile_stats().compiled + compile_stats().loaded; };
-  // A GPU also knows the alignment of each row of edge_index, which these cover.
-  for (int64_t edges = 30'000; edges < 30'004; ++edges) run_batch(3000, edges);
-  const int64_t before = kernels();
-  for (int batch = 0; batch < 10; ++batch)
-    run_batch(static_cast<int64_t>(10 + random_() % 5000), static_cast<int64_t>(10 + random_() % 50'000));
-  EXPECT_EQ(kernels(), before);
-}
-
 TEST_P(Rules, AHubIsSharedOut) {
   constexpr int64_t kEdges = 1'000'000;
   const Graph graph(edge_index(nodes(kEdges, 4), Doubles(kEdges, 2)), 4, 4);
@@ -89,6 +74,31 @@ TEST_P(Rules, AHubIsSharedOut) {
   EXPECT_THAT(doubles_of(ops::gather_scatter(filled({4, 1}, 1.0F), graph)), ElementsAre(0, 0, kEdges, 0));
   ASSERT_EQ(profiler.kernels().size(), 1);
   EXPECT_EQ(profiler.kernels()[0].launches, 2) << "one over the hub's parts, and one over the nodes";
+}
+
+using Batches = Rules;
+RUN_ON(Batches, "cpu", "interp_gpu", "gpu");
+
+TEST_P(Batches, ANewOneCompilesNothing) {
+  const auto run_batch = [&](int64_t count, int64_t edges, bool has_hub) {
+    const Tensor listed =
+        edge_index(nodes(edges, count), has_hub ? skewed_nodes(edges, count) : nodes(edges, count));
+    for (const ops::Edges& either : {ops::Edges(listed), ops::Edges(Graph(listed, count, count))})
+      run_all(either, normal(F32, {count, 8}), normal(F32, {edges, 2}), device());
+  };
+  const auto kernels = [] {
+    return compile_stats().compiled + compile_stats().loaded + kernels_of_interpreted_gpu();
+  };
+  const int64_t scale = device() == interpreted_gpu() ? 100 : 1000;
+  // A GPU also knows the alignment of each row of edge_index, which these cover.
+  for (int extra = 0; extra < 4; ++extra) run_batch(3 * scale, 30 * scale + extra, true);
+  const int64_t before = kernels();
+  const auto up_to = [&](int64_t most) { return 10 + static_cast<int64_t>(random_() % most); };
+  for (int batch = 0; batch < 12; ++batch) {
+    const int64_t count = up_to(5 * scale);
+    run_batch(count, up_to(50 * scale), batch < 10);
+  }
+  EXPECT_EQ(kernels(), before);
 }
 
 using InOrder = OperatorTest;
