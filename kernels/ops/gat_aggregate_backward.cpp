@@ -112,7 +112,7 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
 // out over 2^n copies of the sums, which together have no more rows than there are edges.
 int count_copies(const EdgeSet& edges) {
   constexpr int kMost = 64;
-  if (!edges.target.groups || edges.count == 0) return 1;
+  if (!edges.target.is_ranked()) return 1;  // the longest group is not known
   const int64_t wanted = kMost * edges.target.groups->longest / edges.count;
   return static_cast<int>(
       std::bit_floor<uint64_t>(std::max<int64_t>(std::min(wanted, edges.count / edges.target.nodes), 1)));
