@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "tilewright/device.hpp"
+
 namespace tilewright::detail::cuda {
 
 inline constexpr int kOldestArchitecture = 80;
@@ -15,5 +17,8 @@ constexpr int64_t shared_limit_of(int architecture) {
   if (architecture == 80 || architecture == 87) return int64_t{163} << 10;
   return int64_t{architecture >= 90 && architecture < 120 ? 227 : 99} << 10;
 }
+
+// What fits this one fits all.
+inline constexpr DeviceProperties kSmallestGpu{86, 1, shared_limit_of(86)};
 
 }  // namespace tilewright::detail::cuda

@@ -6,8 +6,9 @@
 
 #include "backends/cuda/architecture.hpp"
 #include "backends/cuda/driver.hpp"
+#include "backends/cuda/failures.hpp"
 #include "backends/cuda/generate.hpp"
-#include "backends/cuda/launch.hpp"
+#include "backends/cuda/memory.hpp"
 #include "backends/cuda/nvrtc.hpp"
 #include "backends/cuda/table_pool.hpp"
 #include "backends/runtime/dump.hpp"
@@ -19,61 +20,59 @@ namespace tilewright::detail {
 namespace cuda {
 namespace {
 
-// The pool keeps this much freed memory, so that repeated calls do not go back to the operating system.
-constexpr uint64_t kPoolBytesKept = uint64_t{2} << 30;
+int open_device(int index) {
+  int device = 0;
+  driver().check(driver().device(&device, index), "cannot open the GPU");
+  return device;
+}
 
-// Makes a context current for a scope. A thread that had none keeps it, which spares its next call the
-// switch.
-class ContextScope {
- public:
-  ContextScope(const Driver& api, Handle context) : api_(api) {
-    api.check(api.current_context(&previous_), "cannot read the current CUDA context");
-    if (previous_ == context) {
-      previous_ = nullptr;
-    } else {
-      api.check(api.set_current_context(context), "cannot switch the CUDA context");
-    }
+int attribute(int index, int which) {
+  int value = 0;
+  driver().check(driver().device_attribute(&value, which, open_device(index)),
+                 "cannot read the GPU's properties");
+  return value;
+}
+
+// Best first. A cubin also runs on the later GPUs of its generation.
+std::vector<std::string> precompiled_targets(int architecture) {
+  std::vector<std::string> names;
+  for (int older = architecture; older / 10 == architecture / 10; --older) {
+    if (has_precompiled_for(target_name(older))) names.push_back(target_name(older));
   }
-  ContextScope(const ContextScope&) = delete;
-  ContextScope& operator=(const ContextScope&) = delete;
+  return names;
+}
 
-  ~ContextScope() {
-    if (previous_ != nullptr) api_.set_current_context(previous_);
+// Throws if the GPU cannot be used. It opens no context.
+DeviceProperties examine(int index) {
+  const int architecture =
+      10 * attribute(index, kComputeCapabilityMajor) + attribute(index, kComputeCapabilityMinor);
+  if (architecture < kOldestArchitecture) {
+    fail(ErrorKind::System, "cuda:{} is sm_{}, but Tilewright needs sm_{} or later", index, architecture,
+         kOldestArchitecture);
   }
-
- private:
-  const Driver& api_;
-  Handle previous_ = nullptr;
-};
+  int version = 0;
+  driver().check(driver().version(&version), "cannot read the driver's version");
+  choose_nvrtc_for(version / 1000);
+  if (precompiled_targets(architecture).empty() && is_jit_enabled()) require_nvrtc();
+  return {architecture, attribute(index, kMultiprocessorCount),
+          attribute(index, kMaxSharedMemoryPerBlockOptIn)};
+}
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(int index) : Backend(DeviceKind::Cuda, index) {
-    api_.check(api_.device(&device_, index), "cannot open the GPU");
-    architecture_ = 10 * attribute(kComputeCapabilityMajor) + attribute(kComputeCapabilityMinor);
-    if (architecture_ < kOldestArchitecture) {
-      fail(ErrorKind::System, "cuda:{} is sm_{}, but Tilewright needs sm_{} or later", index, architecture_,
-           kOldestArchitecture);
-    }
-    if (precompiled_targets().empty() && is_jit_enabled()) require_nvrtc();
-    api_.check(api_.retain_primary_context(&context_, device_), "cannot open the GPU");
-    const ContextScope scope(api_, context_);
+  static CudaBackend* open(int index) {
+    const DeviceProperties properties = examine(index);
+    Handle context = nullptr;
+    driver().check(driver().retain_primary_context(&context, open_device(index)), "cannot open the GPU");
+    const ContextScope scope(context);
     const RelaxedCapture relaxed;
-
-    const PoolProperties properties{.device = device_};
-    uint64_t kept = kPoolBytesKept;
-    api_.check(api_.create_pool(&pool_, &properties), "cannot create a memory pool on the GPU");
-    api_.check(api_.set_pool_attribute(pool_, kPoolReleaseThreshold, &kept),
-               "cannot set up the GPU's memory pool");
-    void* mapped = nullptr;
-    api_.check(api_.allocate_host(&mapped, sizeof(Reports), kPortableAndMapped),
-               "cannot map host memory to the GPU");
-    reports_ = new (mapped) Reports{};
+    return new CudaBackend(index, properties, context);
   }
 
   std::string description() const override {
     std::array<char, 256> name{};
-    api_.check(api_.device_name(name.data(), name.size() - 1, device_), "cannot read the GPU's name");
+    api_.check(api_.device_name(name.data(), name.size() - 1, open_device(index())),
+               "cannot read the GPU's name");
     return name.data();
   }
 
@@ -81,27 +80,27 @@ class CudaBackend final : public Backend {
   bool uses_alignment() const override { return true; }
 
   void* allocate(size_t bytes, void* stream) override {
-    const ContextScope scope(api_, context_);
-    void* data = nullptr;
-    // An atomic on a byte also touches its neighbour.
-    const Status status = api_.allocate(&data, bytes + bytes % 2, pool_, stream);
-    if (status != 0)
-      fail(ErrorKind::System, "cannot allocate {} bytes on cuda:{}: {}", bytes, index(),
-           api_.explain(status));
-    return data;
+    const ContextScope scope(context_);
+    lifetimes_.collect();
+    return memory_.allocate(bytes, stream);
   }
 
   void deallocate(void* data, void* stream) noexcept override {
-    release([&] { api_.free(data, stream); });
+    release_in(context_, [&] { memory_.deallocate(data, stream); });
+  }
+
+  std::shared_ptr<UseTracker> track_uses(const Stream& home,
+                                         const std::shared_ptr<const void>& memory) override {
+    return lifetimes_.track_uses(home, memory);
   }
 
   void zero(void* data, size_t bytes, void* stream) override {
-    const ContextScope scope(api_, context_);
+    const ContextScope scope(context_);
     api_.check(api_.set_bytes(data, 0, bytes, stream), "cannot clear GPU memory");
   }
 
   void upload(void* to, const void* from, size_t bytes, void* stream) override {
-    const ContextScope scope(api_, context_);
+    const ContextScope scope(context_);
     if (is_capturing(stream))
       fail(ErrorKind::Value, "host values cannot be copied to the GPU while the stream is being captured");
     api_.check(api_.upload(to, from, bytes, stream), "cannot copy to the GPU");
@@ -109,55 +108,57 @@ class CudaBackend final : public Backend {
   }
 
   void download(void* to, const void* from, size_t bytes, void* stream) override {
-    const ContextScope scope(api_, context_);
+    const ContextScope scope(context_);
     api_.check(api_.download(to, from, bytes, stream), "cannot copy from the GPU");
     api_.check(api_.synchronize_stream(stream), "cannot copy from the GPU");
   }
 
   void copy(void* to, const void* from, size_t bytes, void* stream) override {
-    const ContextScope scope(api_, context_);
+    const ContextScope scope(context_);
     api_.check(api_.copy(to, from, bytes, stream), "cannot copy on the GPU");
   }
 
   void with_table(std::span<const int64_t> words, void* stream,
                   const std::function<void(const int64_t*)>& use) override {
-    const ContextScope scope(api_, context_);
-    tables_.carry(words, stream, is_capturing(stream), use);
+    const ContextScope scope(context_);
+    tables_.carry(words, stream, lifetimes_.capture_on(stream).get(), use);
   }
 
   std::shared_ptr<void> create_stream() override {
-    const ContextScope scope(api_, context_);
+    const ContextScope scope(context_);
     Handle stream = nullptr;
     api_.check(api_.create_stream(&stream, 0), "cannot create a stream");
-    return {stream, [this](Handle own) { release([&] { api_.destroy_stream(own); }); }};
+    return {stream, [this](Handle own) { release_in(context_, [&] { api_.destroy_stream(own); }); }};
   }
 
   void synchronize_stream(void* stream) override {
-    const ContextScope scope(api_, context_);
-    api_.check(api_.synchronize_stream(stream), "work on the GPU failed");
-    look_for_reports(stream);
+    const ContextScope scope(context_);
+    const Status status = api_.synchronize_stream(stream);
+    poll(stream);
+    api_.check(status, "work on the GPU failed");
   }
 
   void synchronize() override {
-    const ContextScope scope(api_, context_);
-    api_.check(api_.synchronize_context(), "work on the GPU failed");
-    deliver(*reports_);
+    failures_.await();
+    lifetimes_.collect();
+  }
+
+  void poll(void* stream) override {
+    lifetimes_.collect();
+    failures_.poll(stream);
   }
 
   bool is_capturing(void* stream) const override {
-    const ContextScope scope(api_, context_);  // the default stream is the current context's
-    int capture = 0;
-    return api_.is_capturing(stream, &capture) != 0 || capture != 0;
+    const ContextScope scope(context_);  // the default stream is the current context's
+    return api_.is_capturing(stream);
   }
 
   double seconds_for(const std::function<void()>& work, void* stream) override {
-    const ContextScope scope(api_, context_);
+    const ContextScope scope(context_);
     const auto record = [&] {
-      Handle event = nullptr;
-      api_.check(api_.create_event(&event, 0), "cannot time a kernel");
-      std::shared_ptr<void> owner(event, api_.destroy_event);
-      api_.check(api_.record_event(event, stream), "cannot time a kernel");
-      return owner;
+      Event event = api_.new_event(0, "cannot time a kernel");
+      api_.check(api_.record_event(event.get(), stream), "cannot time a kernel");
+      return event;
     };
     // The GPU is kept busy until all is queued, or it would also time the host.
     std::call_once(has_pause_, [&] {
@@ -166,9 +167,9 @@ class CudaBackend final : public Backend {
       pause_ = cubin != nullptr ? load("pause", source, cubin) : compile_and_load("pause", source);
     });
     api_.check(api_.launch(pause_, 1, 1, 1, 1, 1, 1, 0, stream, nullptr, nullptr), "cannot time a kernel");
-    const std::shared_ptr<void> start = record();
+    const Event start = record();
     work();
-    const std::shared_ptr<void> stop = record();
+    const Event stop = record();
     synchronize_stream(stream);
     float milliseconds = 0;
     api_.check(api_.elapsed_time(&milliseconds, start.get(), stop.get()), "cannot time a kernel");
@@ -176,16 +177,16 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> compile(const Specialization& kernel) override {
-    const Source source = generate(kernel, attribute(kMaxSharedMemoryPerBlockOptIn));
+    const Source source = generate(kernel, properties().shared_memory);
     dump(kernel.function.name, "cu", source.text);
     return std::make_unique<CudaKernel>(*this, kernel.function, source,
                                         compile_and_load(kernel.function.name, source));
   }
 
-  bool has_precompiled() const override { return !precompiled_targets().empty(); }
+  bool has_precompiled() const override { return !precompiled_targets(properties().architecture).empty(); }
 
   std::unique_ptr<Executable> find_precompiled(const Specialization& kernel) override {
-    const Source source = generate(kernel, attribute(kMaxSharedMemoryPerBlockOptIn));
+    const Source source = generate(kernel, properties().shared_memory);
     const void* cubin = find_cubin(source);
     if (cubin == nullptr) return nullptr;
     return std::make_unique<CudaKernel>(*this, kernel.function, source,
@@ -205,9 +206,9 @@ class CudaBackend final : public Backend {
 
     void launch(const Launch& launch) const override {
       const Driver& api = gpu_.api_;
-      const ContextScope scope(api, gpu_.context_);
-      gpu_.look_for_reports(launch.stream);
-      launch_in_pieces(launch, gpu_.reports_, first_message_,
+      const ContextScope scope(gpu_.context_);
+      if (launch.on_failure == OnFailure::Raise) blame_earlier_call(name_, [&] { gpu_.poll(launch.stream); });
+      launch_in_pieces(launch, gpu_.failures_.reports(), first_message_,
                        [&](unsigned x, unsigned y, unsigned z, void** parameters) {
                          const Status status = api.launch(function_, x, y, z, threads_, 1, 1, shared_bytes_,
                                                           launch.stream, parameters, nullptr);
@@ -225,31 +226,29 @@ class CudaBackend final : public Backend {
     int first_message_;
   };
 
-  // Best first. A cubin also runs on the later GPUs of its generation.
-  std::vector<std::string> precompiled_targets() const {
-    std::vector<std::string> names;
-    for (int older = architecture_; older / 10 == architecture_ / 10; --older) {
-      if (has_precompiled_for(target_name(older))) names.push_back(target_name(older));
-    }
-    return names;
-  }
+  CudaBackend(int index, const DeviceProperties& properties, Handle context)
+      : Backend(DeviceKind::Cuda, index, properties),
+        context_(context),
+        lifetimes_(context),
+        memory_(index, open_device(index), attribute(index, kMemoryPoolsSupported) != 0, lifetimes_),
+        failures_(context) {}
 
   const void* find_cubin(const Source& source) const {
-    for (const std::string& target : precompiled_targets()) {
+    for (const std::string& target : precompiled_targets(properties().architecture)) {
       if (const void* cubin = find_precompiled_code(target, source.text)) return cubin;
     }
     return nullptr;
   }
 
   Handle compile_and_load(const std::string& name, const Source& source) {
-    return load(name, source, cuda::compile(name, source.text, architecture_).c_str());
+    return load(name, source, cuda::compile(name, source.text, properties().architecture).c_str());
   }
 
   // Modules are never unloaded, since a captured graph may hold one, so equal sources share theirs.
   Handle load(const std::string& name, const Source& source, const void* code) {
     const std::lock_guard lock(mutex_);
     if (const auto found = functions_.find(source.text); found != functions_.end()) return found->second;
-    const ContextScope scope(api_, context_);
+    const ContextScope scope(context_);
     const RelaxedCapture relaxed;
     const std::string action = format("kernel {} cannot be loaded", name);
     Handle module = nullptr;
@@ -260,34 +259,11 @@ class CudaBackend final : public Backend {
     return functions_[source.text] = function;
   }
 
-  // The kernel that reported may still be running, and would report again once the record is clear. So this
-  // waits for it, which a capture forbids; the error then stays for a later call.
-  void look_for_reports(Handle stream) {
-    if (has_news(*reports_) && !is_capturing(stream)) synchronize();
-  }
-
-  // For destructors. A failure means that the driver has shut down, or that the next call will report it.
-  template <class Action>
-  void release(const Action& action) const noexcept {
-    try {
-      const ContextScope scope(api_, context_);
-      action();
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    }
-  }
-
-  int attribute(int which) const {
-    int value = 0;
-    api_.check(api_.device_attribute(&value, which, device_), "cannot read the GPU's properties");
-    return value;
-  }
-
   const Driver& api_ = driver();
-  int device_ = 0;
-  int architecture_ = 0;
-  Handle context_ = nullptr;
-  Handle pool_ = nullptr;
-  Reports* reports_ = nullptr;
+  Handle context_;
+  Lifetimes lifetimes_;
+  Memory memory_;
+  Failures failures_;
   TablePool tables_;
   std::once_flag has_pause_;
   Handle pause_ = nullptr;
@@ -313,14 +289,14 @@ Backend& cuda_backend(int index) {
     fail(ErrorKind::Value, "there is no cuda:{}: this machine has {} GPU{}", index, count,
          count == 1 ? "" : "s");
   }
-  return *backends->emplace(index, new cuda::CudaBackend(index)).first->second;
+  return *backends->emplace(index, cuda::CudaBackend::open(index)).first->second;
 }
 
 int cuda_device_count() {
   int count = 0;
   try {
     count = cuda::gpu_count();
-    if (count > 0) cuda_backend(0);
+    if (count > 0) cuda::examine(0);
     return count;
   } catch (const Error& error) {
     if (count > 0) warn(format("the GPU is not used: {}", error.what()));

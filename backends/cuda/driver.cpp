@@ -8,6 +8,12 @@ std::string Driver::explain(Status status) const {
   return format("{} (CUDA error {})", words != nullptr ? words : "unknown error", status);
 }
 
+Event Driver::new_event(unsigned flags, std::string_view action) const {
+  Handle event = nullptr;
+  check(create_event(&event, flags), action);
+  return {event, destroy_event};
+}
+
 const Driver& driver() {
   static const Driver instance = [] {
     const Driver loaded;

@@ -106,8 +106,8 @@ class CudaEmitter final : public codegen::Emitter {
       case Effect::Store: emit_store(); break;
       case Effect::Atomic: emit_atomic(); break;
       case Effect::Reduce: emit_reduce(); break;
-      case Effect::Check: emit_report("report"); break;
-      case Effect::Print: emit_report("print"); break;
+      case Effect::Check: emit_report("report", "launch.reports, launch.traps"); break;
+      case Effect::Print: emit_report("print", "launch.reports"); break;
     }
     close_to(for_all_threads);
     if (nest.effect != Effect::Store && nest.effect != Effect::Reduce) line("regroup_warp();");
@@ -304,9 +304,9 @@ class CudaEmitter final : public codegen::Emitter {
     return {format("{} + {}", print(b.sum(slot)), place), codegen::kSumPrecedence};
   }
 
-  void emit_report(std::string_view function) {
+  void emit_report(std::string_view function, const std::string& first_arguments) {
     enter(kAllAxes);
-    std::vector<std::string> arguments{"launch.reports", format("launch.first_message + {}", nest_->message)};
+    std::vector<std::string> arguments{first_arguments, format("launch.first_message + {}", nest_->message)};
     for (const Expr shown : nest_->shown) arguments.push_back(print_as(shown, shown->type).text);
     emit_guarded(kAllAxes, plan_->target.mask, format("{}({});", function, join(arguments)));
   }

@@ -23,7 +23,8 @@ void launch_in_pieces(const Launch& launch, Reports* reports, int first_message,
   tw::gpu_abi::Launch last{reports,
                            first_message,
                            {static_cast<int32_t>(x), static_cast<int32_t>(y), static_cast<int32_t>(z)},
-                           {}};
+                           {},
+                           launch.on_failure == OnFailure::Trap};
   std::array<void*, kMaxParameters + 1> addresses;
   for (size_t n = 0; n < launch.parameters.size(); ++n) addresses[n] = &launch.parameters[n];
   addresses[launch.parameters.size()] = &last;

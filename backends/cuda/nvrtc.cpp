@@ -1,6 +1,7 @@
 #include "backends/cuda/nvrtc.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
 
 #include "backends/cuda/shared_library.hpp"
@@ -13,14 +14,18 @@ namespace {
 
 using Program = void*;
 
+constexpr int kOldestVersion = 12;
+constexpr int kNewestVersion = 13;
+std::atomic<int> driver_major = std::numeric_limits<int>::max();
+
 std::vector<std::string> library_names() {
   if (const std::optional<std::string> chosen = environment("TILEWRIGHT_NVRTC")) return {*chosen};
   std::vector<std::string> names;
-  for (const std::string& folder :
-       {std::string(), environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/"}) {
-    for (const char* file : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"})
-      names.push_back(folder + file);
-  }
+  const std::string toolkit = environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/";
+  const auto add = [&](const std::string& file) { names.insert(names.end(), {file, toolkit + file}); };
+  for (int major = std::min(kNewestVersion, driver_major.load()); major >= kOldestVersion; --major)
+    add(format("libnvrtc.so.{}", major));
+  add("libnvrtc.so");
   return names;
 }
 
@@ -61,7 +66,19 @@ struct Nvrtc {
 };
 
 const Nvrtc& nvrtc() {
-  static const Nvrtc instance;
+  static const Nvrtc instance = [] {
+    const Nvrtc loaded;
+    int major = 0;
+    int minor = 0;
+    Nvrtc::check(loaded.version(&major, &minor));
+    if (major > driver_major) {
+      fail(ErrorKind::System,
+           "NVRTC is from CUDA {}, but the driver runs only CUDA {}: update the driver, or set "
+           "TILEWRIGHT_NVRTC to a libnvrtc.so.{}",
+           major, driver_major.load(), driver_major.load());
+    }
+    return loaded;
+  }();
   return instance;
 }
 
@@ -103,6 +120,8 @@ std::string run_nvrtc(std::string_view name, const std::string& source,
 }
 
 }  // namespace
+
+void choose_nvrtc_for(int driver_version) { driver_major = driver_version; }
 
 void require_nvrtc() { nvrtc(); }
 

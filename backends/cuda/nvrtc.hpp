@@ -5,6 +5,10 @@
 
 namespace tilewright::detail::cuda {
 
+// Before NVRTC is first used: the major version of CUDA that the driver has. Code from a later NVRTC would
+// not load.
+void choose_nvrtc_for(int driver_version);
+
 // Throws, with the cause, if NVRTC cannot be loaded.
 void require_nvrtc();
 

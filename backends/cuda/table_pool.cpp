@@ -6,27 +6,23 @@
 
 namespace tilewright::detail::cuda {
 
-void TablePool::carry(std::span<const int64_t> words, Handle stream, bool is_capturing,
+void TablePool::carry(std::span<const int64_t> words, Handle stream, Capture* capture,
                       const std::function<void(const int64_t*)>& use) {
   constexpr size_t kLeastBytes = 4096;
   const size_t capacity = std::max(std::bit_ceil(words.size_bytes()), kLeastBytes);
   Carrier carrier = take(capacity);
   carrier.stream = stream;
-  const auto give_back = [&] {
-    if (is_capturing || api_.record_event(carrier.finished, stream) != 0) return;
+  const bool is_captured = capture != nullptr;
+  const std::shared_ptr<const void> loan(carrier.pinned, [=, this](const void* /*pinned*/) {
+    if (!is_captured && api_.record_event(carrier.finished, stream) != 0) return;
     const std::lock_guard lock(mutex_);
     used_[capacity].push_back(carrier);
-  };
-  try {
-    std::memcpy(carrier.pinned, words.data(), words.size_bytes());
-    api_.check(api_.upload(carrier.on_device, carrier.pinned, words.size_bytes(), stream),
-               "cannot copy a list to the GPU");
-    use(static_cast<const int64_t*>(carrier.on_device));
-  } catch (...) {
-    give_back();
-    throw;
-  }
-  give_back();
+  });
+  if (is_captured) capture->keep(loan);
+  std::memcpy(carrier.pinned, words.data(), words.size_bytes());
+  api_.check(api_.upload(carrier.on_device, carrier.pinned, words.size_bytes(), stream),
+             "cannot copy a list to the GPU");
+  use(static_cast<const int64_t*>(carrier.on_device));
 }
 
 TablePool::Carrier TablePool::take(size_t capacity) {
@@ -50,7 +46,7 @@ TablePool::Carrier TablePool::take(size_t capacity) {
     }
   }
   Carrier carrier;
-  Status status = api_.allocate_for_good(&carrier.on_device, capacity);
+  Status status = api_.allocate_now(&carrier.on_device, capacity);
   if (status == 0) status = api_.allocate_host(&carrier.pinned, capacity, 0);
   if (status == 0) status = api_.create_event(&carrier.finished, kEventWithoutTiming);
   if (status != 0 && carrier.pinned != nullptr) api_.free_host(carrier.pinned);

@@ -7,17 +7,16 @@
 #include <mutex>
 #include <span>
 
-#include "backends/cuda/driver.hpp"
+#include "backends/cuda/lifetimes.hpp"
 
 namespace tilewright::detail::cuda {
 
 // A carrier is used again only once its launch has finished, so there are as many as have ever been in
-// flight. One that a captured graph has taken stays with it for the life of the process, since the graph may
-// be replayed at any time.
+// flight. One that a captured graph has taken stays with it until the graph is destroyed.
 class TablePool {
  public:
-  // The GPU's context must be current.
-  void carry(std::span<const int64_t> words, Handle stream, bool is_capturing,
+  // The GPU's context must be current. `capture` is the stream's, or null.
+  void carry(std::span<const int64_t> words, Handle stream, Capture* capture,
              const std::function<void(const int64_t*)>& use);
 
  private:

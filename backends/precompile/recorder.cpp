@@ -30,7 +30,7 @@ void CpuRecorder::record(const Specialization& kernel) {
 }
 
 GpuRecorder::GpuRecorder(std::vector<int> architectures)
-    : Recorder(DeviceKind::Cuda), architectures_(std::move(architectures)) {
+    : Recorder(DeviceKind::Cuda, cuda::kSmallestGpu), architectures_(std::move(architectures)) {
   for (const int architecture : architectures_)
     keep(cuda::target_name(architecture), "pause", cuda::pause_source().text);
 }

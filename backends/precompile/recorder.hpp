@@ -30,7 +30,8 @@ class Recorder : public Backend {
   const std::map<std::string, Sources>& sources() const { return sources_; }
 
  protected:
-  explicit Recorder(DeviceKind kind) : Backend(kind, 0) {}
+  explicit Recorder(DeviceKind kind, const DeviceProperties& properties = {})
+      : Backend(kind, 0, properties) {}
 
   virtual void record(const Specialization& kernel) = 0;
   void keep(const std::string& target, const std::string& kernel, const std::string& source);

@@ -17,13 +17,15 @@ struct Specialization;
 
 class Backend {
  public:
-  Backend(DeviceKind kind, int index) : kind_(kind), index_(index) {}
+  Backend(DeviceKind kind, int index, const DeviceProperties& properties = {})
+      : kind_(kind), index_(index), properties_(properties) {}
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
 
   DeviceKind kind() const { return kind_; }
   int index() const { return index_; }
+  const DeviceProperties& properties() const { return properties_; }
   virtual std::string description() const = 0;
 
   // Memory and streams. The defaults suit a device that works in host memory and finishes each launch at
@@ -43,6 +45,12 @@ class Backend {
   virtual std::shared_ptr<void> create_stream() { return nullptr; }
   virtual void synchronize_stream(void* /*stream*/) {}
   virtual void synchronize() {}
+  // Throws if a check is known to have failed, and waits only then.
+  virtual void poll(void* /*stream*/) {}
+  virtual std::shared_ptr<UseTracker> track_uses(const Stream& /*home*/,
+                                                 const std::shared_ptr<const void>& /*memory*/) {
+    return nullptr;
+  }
   // Whether work on the stream is being recorded, and does not run.
   virtual bool is_capturing(void* /*stream*/) const { return false; }
   // How long the device takes over what `work` puts on the stream.
@@ -61,6 +69,7 @@ class Backend {
  private:
   DeviceKind kind_;
   int index_;
+  DeviceProperties properties_;
 };
 
 // Defined by the back ends.

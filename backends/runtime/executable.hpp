@@ -25,6 +25,7 @@ struct Launch {
   std::span<uint64_t> parameters;       // each in its low bytes, as it would lie in memory
   std::span<const ByteRange> ranges;    // by position in the signature; empty for a number
   std::span<const Argument> arguments;  // likewise
+  OnFailure on_failure = OnFailure::Raise;
 };
 
 class Executable {

@@ -39,8 +39,8 @@ void detail::KernelState::launch(const Stream& stream, const std::optional<Grid>
   Backend& backend = stream.device().backend();
   const auto general = [&]() -> const TracedKernel& { return trace_for(bound.general_bindings(source)); };
   const auto run = [&](const int64_t* table) {
-    Launch launch{grid.value_or(1), stream.handle(), bound.pack(traced.parameters(), table), bound.ranges(),
-                  arguments};
+    Launch launch{grid.value_or(1), stream.handle(), bound.pack(traced.parameters(), table),
+                  bound.ranges(),   arguments,       stream.on_failure()};
     const Compiled& compiled = traced.compiled_for(backend, options, launch, std::cref(general));
     if (!grid) return;
     if (compiled.trace != &traced) launch.parameters = bound.pack(compiled.trace->parameters(), table);

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "dsl/ir/ir.hpp"
+#include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail {
 
@@ -17,5 +18,16 @@ int register_messages(const ir::Function& function);
 
 [[noreturn]] void throw_failed_check(int number, const ShownValues& values);
 void print_message(int number, const ShownValues& values);
+
+// Calls `look`, before `call` has done anything. A failed check that it finds is an earlier call's.
+template <class Look>
+void blame_earlier_call(std::string_view call, const Look& look) {
+  try {
+    look();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Index) throw;
+    fail(ErrorKind::Index, "{} did not run, because an earlier call failed: {}", call, error.what());
+  }
+}
 
 }  // namespace tilewright::detail

@@ -19,8 +19,7 @@ Tiling::Tiling(int64_t width, int widest, int elements, int most_edges)
       slices(cdiv(width, slice)),
       is_even(slice == 1 || (width % slice == 0 && !uses_general_tiles())) {}
 
-EdgeTile Blocks::own_edges() const {
-  const tl::Tile edge = own_positions();
+EdgeTile Blocks::edges_at(const tl::Tile<int64_t, 1>& edge) const {
   tl::if_(tl::program_id(1) == 0, [&] {
     if (of_sources != Complaint::None) expect_indices(of_sources, *sources, edge, num_sources);
     if (of_targets != Complaint::None) expect_indices(of_targets, *targets, edge, num_targets);
@@ -33,7 +32,13 @@ EdgeTile Blocks::own_edges() const {
   auto target = node(targets);
   auto source_ok = !sources || (source >= 0 && source < num_sources);
   auto target_ok = !targets || (target >= 0 && target < num_targets);
-  return {exists && source_ok && target_ok, {node(numbers)}, {source}, {target}};
+  auto present = exists && source_ok && target_ok;
+  if (!poisons) return {present, {node(numbers)}, {source}, {target}};
+  return {present,
+          {node(numbers)},
+          {tl::where(source_ok, source, 0)},
+          {tl::where(target_ok, target, 0)},
+          exists && !present};
 }
 
 }  // namespace tilewright::detail

@@ -27,12 +27,13 @@ inline int64_t count_batches(const Tensor& rows) { return rows.rank() == 3 ? row
 struct Blocks {
   auto fields() const {
     return std::tuple(sources, targets, numbers, edges, num_sources, num_targets, of_sources, of_targets,
-                      EDGES, SLICE, is_even);
+                      poisons, EDGES, SLICE, is_even);
   }
 
   tl::Tile<int64_t, 1> own_positions() const { return own_block(EDGES); }
   // An edge with a bad end is not present, and is reported if there is a complaint for that.
-  EdgeTile own_edges() const;
+  EdgeTile own_edges() const { return edges_at(own_positions()); }
+  EdgeTile edges_at(const tl::Tile<int64_t, 1>& edge) const;
   Columns own_columns(const tl::Scalar<int64_t>& width) const {
     return {tl::program_id(1), width, SLICE, is_even};
   }
@@ -46,20 +47,29 @@ struct Blocks {
   tl::Scalar<int64_t> num_targets;
   tl::Constexpr<Complaint> of_sources;
   tl::Constexpr<Complaint> of_targets;
+  tl::Constexpr<bool> poisons;
   tl::Constexpr<int> EDGES;
   tl::Constexpr<int> SLICE;
   tl::Constexpr<bool> is_even;
 };
 
+// For a kernel whose programs may each take several blocks.
+template <class... Rest>
+void launch_over_blocks(const Call& call, const Kernel& kernel, EdgeSet& edges, const Tiling& tile,
+                        const Grid& grid, const Rest&... rest) {
+  if (grid.y == 0 || grid.z == 0) return launch_pending_checks(call, edges);
+  const bool poisons = edges.bad_edges(call) == BadEdges::Poisoned && !edges.has_gaps;
+  kernel.launch(call.stream(), grid, edges.source.index, edges.target.index, edges.numbers, edges.count,
+                edges.source.nodes, edges.target.nodes,
+                std::exchange(edges.source.unchecked, Complaint::None),
+                std::exchange(edges.target.unchecked, Complaint::None), poisons, tile.edges, tile.slice,
+                tile.is_even, rest...);
+}
+
 template <class... Rest>
 void launch_on_blocks(const Call& call, const Kernel& kernel, EdgeSet& edges, const Tiling& tile,
                       int64_t slices, int64_t batches, const Rest&... rest) {
-  if (slices == 0 || batches == 0) return launch_pending_checks(call, edges);
-  kernel.launch(call.stream(), {cdiv(edges.count, tile.edges), slices, batches}, edges.source.index,
-                edges.target.index, edges.numbers, edges.count, edges.source.nodes, edges.target.nodes,
-                std::exchange(edges.source.unchecked, Complaint::None),
-                std::exchange(edges.target.unchecked, Complaint::None), tile.edges, tile.slice, tile.is_even,
-                rest...);
+  launch_over_blocks(call, kernel, edges, tile, {cdiv(edges.count, tile.edges), slices, batches}, rest...);
 }
 
 }  // namespace tilewright::detail

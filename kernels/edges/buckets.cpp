@@ -7,30 +7,28 @@
 namespace tilewright::detail {
 namespace {
 
-tl::Tile<int64_t, 1> bucket_of(const EdgeTile& edges, Side side, const tl::Scalar<int64_t>& buckets) {
-  return tl::where(edges.present, edges[side].number, buckets - 1);
+tl::Tile<int64_t, 1> node_of(const Blocks& blocks, const EdgeTile& edges, Side side) {
+  return node_or_first(edges[side].number, side == Side::Source ? blocks.num_sources : blocks.num_targets);
 }
 
 void take_places(const Blocks& blocks, tl::Constexpr<Side> side, tl::View<int32_t> counts,
                  tl::View<int32_t> places) {
-  const EdgeTile edges = blocks.own_edges();
   auto place = places(blocks.own_positions());
   tl::store(place,
-            tl::atomic_add(counts.at(bucket_of(edges, side, counts.size(0))), 1, place.mask, tl::relaxed));
+            tl::atomic_add(counts.at(node_of(blocks, blocks.own_edges(), side)), 1, place.mask, tl::relaxed));
 }
 
 void file_edges(const Blocks& blocks, tl::Constexpr<Side> side, tl::View<const int64_t> starts,
                 tl::View<const int32_t> places, tl::Ptr<int32_t> records) {
   const EdgeTile edges = blocks.own_edges();
   auto place = places(blocks.own_positions());
-  auto position = tl::load(starts.at(bucket_of(edges, side, starts.size(0)))) + tl::load(place);
+  auto position = tl::load(starts.at(node_of(blocks, edges, side))) + tl::load(place);
   auto field = tl::arange(0, Buckets::kFields);
   const auto column = [](const auto& by_edge) { return tl::expand_dims(by_edge, 1); };
-  auto end =
-      tl::where(field == int{Buckets::kSource}, column(edges.source.number), column(edges.target.number));
+  auto other = node_of(blocks, edges, opposite(side));
   tl::store(records + column(position) * int{Buckets::kFields} + field,
-            tl::where(field >= int{Buckets::kEdge}, column(edges.edge.number),
-                      tl::where(column(edges.present), end, -1)),
+            tl::where(field == int{Buckets::kEdge}, column(edges.edge.number),
+                      column(tl::where(edges.present, other, ~other))),
             column(place.mask));
 }
 

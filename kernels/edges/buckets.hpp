@@ -7,13 +7,12 @@
 namespace tilewright::detail {
 
 struct Buckets {
-  enum Field : uint8_t { kSource, kTarget, kEdge, kFields = 4 };  // one store writes a whole record
+  enum Field : uint8_t { kOther, kEdge, kFields };  // one store writes a whole record
 
   Tensor field(Field which) const { return records.select(1, which); }
-  Tensor ends(Side side) const { return field(side == Side::Source ? kSource : kTarget); }
 
   Tensor starts;
-  Tensor records;  // i32 [edges, kFields]; a bad edge comes last, with ends of -1
+  Tensor records;  // i32 [edges, kFields], with bad edges as in Groups
 };
 
 bool can_bucket(const Call& call, const EdgeSet& edges);

@@ -38,10 +38,19 @@ struct EdgeTile {
     return tl::expand_dims(tl::load(vector.at(rows.number), present), 1);
   }
 
-  tl::Tile<bool, 1> present;
+  // The edges whose messages reach the result.
+  tl::Tile<bool, 1> arrives() const { return is_bad ? tl::Tile<bool, 1>(present || *is_bad) : present; }
+
+  template <class T>
+  tl::Tile<T, 2> poisoned(const tl::Tile<T, 2>& values) const {
+    return is_bad ? tl::Tile<T, 2>(tl::where(tl::expand_dims(*is_bad, 1), kPoison<T>, values)) : values;
+  }
+
+  tl::Tile<bool, 1> present;  // the edge exists, and both its ends do
   Rows edge;
   Rows source;
   Rows target;
+  std::optional<tl::Tile<bool, 1>> is_bad = {};  // only where bad edges are poisoned
 };
 
 // Slice `number` of the columns of rows.hpp's tensors. Grid axis 2 gives the batch.
@@ -77,6 +86,12 @@ struct Cells : EdgeTile {
     return columns.of(view, rows.number, present);
   }
 
+  // Where the messages go.
+  template <class T>
+  tl::Window<T, 2> destination(const tl::View<T>& view, const Rows& rows) const {
+    return columns.of(view, rows.number, arrives());
+  }
+
   template <class T>
   auto load(const tl::View<T>& view, const Rows& rows) const {
     rows.prefetch(columns.count,
@@ -87,7 +102,7 @@ struct Cells : EdgeTile {
   Columns columns;
 };
 
-// A message with its parameters bound.
+// A message with its parameters bound. That of a bad edge is poisoned.
 template <class T>
 using Message = std::function<tl::Tile<T, 2>(const Cells&)>;
 
@@ -97,7 +112,7 @@ template <class T, class... Own, class... Parameters>
 auto compose(void (*engine)(const Message<T>&, Own...),
              tl::Tile<T, 2> (*message)(const Cells&, Parameters...)) {
   return spread([=](Own... own, Parameters... parameters) {
-    engine([&](const Cells& at) { return message(at, parameters...); }, own...);
+    engine([&](const Cells& at) { return at.poisoned(message(at, parameters...)); }, own...);
   });
 }
 

@@ -11,25 +11,23 @@ namespace {
 
 constexpr int kBlock = 1024;
 
-// An edge with a bad end gets the key `nodes`, which sorts it behind all groups.
-void make_keys(Indices index, tl::Scalar<int64_t> nodes, std::optional<Indices> others,
-               tl::Scalar<int64_t> other_nodes, Out<int64_t> keys) {
+void make_keys(Indices index, tl::Scalar<int64_t> nodes, Out<int64_t> keys) {
   auto edge = own_block(kBlock);
-  auto node = tl::load(index(edge));
-  tl::Var is_good = node >= 0 && node < nodes;
-  if (others) {
-    auto other = tl::load((*others)(edge));
-    is_good = is_good && other >= 0 && other < other_nodes;
-  }
-  tl::store(keys(edge), tl::where(is_good, node, nodes));
+  tl::store(keys(edge), node_or_first(tl::load(index(edge)), nodes));
 }
 
-void arrange_edges(Indices order, std::optional<Indices> others, Out<int64_t> edges_out,
-                   std::optional<Out<int64_t>> others_out) {
+void arrange_edges(Indices order, Indices keys, Indices index, std::optional<Indices> others,
+                   tl::Scalar<int64_t> other_nodes, Out<int64_t> edges_out,
+                   std::optional<Out<int64_t>> others_out, tl::Constexpr<bool> may_be_bad) {
   auto position = own_block(kBlock);
   auto edge = tl::load(order(position));
-  tl::store(edges_out(position), edge);
-  if (others) tl::store((*others_out)(position), tl::load((*others)(edge)));
+  const tl::Tile<int64_t, 1> other = others ? tl::load((*others)(edge)) : edge;
+  // A bad end has the key 0, and differs from it.
+  auto own_is_bad = tl::load(index(edge), tl::load(keys(position), true, -1) == 0) != 0;
+  auto is_bad = may_be_bad && (own_is_bad || other < 0 || other >= other_nodes);
+  auto marked = tl::where(is_bad, ~node_or_first(other, other_nodes), other);
+  if (others) tl::store(edges_out(position), edge);
+  tl::store((others ? *others_out : edges_out)(position), marked);
 }
 
 void count_entries(Indices index, tl::View<int64_t> counts) {
@@ -52,7 +50,7 @@ void mark_starts(Indices starts, tl::View<int64_t> steps) {
 
 End checked_end(const Call& call, MaybeNamed index, Limit nodes) {
   if (index.tensor == nullptr) return {nodes.size};
-  if (call.on_gpu()) return {nodes.size, *index.tensor, {}, complain_of(call, index.name, nodes)};
+  if (call.on_gpu()) return {nodes.size, *index.tensor, {}, complain_of(call, index.name, nodes), true};
   check_indices(call, {index.name, *index.tensor}, nodes);
   return {nodes.size, *index.tensor};
 }
@@ -63,7 +61,8 @@ End checked_segments(const Call& call, Named ptr, Limit edges) {
   return {ptr.tensor.size(0) - 1,
           {},
           Groups{ptr.tensor},
-          call.on_gpu() ? complain_of(call, ptr.name, edges) : Complaint::None};
+          call.on_gpu() ? complain_of(call, ptr.name, edges) : Complaint::None,
+          call.on_gpu()};
 }
 
 void launch_pending_checks(const Call& call, EdgeSet& edges) {
@@ -93,7 +92,7 @@ Groups sort_edges(const Call& call, EdgeSet& edges, Side side) {
   const Grid grid = cdiv(edges.count, kBlock);
 
   const Tensor keys = call.empty(index_type_for(end.nodes), {edges.count});
-  keys_kernel.launch(stream, grid, end.index, end.nodes, other.index, other.nodes, keys);
+  keys_kernel.launch(stream, grid, end.index, end.nodes, keys);
   const ops::Sorted sorted = ops::sort(keys, {.key_limit = end.nodes + 1, .stream = stream});
 
   Groups groups{
@@ -101,7 +100,8 @@ Groups sort_edges(const Call& call, EdgeSet& edges, Side side) {
       call.empty(index_type_for(edges.count), {edges.count})};
   if (other.index) groups.others = call.empty(index_type_for(other.nodes), {edges.count});
   if (other.index) groups.owners = sorted.values;
-  arrange_kernel.launch(stream, grid, sorted.indices, other.index, groups.edges, groups.others);
+  arrange_kernel.launch(stream, grid, sorted.indices, sorted.values, end.index, other.index, other.nodes,
+                        groups.edges, groups.others, edges.bad_edges(call) != BadEdges::None);
   return groups;
 }
 
@@ -111,7 +111,7 @@ const Groups& group_by(const Call& call, EdgeSet& edges, Side side) {
   if (!can_bucket(call, edges)) return end.groups.emplace(sort_edges(call, edges, side));
   const Buckets buckets = bucket_edges(call, edges, side);
   return end.groups.emplace(
-      Groups{buckets.starts, buckets.field(Buckets::kEdge), buckets.ends(opposite(side))});
+      Groups{buckets.starts, buckets.field(Buckets::kEdge), buckets.field(Buckets::kOther)});
 }
 
 Tensor count_degrees(const Call& call, const End& end) {

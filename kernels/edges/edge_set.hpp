@@ -20,7 +20,8 @@ struct Ranking {
   int chunk_bits;
 };
 
-// The edges in the order of one of their ends. An edge with a bad end is in no group.
+// The edges in the order of one of their ends. An end that is out of range counts as node 0. Such an edge is
+// marked by the complement of its entry in `others`, or without those in `edges`.
 struct Groups {
   Tensor starts;                      // [nodes + 1], in positions
   std::optional<Tensor> edges = {};   // at each position; if absent, the position itself
@@ -39,7 +40,20 @@ struct End {
   // Of the index, or without one of the starts, if those are still to be checked. On a GPU the kernels that
   // follow them do that, which saves a launch and a pass.
   Complaint unchecked = Complaint::None;
+  bool may_be_bad = false;  // a GPU goes on after it has reported a bad entry
 };
+
+// What a kernel does with an edge that has an end out of range.
+enum class BadEdges : uint8_t {
+  None,  // there are none
+  Skipped,
+  Poisoned,  // its message is NaN, and goes to node 0 in place of a bad end
+};
+
+// In a kernel: the node that an end counts as.
+inline tl::Tile<int64_t, 1> node_or_first(const tl::Tile<int64_t, 1>& end, const tl::Scalar<int64_t>& nodes) {
+  return tl::where(end >= 0 && end < nodes, end, 0);
+}
 
 // Ends at the entries of a vector, or at each edge's own number if it is left out.
 End checked_end(const Call& call, MaybeNamed index, Limit nodes);
@@ -53,11 +67,17 @@ struct EdgeSet {
   End& operator[](Side side) { return side == Side::Source ? source : target; }
   const End& operator[](Side side) const { return side == Side::Source ? source : target; }
 
+  BadEdges bad_edges(const Call& call) const {
+    if (!source.may_be_bad && !target.may_be_bad) return BadEdges::None;
+    return call.poisons() && !skips_bad_edges ? BadEdges::Poisoned : BadEdges::Skipped;
+  }
+
   int64_t count;
   End source;
   End target;
   std::optional<Tensor> numbers = {};  // of the edges, if they are not in the caller's order
   bool has_gaps = false;  // an end that is out of range is no mistake, but says that the edge is not there
+  bool skips_bad_edges = false;  // since what is being computed is no result yet
 };
 
 // None of these waits for the device.

@@ -5,10 +5,6 @@
 
 namespace tilewright::detail {
 
-struct GraphAccess {
-  static const EdgeSet& edges_of(const Graph& graph) { return *graph.edges_; }
-};
-
 namespace {
 
 void point_at(EdgeSet& edges, const Tensor& edge_index) {
@@ -29,7 +25,8 @@ EdgeSet take_edges(const Call& call, const ops::Edges& edges, Limit sources, Lim
     };
     expect_nodes(graph->num_sources(), "sources", sources);
     expect_nodes(graph->num_targets(), "targets", targets);
-    return GraphAccess::edges_of(*graph);
+    call.reads(graph->uses());
+    return graph->prepared();
   }
   call.expect_index({"edge_index", edge_index});
   if (edge_index.rank() != 2 || edge_index.size(0) != 2)
@@ -62,16 +59,20 @@ Graph::Graph(const Tensor& edge_index, int64_t num_sources, int64_t num_targets,
   const detail::Limit targets{num_targets, "num_targets is {}"};
   EdgeSet edges = take_edges(call, edge_index, sources, targets);
   call.expect_not_capturing("building a Graph");
+  detail::await_earlier_failure(call.stream(), call.name());
   check_edges(call, edges, sources, targets);
   launch_pending_checks(call, edges);
+  call.stream().synchronize();
+  edges.source.may_be_bad = edges.target.may_be_bad = false;
 
   edge_index_ = call.empty(detail::index_type_for(std::max(num_sources, num_targets)), edge_index.shape());
   detail::copy(call.stream(), edge_index_, edge_index);
   detail::point_at(edges, edge_index_);
   for (const Side side : {Side::Source, Side::Target}) edges[side].groups = sort_edges(call, edges, side);
-  // These wait, so a GPU has reported a bad index by their end.
+  // These wait, so any stream may then read the Graph.
   for (const Side side : {Side::Source, Side::Target}) survey_groups(call, edges[side], edges.count);
   edges_ = std::make_shared<const EdgeSet>(std::move(edges));
+  uses_ = detail::UseTracker::create(call.stream(), edges_);
 }
 
 int64_t Graph::num_edges() const { return edges_->count; }

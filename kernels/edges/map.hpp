@@ -9,7 +9,7 @@ template <class T>
 void store_messages(const Message<T>& message, const Blocks& blocks, Out<T> out,
                     tl::Constexpr<bool> has_gaps) {
   const Cells at = blocks.own_cells(out.size(-1));
-  tl::store(at.of(out, at.edge), message(at));
+  tl::store(at.destination(out, at.edge), message(at));
   if (has_gaps)
     tl::store(at.columns.of(out, at.edge.number, at.edge.number < blocks.edges && !at.present), 0);
 }

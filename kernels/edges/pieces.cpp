@@ -83,6 +83,8 @@ void for_each_by_chunks(const Pieces& pieces, const Body& body) {
                               tl::minimum(end, tl::where(takes_parts, unit + 1, first_part) * chunk_size));
       piece.parts.emplace(
           Piece::Parts{pieces.pass, takes_parts, unit, first_part, tl::where(takes_parts, 0, end_part)});
+      if (pieces.bad_edges == BadEdges::Poisoned && !pieces.edges)
+        piece.is_bad.emplace(begin != tl::load(starts.at(group)) || end != tl::load(starts.at(group + 1)));
       body(piece);
     });
   }
@@ -124,10 +126,16 @@ void Pieces::for_edges(const Piece& piece, const std::function<void(const EdgeTi
         rows.soon.emplace(tl::load(table.at(tl::minimum(tl::select(position, 0, 0) + LEAD, positions - 1))));
       return rows;
     };
-    const Rows edge = edges ? look_up(*edges) : Rows{position};
-    const Rows other = others ? look_up(*others) : edge;
+    const Rows listed = edges ? look_up(*edges) : Rows{position};
+    const Rows marked = others ? look_up(*others) : listed;
+    const bool has_marks = bad_edges != BadEdges::None && edges;
+    auto is_bad = has_marks && marked.number < 0;
+    const Rows other{tl::where(is_bad, ~marked.number, marked.number), marked.soon};
     const Rows own{tl::broadcast_to(piece.group, {LANES})};
-    body(side == Side::Target ? EdgeTile{present, edge, other, own} : EdgeTile{present, edge, own, other});
+    EdgeTile tile{present && !is_bad, others ? listed : other, side == Side::Target ? other : own,
+                  side == Side::Target ? own : other};
+    if (has_marks && bad_edges == BadEdges::Poisoned) tile.is_bad.emplace(is_bad);
+    body(tile);
   };
   if (piece.begins) {
     for (auto step : tl::range(piece.begin, piece.end, DEPTH)) {
@@ -156,6 +164,7 @@ void Pieces::for_parts(
 PiecePlan::PiecePlan(const Call& call, EdgeSet& edges, Side side, int64_t width, int slice)
     : stream_(call.stream()),
       groups_(group_by(call, edges, side)),
+      bad_edges_(edges.bad_edges(call)),
       side_(side),
       positions_(edges.count),
       shares_kernel_(!call.on_gpu() || uses_general_tiles()) {

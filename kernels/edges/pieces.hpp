@@ -55,13 +55,14 @@ struct Piece {
   tl::Scalar<int64_t> end;
   std::optional<tl::Tile<int64_t, 1>> begins = {};
   std::optional<Parts> parts = {};
+  std::optional<tl::Scalar<bool>> is_bad = {};  // the group's bounds, where such a group is poisoned
 };
 
 // The first parameters of a kernel. A tile has LANES edges or parts.
 struct Pieces {
   auto fields() const {
     return std::tuple(starts, edges, others, ranks, positions, chunk_bits, per_program, long_groups, is_first,
-                      pass, complaint, side, PROBES, LANES, DEPTH, LEAD);
+                      pass, complaint, bad_edges, side, PROBES, LANES, DEPTH, LEAD);
   }
 
   // For a pass that loads little for each edge, and so can wait for more edges at a time.
@@ -81,6 +82,20 @@ struct Pieces {
   void for_parts(const Piece& piece, const std::function<void(const tl::Tile<int64_t, 1>& chunk,
                                                               const tl::Tile<bool, 1>& present)>& body) const;
 
+  // Adds `term(chunk, present)` for the parts. On the CPU one lane takes all, so it adds them up in f64.
+  template <class T, int Rank, class Term>
+  void add_parts(const Piece& piece, tl::Var<T, Rank>& totals, const Term& term) const {
+    const auto add_to = [&](auto& sums) {
+      for_parts(piece, [&](const auto& chunk, const auto& present) { sums += term(chunk, present); });
+    };
+    if (!std::same_as<T, float> || LANES > 1 || pass != Pass::Either || !piece.parts) return add_to(totals);
+    tl::if_(piece.parts->first < piece.parts->end, [&] {
+      tl::Var wide = tl::cast<double>(totals);
+      add_to(wide);
+      totals = tl::cast<T>(wide);
+    });
+  }
+
   Indices starts;
   std::optional<Indices> edges;
   std::optional<Indices> others;
@@ -92,6 +107,7 @@ struct Pieces {
   tl::Scalar<bool> is_first;  // of the two launches
   tl::Constexpr<Pass> pass;
   tl::Constexpr<Complaint> complaint;  // about the starts, which the launch over the parts then checks
+  tl::Constexpr<BadEdges> bad_edges;
   tl::Constexpr<Side> side;
   tl::Constexpr<int> PROBES;  // for each step of a search
   tl::Constexpr<int> LANES;
@@ -119,7 +135,8 @@ class PiecePlan {
       const Pass pass = shares_kernel_ ? Pass::Either : takes_parts ? Pass::Parts : Pass::Groups;
       const auto with_arguments = [&](const auto& use) {
         use(groups_.starts, groups_.edges, groups_.others, ranks_, positions_, chunk_bits_, per_program,
-            long_groups_, takes_parts, pass, complaint_, side_, probes_, lanes_, depth_, lead_, rest...);
+            long_groups_, takes_parts, pass, complaint_, bad_edges_, side_, probes_, lanes_, depth_, lead_,
+            rest...);
       };
       // So that a later graph with a hub compiles nothing.
       if (pass == Pass::Parts && programs == 0 && size_y * size_z > 0)
@@ -136,6 +153,7 @@ class PiecePlan {
 
   const Stream& stream_;
   const Groups& groups_;
+  BadEdges bad_edges_;
   Side side_;
   int64_t positions_;
   bool shares_kernel_;

@@ -12,9 +12,10 @@ namespace tilewright::detail {
 
 // On a GPU, whether equal blocks of sorted edges add up faster than their groups do. They do where a row
 // takes few vector atomics, or a few more if the groups are too short to repay their set-up and scattered
-// stores.
+// stores. A hub's atomics would be too many to stay accurate.
 inline bool blocks_pay(const EdgeSet& edges, Side side, int64_t width) {
   const int64_t atomics = width / std::gcd(width, 4);
+  if (edges[side].groups->longest > kLongestSum) return false;
   const bool has_short_groups = edges.count <= 8 * edges[side].nodes;
   return !edges[side].is_ranked() || (width <= 16 && atomics <= (has_short_groups ? 8 : 4));
 }
@@ -33,12 +34,15 @@ void reduce_edges(const Call& call, EdgeSet& edges, Side side, ops::Reduce reduc
   reduce_groups<Function>(call, edges, side, reduce, Writing::Overwrite, out, arguments...);
 }
 
-// The same, into a new tensor of the message's own type that has the batches and the width of `model`.
+// The same, into a new tensor of the message's own type that has the batches and the width of `model`. That
+// is workspace, so bad edges are skipped.
 template <auto Function, class... Arguments>
 Tensor reduced(const Call& call, EdgeSet& edges, Side side, ops::Reduce reduce, const Tensor& model,
                const Arguments&... arguments) {
   Tensor out = empty_rows(call, dtype_of<ValueOf<Function>>, model, edges[side].nodes);
+  const bool skipped = std::exchange(edges.skips_bad_edges, true);
   reduce_edges<Function>(call, edges, side, reduce, out, arguments...);
+  edges.skips_bad_edges = skipped;
   return out;
 }
 

@@ -1,6 +1,7 @@
 // A reduction of edges in any order, by relaxed atomics, which the compiler merges.
 #pragma once
 
+#include "kernels/edges/hubs.hpp"
 #include "kernels/edges/map.hpp"
 #include "kernels/edges/runs.hpp"
 #include "kernels/support/copy.hpp"
@@ -45,15 +46,17 @@ inline void with_own_cells(const Blocks& blocks, const HasRuns& has_runs, const 
                            const tl::Scalar<int64_t>& width, const std::function<void(const Cells&)>& body) {
   if (!runs) return body(blocks.own_cells(width));
   tl::if_(tl::load(*has_runs), [&] {
-    body({edges_in_runs(*runs, blocks.edges, Numbers::Kept, blocks.EDGES), blocks.own_columns(width)});
+    body({edges_in_runs(*runs, blocks.edges, Numbers::Kept, blocks.EDGES, blocks.poisons),
+          blocks.own_columns(width)});
   }).else_([&] { body(blocks.own_cells(width)); });
 }
 
 template <class T>
 void add_messages(const Message<T>& message, const Blocks& blocks, HasRuns has_runs, RunTable runs,
                   tl::Constexpr<Side> side, tl::View<T> sums) {
-  with_own_cells(blocks, has_runs, runs, sums.size(-1),
-                 [&](const Cells& at) { tl::atomic_add(at.of(sums, at[side]), message(at), tl::relaxed); });
+  with_own_cells(blocks, has_runs, runs, sums.size(-1), [&](const Cells& at) {
+    tl::atomic_add(at.destination(sums, at[side]), message(at), tl::relaxed);
+  });
 }
 
 template <class T>
@@ -61,7 +64,7 @@ void raise_keys(const Message<T>& message, const Blocks& blocks, HasRuns has_run
                 tl::Constexpr<Side> side, tl::View<typename Keys<T>::Key> keys,
                 tl::Constexpr<ops::Reduce> reduce) {
   with_own_cells(blocks, has_runs, runs, keys.size(-1), [&](const Cells& at) {
-    tl::atomic_max(at.of(keys, at[side]), Keys<T>::encode(message(at), reduce), tl::relaxed);
+    tl::atomic_max(at.destination(keys, at[side]), Keys<T>::encode(message(at), reduce), tl::relaxed);
   });
 }
 
@@ -75,7 +78,8 @@ void reduce_atomically(const Call& call, EdgeSet& edges, Side side, ops::Reduce 
                        const Arguments&... arguments) {
   using T = ValueOf<Function>;
   MaybeRuns runs;
-  if (runs_pay(call, edges, side, Numbers::Kept, out))
+  const bool are_all_hubs = adds(reduce) && Hubs::are_all(edges, side, dtype_of<T>);
+  if (!are_all_hubs && runs_pay(call, edges, side, Numbers::Kept, out))
     runs = make_runs_if_scattered(call, edges, side, Numbers::Kept);
   // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
   // cache. Edges that are known to be sorted merge more in longer blocks.
@@ -91,19 +95,21 @@ void reduce_atomically(const Call& call, EdgeSet& edges, Side side, ops::Reduce 
   };
   const bool is_in_place = out.dtype() == dtype_of<T>;
   const Tensor totals = is_in_place ? out : empty_rows(call, dtype_of<T>, out, out.size(-2));
-  fill(call.stream(), totals);
 
   if constexpr (std::floating_point<T>) {
     if (!adds(reduce)) {
       static const Kernel kernel{"reduce_extremes", compose(raise_keys<T>, Function)};
+      fill(call.stream(), totals);
       launch(kernel, as_unsigned(totals), reduce);
       return map_rows<Keys<T>::decode>(call, out, as_unsigned(totals), reduce);
     }
   }
   static const Kernel kernel{"reduce_sums", compose(add_messages<T>, Function)};
-  launch(kernel, totals);
+  const Hubs hubs(call, edges, side, totals);
+  if (!are_all_hubs) launch(kernel, totals);
+  hubs.add_up<Function>(edges, arguments...);
   if (reduce == ops::Reduce::Mean)
-    return map_rows<mean_of<Quotient<T>>>(call, out, totals, count_degrees(call, edges[side]));
+    return map_rows<mean_of<T>>(call, out, totals, count_degrees(call, edges[side]));
   if (!is_in_place) copy(call.stream(), out, totals);
 }
 

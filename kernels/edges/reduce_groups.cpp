@@ -50,10 +50,16 @@ void reduce_pieces(const Message<T>& message, const Pieces& pieces, Out<T> out, 
       totals =
           fold(totals.get(), tl::Tile<T, 2>(tl::where(tl::expand_dims(present, 1), values, fold.identity())));
     };
-    pieces.for_edges(piece, [&](const EdgeTile& edges) { take(message({edges, columns}), edges.present); });
-    pieces.for_parts(piece, [&](const auto& chunk, const auto& present) {
-      take(tl::load(columns.of(parts, chunk, present)), present);
-    });
+    pieces.for_edges(piece, [&](const EdgeTile& edges) { take(message({edges, columns}), edges.arrives()); });
+    const auto part = [&](const auto& chunk, const auto& present) {
+      return tl::load(columns.of(parts, chunk, present));
+    };
+    if (reduce == Reduce::Sum || reduce == Reduce::Mean) {
+      pieces.add_parts(piece, totals, part);
+    } else {
+      pieces.for_parts(piece,
+                       [&](const auto& chunk, const auto& present) { take(part(chunk, present), present); });
+    }
     auto total = piece.total(totals.get(), [&](const auto& lanes) { return fold.of_lanes(lanes); });
 
     piece.finish(
@@ -61,12 +67,16 @@ void reduce_pieces(const Message<T>& message, const Pieces& pieces, Out<T> out, 
         [&](const auto& group, const auto& mask) {
           auto rows = columns.of(out, group, mask);
           auto size = tl::expand_dims(piece.group_size, 1);
+          const auto put = [&](const auto& value) {
+            piece.is_bad ? tl::store(rows, tl::where(*piece.is_bad, kPoison<T>, value))
+                         : tl::store(rows, value);
+          };
           if (writing == Writing::Add) {
             tl::store(rows, tl::load(rows, size > 0) + total, size > 0);
           } else if (reduce == Reduce::Mean) {
-            tl::store(rows, tl::cast<Quotient<T>>(total) / tl::maximum(size, 1));
+            put(total / tl::maximum(size, 1));
           } else {
-            tl::store(rows, tl::where(size > 0 || reduce == Reduce::Sum || reduce == Reduce::Mul, total, 0));
+            put(tl::where(size > 0 || reduce == Reduce::Sum || reduce == Reduce::Mul, total, 0));
           }
         });
   });

@@ -39,7 +39,7 @@ void return_unless(const tl::Ptr<const bool>& condition) {
 }
 
 tl::Tile<int32_t, 1> narrowed(const tl::Tile<int64_t, 1>& end, const tl::Scalar<int64_t>& nodes) {
-  return tl::cast<int32_t>(tl::where(end >= 0 && end < nodes, end, -1));
+  return tl::cast<int32_t>(node_or_first(end, nodes));
 }
 
 // Narrow ranges leave the second pass longer runs, and wide ones let the first write longer stretches.
@@ -135,7 +135,7 @@ MaybeRuns make_runs_if_scattered(const Call& call, const EdgeSet& edges, Side si
 Tiling tiling_for_runs(int64_t width) { return {width, widest_slice(width, 32), 8192, 512}; }
 
 EdgeTile edges_in_runs(const tl::Ptr<const int32_t>& table, const tl::Scalar<int64_t>& edges, Numbers numbers,
-                       int block) {
+                       int block, bool poisons) {
   // A program goes through its block in steps, each of which would wait for its own edges.
   for (int row = 0; row < count_rows(numbers); ++row)
     tl::prefetch(start_of(static_cast<Row>(row), table, edges) + tl::program_id(0) * block, block);
@@ -145,8 +145,10 @@ EdgeTile edges_in_runs(const tl::Ptr<const int32_t>& table, const tl::Scalar<int
   };
   const Rows source = read(Row::Sources);
   const Rows target = read(Row::Targets);
-  return {source.number >= 0 && target.number >= 0,
-          numbers == Numbers::Kept ? read(Row::Numbers) : Rows{position}, source, target};
+  EdgeTile tile{source.number >= 0 && target.number >= 0,
+                numbers == Numbers::Kept ? read(Row::Numbers) : Rows{position}, source, target};
+  if (poisons) tile.is_bad.emplace(position < edges && !tile.present);
+  return tile;
 }
 
 }  // namespace tilewright::detail

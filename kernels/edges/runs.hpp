@@ -13,7 +13,8 @@ enum class Numbers : bool { Dropped, Kept };  // of the edges
 // code for either answer. They are absent where runs were never tried.
 struct MaybeRuns {
   std::optional<Tensor> exist;  // one bool
-  std::optional<Tensor> table;  // i32 rows of sources, targets and maybe numbers; a bad edge has an end of -1
+  std::optional<Tensor>
+      table;  // i32 rows of sources, targets and maybe numbers; a bad edge's other end is -1
 };
 
 // Whether a reduction into `rows` saves more by merging its atomics than sorting costs.
@@ -27,6 +28,6 @@ Tiling tiling_for_runs(int64_t width);
 
 // In a kernel: this program's `block` of the table of so many `edges`.
 EdgeTile edges_in_runs(const tl::Ptr<const int32_t>& table, const tl::Scalar<int64_t>& edges, Numbers numbers,
-                       int block);
+                       int block, bool poisons);
 
 }  // namespace tilewright::detail

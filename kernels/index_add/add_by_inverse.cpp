@@ -19,9 +19,10 @@ auto entry_of(const Claim& claim) {
 // Lists each entry that finds its slice claimed, as a column of `repeats`: the entry, the slice to add it to,
 // and the slice to clear, or -1. With a workspace those are its slices, which are numbered like the entries.
 void claim_slices(Indices index, tl::View<int32_t> claims, tl::Ptr<int32_t> count, tl::View<int32_t> repeats,
-                  tl::Scalar<int64_t> dim, tl::Constexpr<bool> has_workspace) {
+                  tl::Ptr<int32_t> has_failed, tl::Scalar<int64_t> dim, tl::Constexpr<bool> has_workspace) {
   const Entries entries(index, claims.size(0), tl::program_id(0) * kEntries, kEntries);
   entries.check(dim);
+  tl::store(has_failed + tl::zeros_like(entries.position), 1, entries.present && !entries.in_range);
   auto claim = claims.at(entries.value);
   auto earlier =
       tl::atomic_cas(claim, 0, 2 * (entries.position + 1), entries.present && entries.in_range, tl::relaxed);
@@ -56,8 +57,10 @@ void add_repeats(tl::View<T> sums, std::optional<In<T>> source, tl::Ptr<const in
 
 template <class T>
 void gather_firsts(Out<T> out, std::optional<In<T>> input, tl::Ptr<const int32_t> claims, In<T> source,
-                   std::optional<tl::View<const T>> workspace, tl::Scalar<T> alpha, tl::Constexpr<int> OUTER,
-                   tl::Constexpr<int> SLICES, tl::Constexpr<int> INNER, tl::Constexpr<bool> whole_rows) {
+                   std::optional<tl::View<const T>> workspace,
+                   std::optional<tl::Ptr<const int32_t>> has_failed, tl::Scalar<T> alpha,
+                   tl::Constexpr<int> OUTER, tl::Constexpr<int> SLICES, tl::Constexpr<int> INNER,
+                   tl::Constexpr<bool> whole_rows) {
   const Box box(out, OUTER, INNER, whole_rows);
   auto slice = own_block(SLICES);
   auto claim = tl::load(claims + slice, slice < out.size(-2));
@@ -71,6 +74,10 @@ void gather_firsts(Out<T> out, std::optional<In<T>> input, tl::Ptr<const int32_t
   };
   workspace ? put(first + tl::load(box.cells(*workspace, entry_of(claim)), box.mask(claim % 2 != 0)))
             : put(first);
+  if (has_failed) {
+    tl::if_(tl::program_id(0) == 0 && tl::load(*has_failed) != 0,
+            [&] { tl::store(box.cells(out, slice), kPoison<T>, box.mask(slice == 0)); });
+  }
 }
 
 template <class T>
@@ -88,11 +95,12 @@ void launch_all(const Call& call, const SliceUpdate& update, const Planes& plane
   // 16-bit floats are rounded once, so their repeats come first, and are added up in f32.
   const auto workspace =
       is_half(out.dtype()) ? std::optional(call.empty(DType::F32, planes.source.shape())) : std::nullopt;
-  const Tensor claims = Tensor::zeros<int32_t>({size + 1}, stream);
+  const Tensor claims = Tensor::zeros<int32_t>({size + 2}, stream);
+  const Tensor has_failed = claims.select(0, size + 1);
   const Tensor count = claims.select(0, size);
   const Tensor repeats = call.empty(DType::I32, {3, entries});
   claim_kernel.launch(stream, cdiv(entries, kEntries), update.index, claims.slice(0, 0, size), count, repeats,
-                      update.dim, workspace.has_value());
+                      has_failed, update.dim, workspace.has_value());
 
   const auto launch_repeats = [&](const Tensor& sums, const std::optional<Tensor>& source) {
     Grid grid = tile.grid(cdiv(entries, tile.slices), out);
@@ -105,7 +113,8 @@ void launch_all(const Call& call, const SliceUpdate& update, const Planes& plane
     launch_repeats(*workspace, planes.source);
   }
   gather_kernel.launch(stream, tile.grid(cdiv(size, tile.slices), out), out, planes.input, claims,
-                       planes.source, workspace, alpha, tile.outer, tile.slices, tile.inner, tile.whole_rows);
+                       planes.source, workspace, call.poisons() ? std::optional(has_failed) : std::nullopt,
+                       alpha, tile.outer, tile.slices, tile.inner, tile.whole_rows);
   if (!workspace) launch_repeats(out, planes.source);
 }
 

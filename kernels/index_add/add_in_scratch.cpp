@@ -12,8 +12,8 @@ constexpr int64_t kProgramsThatFillAGpu = 256;
 
 template <class T>
 void add_and_write(Out<T> out, std::optional<In<T>> input, Indices index, In<T> source, tl::Scalar<T> alpha,
-                   tl::Scalar<int64_t> dim, tl::Constexpr<int> OUTER, tl::Constexpr<int> SLICES,
-                   tl::Constexpr<int> INNER) {
+                   tl::Scalar<int64_t> dim, tl::Constexpr<bool> poisons, tl::Constexpr<int> OUTER,
+                   tl::Constexpr<int> SLICES, tl::Constexpr<int> INNER) {
   const Box box(out, OUTER, INNER, INNER == 1);
   // The sums are negated, since subtracting their initial zero keeps a -0.0.
   auto sums = tl::scratch<T>(OUTER * SLICES * INNER);
@@ -27,8 +27,8 @@ void add_and_write(Out<T> out, std::optional<In<T>> input, Indices index, In<T> 
     const Entries entries(index, out.size(-2), first, step);
     // It does not wait for the index, since a short launch is little but such waits.
     auto value = tl::load(box.cells(source, entries.position), box.mask(entries.present));
-    tl::atomic_add(sums_of(entries.value), -alpha * value, box.mask(entries.present && entries.in_range),
-                   tl::relaxed);
+    auto term = tl::where(tl::expand_dims(entries.in_range || !poisons, 1), -alpha * value, kPoison<T>);
+    tl::atomic_add(sums_of(entries.slice(poisons)), term, box.mask(entries.arrives(poisons)), tl::relaxed);
     tl::if_(Box::is_first(), [&] { entries.check(dim); });
   }
   auto slice = tl::arange(0, SLICES);
@@ -69,7 +69,8 @@ void add_in_scratch(const Call& call, const SliceUpdate& update, const std::opti
     static const Kernel kernel{"index_add_in_scratch", add_and_write<T>};
     kernel.with({.warps = std::clamp(warps, 1, 32)})
         .launch(call.stream(), tile.grid(1, planes.out), planes.out, planes.input, update.index,
-                planes.source, update.alpha.real(), update.dim, tile.outer, tile.slices, tile.inner);
+                planes.source, update.alpha.real(), update.dim, call.poisons(), tile.outer, tile.slices,
+                tile.inner);
   });
 }
 

@@ -1,36 +1,29 @@
 #include "kernels/index_add/add_slices.hpp"
 
 #include "kernels/index_add/boxes.hpp"
+#include "kernels/support/check_indices.hpp"
 
 namespace tilewright::detail {
 namespace {
-
-template <class Index>
-const Kernel& check_kernel() {
-  static const Kernel kernel{"index_add", [](tl::View<const Index> index, tl::Scalar<int64_t> size,
-                                             tl::Scalar<int64_t> dim, tl::Constexpr<int> ENTRIES) {
-                               Entries(index, size, tl::program_id(0) * ENTRIES, ENTRIES).check(dim);
-                             }};
-  return kernel;
-}
 
 // The views are those of align_around, and a tile is [OUTER, ENTRIES, INNER].
 template <class Index, class To, class From>
 const Kernel& add_kernel() {
   using Sum = Accumulator<To>;
   static const Kernel kernel{
-      "index_add",
-      [](tl::View<To> to, tl::View<const Index> index, tl::View<const From> from, tl::Scalar<Sum> alpha,
-         tl::Scalar<int64_t> dim, tl::Constexpr<bool> checks, tl::Constexpr<bool> whole_rows,
-         tl::Constexpr<int> OUTER, tl::Constexpr<int> ENTRIES, tl::Constexpr<int> INNER) {
+      "index_add", [](tl::View<To> to, tl::View<const Index> index, tl::View<const From> from,
+                      tl::Scalar<Sum> alpha, tl::Scalar<int64_t> dim, tl::Constexpr<bool> checks,
+                      tl::Constexpr<bool> poisons, tl::Constexpr<bool> whole_rows, tl::Constexpr<int> OUTER,
+                      tl::Constexpr<int> ENTRIES, tl::Constexpr<int> INNER) {
         const Entries entries(index, to.size(-2), tl::program_id(0) * ENTRIES, ENTRIES);
         if (checks) tl::if_(Box::is_first(), [&] { entries.check(dim); });
 
         const Box box(to, OUTER, INNER, whole_rows);
         auto mask = box.mask(entries.present && entries.in_range);
-        auto value = alpha * tl::load(box.cells(from, entries.position), mask);
+        auto value = alpha * tl::load(box.cells(from, entries.position), mask, poisons ? kPoison<Sum> : 0);
         if constexpr (std::same_as<To, Sum>) {
-          tl::atomic_add(box.cells(to, entries.value), value, mask, tl::relaxed);
+          tl::atomic_add(box.cells(to, entries.slice(poisons)), value, box.mask(entries.arrives(poisons)),
+                         tl::relaxed);
         } else {
           tl::store(box.cells(to, entries.value), tl::load(box.cells(to, entries.value), mask) + value, mask);
         }
@@ -47,20 +40,22 @@ void launch_add(const Call& call, const SliceUpdate& update, const Aligned& view
   const Sum alpha = std::integral<Sum> ? static_cast<Sum>(update.alpha.integer().value_or(0))
                                        : static_cast<Sum>(update.alpha.real());
   add_kernel<Index, To, From>().launch(call.stream(), grid, to, update.index, views.from, alpha, update.dim,
-                                       checks, tile.whole_rows, tile.outer, tile.slices, tile.inner);
+                                       checks, checks && call.poisons(), tile.whole_rows, tile.outer,
+                                       tile.slices, tile.inner);
 }
 
 }  // namespace
 
-void check_slices(const Call& call, const Tensor& to, int dim, const Tensor& index) {
-  constexpr int kEntries = 2048;
-  const Kernel& kernel = index.dtype() == DType::I32 ? check_kernel<int32_t>() : check_kernel<int64_t>();
-  kernel.launch(call.stream(), cdiv(index.size(0), kEntries), index, to.size(dim), dim, kEntries);
+void check_slices(const Call& call, const SliceUpdate& update) {
+  const int64_t size = update.to.size(update.dim);
+  launch_index_check(call.stream(),
+                     complain_of(call, "index", {size, size_of_dimension(update.dim, "input")}), update.index,
+                     size, call.poisons() ? std::optional(update.to) : std::nullopt);
 }
 
 void add_slices(const Call& call, const SliceUpdate& update, Stage stage) {
   if (stage == Stage::Check || update.to.numel() == 0) {
-    if (stage != Stage::Update) check_slices(call, update.to, update.dim, update.index);
+    if (stage != Stage::Update) check_slices(call, update);
     return;
   }
   const bool checks = stage == Stage::CheckAndUpdate;

@@ -9,7 +9,7 @@ namespace tilewright::detail {
 // the other a 16-bit float; if that is `to`, no index may repeat.
 void add_slices(const Call& call, const SliceUpdate& update, Stage stage);
 
-// Only checks that each index lies within dimension `dim` of `to`.
-void check_slices(const Call& call, const Tensor& to, int dim, const Tensor& index);
+// Only checks the index. If the call poisons, so does this, which must then come last.
+void check_slices(const Call& call, const SliceUpdate& update);
 
 }  // namespace tilewright::detail

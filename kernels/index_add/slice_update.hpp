@@ -48,6 +48,12 @@ struct Entries {
               dim, size);
   }
 
+  // Where bad entries poison the result, they go to slice 0.
+  tl::Tile<bool, 1> arrives(bool poisons) const {
+    return poisons ? present : tl::Tile<bool, 1>(present && in_range);
+  }
+  tl::Tile<int64_t, 1> slice(bool poisons) const { return tl::where(in_range || !poisons, value, 0); }
+
   tl::Scalar<int64_t> size;
   tl::Tile<int64_t, 1> position;
   tl::Tile<bool, 1> present;

@@ -5,8 +5,10 @@
 
 #include "kernels/edges/aggregate.hpp"
 #include "kernels/matmul/tiles.hpp"
+#include "kernels/support/check_indices.hpp"
 #include "kernels/support/own_block.hpp"
 #include "kernels/support/search.hpp"
+#include "tilewright/precompile.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -46,6 +48,9 @@ struct Slots {
 int log2_of(int64_t run) { return std::countr_zero(static_cast<uint64_t>(run)); }
 int64_t count_slots(const Tensor& ptr, int64_t rows, int64_t run) { return rows / run + ptr.size(0) + 1; }
 
+// A ptr of at most so many entries is checked by the product itself.
+constexpr int kMostCheckedEntries = 512;
+
 template <class T>
 void multiply(const Tiles& tiles, tl::View<const T> inputs, Indices ptr, tl::View<const T> other,
               std::optional<In<Accumulator<T>>> bias, tl::View<T> out, tl::Scalar<int> run_bits,
@@ -55,9 +60,15 @@ void multiply(const Tiles& tiles, tl::View<const T> inputs, Indices ptr, tl::Vie
   auto blocks = tl::cast<uint32_t>(tl::maximum(tl::cdiv(out.size(1), tiles.COLUMNS), 1));
   const tl::Scalar<int64_t> slot = tl::cast<uint32_t>(tl::program_id(0)) / blocks;
   auto first_column = (tl::program_id(0) - slot * blocks) * tiles.COLUMNS;
-  auto group = slots.group_at(slot, tiles.PROBES);
+  // A bad ptr can give rows to several groups or to none, so each program looks at all of it. If it is bad,
+  // they all fill the result with NaN.
+  const tl::Tile entry = tl::arange(0, kMostCheckedEntries);
+  const tl::Scalar<bool> is_bad = complaint != Complaint::None
+                                      ? tl::Scalar<bool>(tl::any(are_bad_pointers(ptr, entry, slots.rows)))
+                                      : false;
+  auto group = tl::where(is_bad, -1, slots.group_at(slot, tiles.PROBES));
   auto begin = slots.bound(group);
-  auto end = slots.bound(group + 1);
+  auto end = tl::where(is_bad, slots.rows, slots.bound(group + 1));
   auto first_row = slots.first_row(group, slot);
   const Matrix<T> result = Matrix<T>::of(out).rows_between(begin, end);
 
@@ -71,22 +82,34 @@ void multiply(const Tiles& tiles, tl::View<const T> inputs, Indices ptr, tl::Vie
                      first_column);
     }).else_([&] {
       for (auto row : tl::range(first_row, tl::minimum(first_row + tiles.run, result.rows), 8))
-        tl::store(result.tile(row, first_column, 8, tiles.COLUMNS), 0);
+        tl::store(result.tile(row, first_column, 8, tiles.COLUMNS), tl::where(is_bad, kPoison<float>, 0));
     });
   });
   if (complaint != Complaint::None)
-    expect_pointers(complaint, ptr, tl::program_id(0) + tl::arange(0, 1), slots.rows);
+    tl::if_(is_bad && tl::program_id(0) == 0, [&] { expect_pointers(complaint, ptr, entry, slots.rows); });
 }
 
-// With `run_bits`, each slot gets the share of its run. Otherwise each group gets its whole product.
+// With `run_bits`, each slot gets the share of its run. Otherwise each group of at most `longest` rows gets
+// its whole product. The launch for long products takes the others: program n has the one whose first
+// multiple of `longest` is row n * `longest`.
 template <class T>
 void contract(const Tiles& tiles, tl::View<const T> left, tl::View<const T> right, Indices ptr,
-              Out<Accumulator<T>> out, tl::Scalar<int> run_bits) {
+              Out<Accumulator<T>> out, tl::Scalar<int> run_bits, tl::Scalar<int64_t> longest) {
   using Sum = Accumulator<T>;
   const Slots slots{ptr, left.size(0), run_bits};
-  auto slot = tl::program_id(2);
+  const bool takes_long = tiles.depth == Depth::Long;
+  auto row = tl::program_id(2) * longest;
+  const auto starts_by_row = [&](const auto& group, const auto& present) {
+    return slots.bound(group, present) <= row;
+  };
+  auto slot = takes_long ? find_last(out.size(0), tiles.PROBES, starts_by_row)
+                         : tl::Scalar<int64_t>(tl::program_id(2));
   tl::Var begin = slots.bound(slot);
   tl::Var end = slots.bound(slot + 1);
+  auto is_long = end - begin > longest;
+  auto is_own = takes_long ? tl::Scalar<bool>(is_long && begin <= row && row < begin + longest)
+                           : tl::Scalar<bool>(run_bits > 0 || !is_long);
+  tl::if_(!is_own, [] { tl::return_(); });
   tl::if_(run_bits > 0, [&] {
     auto group = slots.group_at(slot, tiles.PROBES);
     begin = slots.bound(group) + slots.first_row(group, slot);
@@ -121,8 +144,11 @@ void multiply_segments(const Call& call, const Tensor& inputs, const Tensor& ptr
   const int64_t rows = inputs.size(0);
   const TilePlan plan(call, inputs.dtype(), {rows, out.size(1), inputs.size(1)}, allow_tf32);
   const int64_t blocks = std::max<int64_t>(cdiv(out.size(1), plan.columns), 1);
+  const bool checks_itself = ptr.size(0) <= kMostCheckedEntries && !uses_general_tiles();
   plan.launch(call.stream(), kernel, count_slots(ptr, rows, plan.run) * blocks, inputs, ptr, other, bias, out,
-              log2_of(plan.run), complaint);
+              log2_of(plan.run), checks_itself ? complaint : Complaint::None);
+  if (complaint != Complaint::None && !checks_itself)
+    launch_pointer_check(call.stream(), complaint, ptr, rows, out);
 }
 
 void contract_segments(const Call& call, const Tensor& left, const Tensor& right, const Tensor& ptr,
@@ -136,21 +162,32 @@ void contract_segments(const Call& call, const Tensor& left, const Tensor& right
   const int64_t rows = left.size(0);
   const int64_t height = out.size(1);
   const int64_t width = out.size(2);
-  const TilePlan plan(call, left.dtype(), {height, width, {}, height}, allow_tf32);
-  const Grid tiles{cdiv(width, plan.columns), cdiv(height, plan.rows)};
-  const auto launch = [&](const Tensor& to, int run_bits) {
-    plan.launch(call.stream(), kernel, {tiles.x, tiles.y, to.size(0)}, left, right, ptr, to, run_bits);
+  const int64_t longest =
+      std::min(longest_usual_depth(left.dtype(), allow_tf32 && call.on_gpu()), next_power_of_two(rows + 1));
+  const auto launch = [&](const TilePlan& plan, int64_t slots, const Tensor& to, int run_bits) {
+    plan.launch(call.stream(), kernel, {cdiv(width, plan.columns), cdiv(height, plan.rows), slots}, left,
+                right, ptr, to, run_bits, longest);
   };
+  const TilePlan plan(call, left.dtype(), {height, width, {}, height}, allow_tf32);
 
   // A long segment with a small result would keep few programs busy, so it is cut into runs, whose shares are
   // then added. That is not worth their memory where most segments are far shorter than a run.
-  const int64_t run =
-      next_power_of_two(std::max<int64_t>(rows * tiles.x * tiles.y / (call.on_gpu() ? 512 : 32), 512));
-  if (run >= rows || run / 16 >= rows / out.size(0)) return launch(out, 0);
+  const int64_t tiles = cdiv(width, plan.columns) * cdiv(height, plan.rows);
+  const int64_t wanted = next_power_of_two(std::max<int64_t>(rows * tiles / (call.on_gpu() ? 512 : 32), 512));
+  const int64_t average = rows / out.size(0);
+  if ((wanted >= rows || wanted / 16 >= average) && average <= longest) {
+    launch(plan, out.size(0), out, 0);
+    // Ahead of time, the smallest call must reach the kernels of the largest.
+    if (rows > longest || (uses_general_tiles() && left.dtype() != DType::F64))
+      launch({call, left.dtype(), {height, width, {}, height, true}, allow_tf32}, cdiv(rows, longest), out,
+             0);
+    return;
+  }
+  const int64_t run = std::min(wanted, longest);
   const int64_t slots = count_slots(ptr, rows, run);
   const Tensor shares = call.empty(product_type(left.dtype()), {slots, height, width});
   const Tensor starts = call.empty(DType::I64, ptr.shape());
-  launch(shares, log2_of(run));
+  launch(plan, slots, shares, log2_of(run));
   list_kernel.launch(call.stream(), cdiv(ptr.size(0), kBlock), ptr, rows, log2_of(run), starts);
   const EdgeSet by_group{slots, {slots}, {.nodes = out.size(0), .groups = Groups{starts}}};
   aggregate({call, by_group, shares.reshape({slots, height * width}), {}, ops::Reduce::Sum},

@@ -6,7 +6,7 @@
 namespace tilewright::detail {
 
 // The rows of segment g of `out` become those of `inputs` times other[g], plus bias[g], and all other rows 0.
-// The same launch checks `ptr`, if there is a complaint for that.
+// If there is a complaint for `ptr`, this checks it, and a bad one leaves NaN.
 void multiply_segments(const Call& call, const Tensor& inputs, const Tensor& ptr, Complaint complaint,
                        const Tensor& other, const std::optional<Tensor>& bias, const Tensor& out,
                        bool allow_tf32);

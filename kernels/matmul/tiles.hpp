@@ -34,9 +34,19 @@ struct Matrix {
   tl::Scalar<int64_t> column_stride;
 };
 
+enum class Depth : uint8_t {
+  Shallow,  // one tile has all of it, so the right operand is read once for a run of rows
+  Usual,
+  Long,  // too long for one sum in f32, so the sums of its spans are added up in f64
+};
+
+// The greatest depth that is not long. Where the operands have few bits, their rounding hides that of the
+// sum.
+int64_t longest_usual_depth(DType type, bool allow_tf32);
+
 // The first parameters of a kernel.
 struct Tiles {
-  auto fields() const { return std::tuple(run, ROWS, COLUMNS, DEPTH, is_shallow, precision, PROBES); }
+  auto fields() const { return std::tuple(run, ROWS, COLUMNS, DEPTH, depth, precision, PROBES); }
 
   // out = a * b + bias, in the run of rows from `first_row`. `bias` gives a value for each of some columns.
   template <class T, class Result, class Bias>
@@ -48,25 +58,32 @@ struct Tiles {
       tl::store(out.tile(row, first_column, ROWS, COLUMNS), sums + offsets);
     };
     auto end_row = tl::minimum(first_row + run, a.rows);
-    if (is_shallow) {
+    if (depth == Depth::Shallow) {
       auto right = tl::load(b.tile(0, first_column, DEPTH, COLUMNS));
       for (auto row : tl::range(first_row, end_row, ROWS))
         put(row, tl::dot(tl::load(a.tile(row, 0, ROWS, DEPTH)), right, precision));
       return;
     }
-    tl::Var sums = tl::zeros<Accumulator<T>>({ROWS, COLUMNS});
-    for (auto k : tl::range(0, a.columns, DEPTH))
-      sums = tl::dot(tl::load(a.tile(first_row, k, ROWS, DEPTH)),
-                     tl::load(b.tile(k, first_column, DEPTH, COLUMNS)), sums, precision);
-    put(first_row, sums);
+    const auto sums_between = [&](const tl::Scalar<int64_t>& begin, const tl::Scalar<int64_t>& end) {
+      tl::Var sums = tl::zeros<Accumulator<T>>({ROWS, COLUMNS});
+      for (auto k : tl::range(begin, end, DEPTH))
+        sums = tl::dot(tl::load(a.tile(first_row, k, ROWS, DEPTH)),
+                       tl::load(b.tile(k, first_column, DEPTH, COLUMNS)), sums, precision);
+      return sums.get();
+    };
+    if (depth == Depth::Usual) return put(first_row, sums_between(0, a.columns));
+    constexpr int kSpan = 1024;
+    tl::Var totals = tl::zeros<double>({ROWS, COLUMNS});
+    for (auto k : tl::range(0, a.columns, kSpan))
+      totals += sums_between(k, tl::minimum(k + kSpan, a.columns));
+    put(first_row, tl::cast<Accumulator<T>>(totals));
   }
 
   tl::Scalar<int64_t> run;  // ROWS, unless the product is shallow
   tl::Constexpr<int> ROWS;
   tl::Constexpr<int> COLUMNS;
   tl::Constexpr<int> DEPTH;
-  tl::Constexpr<bool>
-      is_shallow;  // one tile has the whole depth, so the right operand is read once for the run
+  tl::Constexpr<Depth> depth;
   tl::Constexpr<tl::InputPrecision> precision;
   tl::Constexpr<int> PROBES;  // for each step of the search for a program's group
 };
@@ -77,6 +94,7 @@ struct ProductSizes {
   int64_t columns;                     // the most
   std::optional<int64_t> depth;        // the most, unless that too is a number of rows
   std::optional<int64_t> height = {};  // the most rows, unless that varies from call to call
+  bool is_long = false;                // although the depth is a number of rows
 };
 
 struct TilePlan {
@@ -84,8 +102,7 @@ struct TilePlan {
 
   template <class... Rest>
   void launch(const Stream& stream, const Kernel& kernel, const Grid& grid, const Rest&... rest) const {
-    kernel.with(options).launch(stream, grid, run, rows, columns, depth, is_shallow, precision, probes,
-                                rest...);
+    kernel.with(options).launch(stream, grid, run, rows, columns, depth, kind, precision, probes, rest...);
   }
 
   int64_t count_programs(int64_t height, int64_t width) const {
@@ -99,10 +116,14 @@ struct TilePlan {
   int rows;
   int columns;
   int depth;
-  bool is_shallow;
+  Depth kind;
   tl::InputPrecision precision;
   int probes;
   LaunchOptions options;
+
+ private:
+  void choose_tiles(const Call& call, DType type, const ProductSizes& sizes);
+  bool fits(const Call& call, DType type) const;  // in a GPU's shared memory
 };
 
 // Calls `body.template operator()<T>()` for a floating type, and returns the kernel that it gives.

@@ -23,6 +23,11 @@ tl::Tile<T, 2> score_gradient(const Cells& at, In<T> grad, In<T> result, In<T> e
   return at.load(result, at.edge) * (at.load(grad, at.edge) - at.load(expected, at.target));
 }
 
+template <class T>
+tl::Tile<T, 2> normalized(const Cells& at, In<T> values, In<T> sums) {
+  return at.load(values, at.edge) * softmax_scale(at.load(sums, at.edge));
+}
+
 // From each row to its node.
 EdgeSet take_rows(const Call& call, Named rows, const Tensor& index, std::optional<int64_t> num_nodes) {
   call.expect_floats(rows);
@@ -68,6 +73,13 @@ Tensor ops::edge_softmax_backward(const Tensor& grad, const Tensor& result, cons
     with_real(result.dtype(), [&]<class T> {
       const Tensor expected =
           reduced<edge_product<T>>(call, edges, Side::Target, Reduce::Sum, weights, slopes, weights);
+      // Rounded to 16 bits, a group no longer sums to 1, and a gradient that all its rows share would not
+      // cancel.
+      if (is_half(result.dtype())) {
+        map_rows<normalized<T>>(
+            call, expected, expected,
+            reduced<edge_value<T>>(call, edges, Side::Target, Reduce::Sum, weights, weights));
+      }
       map_edges<score_gradient<T>>(call, edges, rows, slopes, weights, expected);
     });
   });

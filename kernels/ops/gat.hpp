@@ -72,4 +72,16 @@ tl::Tile<T, 2> drop_out(const Cells& at, const tl::Tile<T, 2>& weights, const tl
   return weights * tl::where(is_kept, 1 / (1 - rate), 0);
 }
 
+// The message of each edge's attention, after dropout.
+template <class T>
+tl::Tile<T, 2> attention(const Cells& at, In<T> alpha_src, In<T> alpha_dst, std::optional<In<T>> alpha_edge,
+                         In<T> shifts, In<T> scales, tl::Scalar<T> slope, tl::Scalar<T> dropout,
+                         tl::Scalar<uint64_t> seed, std::optional<Indices> offset,
+                         tl::Constexpr<bool> drops) {
+  auto score = leaky_relu(
+      add_alphas<T>(at, at.load(alpha_src, at.source), at.load(alpha_dst, at.target), alpha_edge), slope);
+  const tl::Tile weight = tl::exp(score - at.load(shifts, at.target)) * at.load(scales, at.target);
+  return drops ? drop_out(at, weight, alpha_src.size(1), dropout, seed, offset) : weight;
+}
+
 }  // namespace tilewright::detail

@@ -19,10 +19,11 @@ constexpr std::array kGeneralChannels{16, 128, 1024, kMaxChannels};
 // A part leaves those three, and its group takes it like one edge with that score.
 template <class T>
 void attend(const Pieces& pieces, In<T> x, In<T> alpha_src, In<T> alpha_dst, std::optional<In<T>> alpha_edge,
-            Out<T> out, tl::View<T> shifts, tl::View<T> scales, tl::View<T> part_peaks, tl::View<T> part_sums,
-            tl::View<T> part_totals, tl::Scalar<T> slope, tl::Scalar<T> dropout, tl::Scalar<uint64_t> seed,
-            std::optional<Indices> offset, tl::Constexpr<bool> drops, tl::Constexpr<int> HEADS,
-            tl::Constexpr<int> CHANNELS, tl::Constexpr<bool> is_padded) {
+            Out<T> out, std::optional<tl::View<T>> unrounded, tl::View<T> shifts, tl::View<T> scales,
+            tl::View<T> part_peaks, tl::View<T> part_sums, tl::View<T> part_totals, tl::Scalar<T> slope,
+            tl::Scalar<T> dropout, tl::Scalar<uint64_t> seed, std::optional<Indices> offset,
+            tl::Constexpr<bool> drops, tl::Constexpr<int> HEADS, tl::Constexpr<int> CHANNELS,
+            tl::Constexpr<bool> is_padded) {
   const Heads heads(HEADS, CHANNELS, is_padded, x.size(2));
   const auto part_scores = [&](const auto& chunk, const auto& present) {
     return tl::load(heads.of(part_peaks, chunk, present), true, -kInfinity<T>);
@@ -34,7 +35,7 @@ void attend(const Pieces& pieces, In<T> x, In<T> alpha_src, In<T> alpha_dst, std
     const auto edge_scores = [&](const EdgeTile& edges) -> tl::Tile<T, 2> {
       const Cells at{edges, heads};
       auto score = leaky_relu(add_alphas<T>(at, at.load(alpha_src, at.source), own_alpha, alpha_edge), slope);
-      return tl::where(tl::expand_dims(at.present, 1), score, -kInfinity<T>);
+      return at.poisoned<T>(tl::where(tl::expand_dims(at.present, 1), score, -kInfinity<T>));
     };
     tl::Var peaks = tl::full<T>({scouts.LANES, HEADS}, -kInfinity<T>);
     scouts.for_edges(piece, [&](const EdgeTile& edges) { peaks = tl::maximum(peaks, edge_scores(edges)); });
@@ -52,10 +53,12 @@ void attend(const Pieces& pieces, In<T> x, In<T> alpha_src, In<T> alpha_dst, std
       tl::Var kept = drops ? drop_out({edges, heads}, weight, x.size(1), dropout, seed, offset) : weight;
       totals += tl::expand_dims(kept, 2) * heads.load_features(x, edges.source, edges.present);
     });
-    pieces.for_parts(piece, [&](const auto& chunk, const auto& present) {
-      auto weight = tl::exp(part_scores(chunk, present) - shift);
-      sums += weight * tl::load(heads.of(part_sums, chunk, present));
-      totals += tl::expand_dims(weight, 2) * heads.load_features(part_totals, {chunk}, present);
+    pieces.add_parts(piece, sums, [&](const auto& chunk, const auto& present) {
+      return tl::exp(part_scores(chunk, present) - shift) * tl::load(heads.of(part_sums, chunk, present));
+    });
+    pieces.add_parts(piece, totals, [&](const auto& chunk, const auto& present) {
+      return tl::expand_dims(tl::exp(part_scores(chunk, present) - shift), 2) *
+             heads.load_features(part_totals, {chunk}, present);
     });
     auto sum = piece.sum(sums.get());
     auto total = piece.sum(totals.get());
@@ -70,20 +73,11 @@ void attend(const Pieces& pieces, In<T> x, In<T> alpha_src, In<T> alpha_dst, std
           auto scale = softmax_scale(sum);
           tl::store(heads.of(shifts, group, mask), shift);
           tl::store(heads.of(scales, group, mask), scale);
-          tl::store(heads.features(out, group, mask), total * tl::expand_dims(scale, 2));
+          auto result = total * tl::expand_dims(scale, 2);
+          tl::store(heads.features(out, group, mask), result);
+          if (unrounded) tl::store(heads.features(*unrounded, group, mask), result);
         });
   });
-}
-
-template <class T>
-tl::Tile<T, 2> attention(const Cells& at, In<T> alpha_src, In<T> alpha_dst, std::optional<In<T>> alpha_edge,
-                         In<T> shifts, In<T> scales, tl::Scalar<T> slope, tl::Scalar<T> dropout,
-                         tl::Scalar<uint64_t> seed, std::optional<Indices> offset,
-                         tl::Constexpr<bool> drops) {
-  auto score = leaky_relu(
-      add_alphas<T>(at, at.load(alpha_src, at.source), at.load(alpha_dst, at.target), alpha_edge), slope);
-  const tl::Tile weight = tl::exp(score - at.load(shifts, at.target)) * at.load(scales, at.target);
-  return drops ? drop_out(at, weight, alpha_src.size(1), dropout, seed, offset) : weight;
 }
 
 }  // namespace
@@ -137,6 +131,7 @@ ops::GatResult ops::gat_aggregate(const Tensor& x, const Tensor& alpha_src, cons
                          {"alpha_edge", options.alpha_edge},
                          {"edge_index", edge_index.edge_index()}};
   const Tensor out = call.output(options.out, x.dtype(), with_size(x.shape(), 0, targets), inputs);
+  const Seed seed = drops ? take_seed(call, options.rng_seed, options.rng_offset) : Seed{};
 
   return with_real(x.dtype(), [&]<class T> {
     static const Kernel kernel{"gat_aggregate", spread(attend<T>)};
@@ -146,15 +141,16 @@ ops::GatResult ops::gat_aggregate(const Tensor& x, const Tensor& alpha_src, cons
                      options.alpha_edge,
                      options.negative_slope,
                      options.dropout,
-                     drops ? seed_or_random(options.rng_seed) : 0,
-                     drops ? options.rng_offset : std::nullopt};
+                     seed.value,
+                     seed.offset};
+    if (is_half(x.dtype()) && options.needs_backward) result.unrounded = call.result(DType::F32, out.shape());
     const Tensor shifts = result.normalizers.select(1, 0);
     const Tensor scales = result.normalizers.select(1, 1);
     const HeadTiling tile(call, x, edges, Side::Target);
     const PiecePlan plan(call, edges, Side::Target, x.size(2), tile.heads * tile.channels);
     const Shape by_head{plan.chunks(), heads};
-    plan.launch(kernel, tile.slices, 1, x, alpha_src, alpha_dst, options.alpha_edge, out, shifts, scales,
-                call.empty(dtype_of<T>, by_head), call.empty(dtype_of<T>, by_head),
+    plan.launch(kernel, tile.slices, 1, x, alpha_src, alpha_dst, options.alpha_edge, out, result.unrounded,
+                shifts, scales, call.empty(dtype_of<T>, by_head), call.empty(dtype_of<T>, by_head),
                 call.empty(dtype_of<T>, with_size(x.shape(), 0, plan.chunks())), result.negative_slope,
                 result.dropout, result.rng_seed, result.rng_offset, drops, tile.heads, tile.channels,
                 tile.is_padded);

@@ -3,8 +3,9 @@
 //   b * pull - a * expected[target],   where pull = dot(grad[target], x[source]) + grad_attention[edge]
 //
 // and `expected` is the sum of b * pull over the target's edges. Most of that sum is dot(grad, out), which
-// needs no edges. So one pass over the edges, by source, gives the gradients of x and of the scores.
-// For alpha_dst those are summed by target: on the way where a GPU may use atomics, else by a second pass.
+// needs no edges. Both terms can be far larger than their difference, so neither may come from a rounded
+// result. So one pass over the edges, by source, gives the gradients of x and of the scores. For alpha_dst
+// those are summed by target: on the way where a GPU may use atomics, else by a second pass.
 #include <bit>
 
 #include "kernels/edges/messages.hpp"
@@ -50,13 +51,15 @@ void describe_targets(In<T> grad, In<T> out, In<T> alpha_dst, In<T> shifts, In<T
 template <class T>
 void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_attention, In<T> x,
                In<T> alpha_src, std::optional<In<T>> alpha_edge, tl::View<const T> records, Out<T> grad_x,
-               Out<T> grad_src, tl::View<T> grad_scores, tl::Scalar<int> copies,
-               tl::Scalar<int64_t> copy_size, tl::View<T> part_sums, tl::View<T> part_totals,
-               tl::Scalar<T> slope, tl::Scalar<T> dropout, tl::Scalar<uint64_t> seed,
-               std::optional<Indices> offset, tl::Constexpr<bool> drops, tl::Constexpr<bool> by_target,
-               tl::Constexpr<int> HEADS, tl::Constexpr<int> CHANNELS, tl::Constexpr<bool> is_padded) {
+               Out<T> grad_src, tl::View<T> grad_scores, std::optional<tl::Ptr<const int64_t>> hubs,
+               std::optional<tl::View<T>> hub_scores, tl::Scalar<int> copies, tl::Scalar<int64_t> copy_size,
+               tl::View<T> part_sums, tl::View<T> part_totals, tl::Scalar<T> slope, tl::Scalar<T> dropout,
+               tl::Scalar<uint64_t> seed, std::optional<Indices> offset, tl::Constexpr<bool> drops,
+               tl::Constexpr<bool> by_target, tl::Constexpr<int> HEADS, tl::Constexpr<int> CHANNELS,
+               tl::Constexpr<bool> is_padded) {
   const Heads heads(HEADS, CHANNELS, is_padded, grad.size(2));
   auto own_copy = (tl::program_id(0) & (copies - 1)) * copy_size;
+  const tl::Scalar<bool> has_hubs = hubs ? tl::Scalar<bool>(tl::load(*hubs) > 0) : false;
   pieces.for_each([&](const Piece& piece) {
     const tl::Tile own_alpha = tl::load(heads.of(alpha_src, piece.group, piece.exists));
     const tl::Tile own_row = tl::load(heads.features(x, piece.group, piece.exists));
@@ -75,25 +78,29 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
       auto grad_row = heads.load_features(grad, at.target, at.present);
       auto sum = add_alphas<T>(at, own_alpha, field(kAlpha), alpha_edge);
       auto is_edge = tl::expand_dims(at.present, 1);
-      const tl::Tile weight =
-          tl::where(is_edge, tl::exp(leaky_relu(sum, slope) - field(kShift)) * field(kScale), 0);
+      const tl::Tile weight = at.poisoned<T>(
+          tl::where(is_edge, tl::exp(leaky_relu(sum, slope) - field(kShift)) * field(kScale), 0));
       auto kept = drops ? drop_out(at, weight, x.size(1), dropout, seed, offset) : weight;
       totals += tl::expand_dims(kept, 2) * grad_row;
       tl::Var pull = tl::sum(grad_row * own_row, 2);
       if (grad_attention) pull += at.load(*grad_attention, at.edge);
       auto grad_score = (kept * pull - weight * field(kExpected)) * tl::where(sum > 0, 1, slope);
-      sums += tl::where(is_edge, grad_score, 0);  // an idle lane's own row need not be finite
+      sums += tl::where(tl::expand_dims(at.arrives(), 1), grad_score,
+                        0);  // an idle lane's own row need not be finite
 
       if (by_target) {
-        auto cells = at.of(grad_scores, at.target);
+        auto cells = at.destination(grad_scores, at.target);
         tl::atomic_add(cells.pointers + own_copy, grad_score, cells.mask, tl::relaxed);
+        if (hubs) tl::store(at.of(*hub_scores, at.edge), grad_score, has_hubs);
       } else {
-        tl::store(at.of(grad_scores, at.edge), grad_score);
+        tl::store(at.destination(grad_scores, at.edge), grad_score);
       }
     });
-    pieces.for_parts(piece, [&](const auto& chunk, const auto& present) {
-      sums += tl::load(heads.of(part_sums, chunk, present));
-      totals += heads.load_features(part_totals, {chunk}, present);
+    pieces.add_parts(piece, sums, [&](const auto& chunk, const auto& present) {
+      return tl::load(heads.of(part_sums, chunk, present));
+    });
+    pieces.add_parts(piece, totals, [&](const auto& chunk, const auto& present) {
+      return heads.load_features(part_totals, {chunk}, present);
     });
 
     auto sum = piece.sum(sums.get());
@@ -116,6 +123,22 @@ int count_copies(const EdgeSet& edges) {
   const int64_t wanted = kMost * edges.target.groups->longest / edges.count;
   return static_cast<int>(
       std::bit_floor<uint64_t>(std::max<int64_t>(std::min(wanted, edges.count / edges.target.nodes), 1)));
+}
+
+// Whether the scores' gradients are summed by target on the way, with atomics.
+bool sums_on_the_way(const Call& call, const EdgeSet& edges, DType type) {
+  if (!call.on_gpu() || is_deterministic() || uses_general_tiles() || edges.target.nodes == 0) return false;
+  if (edges.target.groups) return edges.target.groups->longest <= kLongestSum * count_copies(edges);
+  return !Hubs::are_all(edges, Side::Target, type);
+}
+
+template <class T>
+tl::Tile<T, 2> pull_of_attention(const Cells& at, In<T> grad_attention, In<T> alpha_src, In<T> alpha_dst,
+                                 std::optional<In<T>> alpha_edge, In<T> shifts, In<T> scales,
+                                 tl::Scalar<T> slope, tl::Scalar<T> dropout, tl::Scalar<uint64_t> seed,
+                                 std::optional<Indices> offset, tl::Constexpr<bool> drops) {
+  return at.load(grad_attention, at.edge) *
+         attention(at, alpha_src, alpha_dst, alpha_edge, shifts, scales, slope, dropout, seed, offset, drops);
 }
 
 template <class T>
@@ -144,6 +167,9 @@ ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResul
   call.expect_like({"result.out", result.out}, x.dtype(), grad.shape());
   call.expect_like({"result.attention", result.attention}, x.dtype(), by_edge);
   call.expect_like({"grad_attention", options.grad_attention}, x.dtype(), by_edge);
+  call.expect_like({"result.unrounded", result.unrounded}, DType::F32, grad.shape());
+  if (is_half(x.dtype()) && !result.unrounded)
+    call.reject(ErrorKind::Value, "the forward call had needs_backward = false");
   if (options.grad_attention && !result.attention)
     call.reject(ErrorKind::Value,
                 "grad_attention is given, but the forward call did not return the attention");
@@ -153,32 +179,39 @@ ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResul
     static const Kernel propagate_kernel{"gat_propagate", spread(propagate<T>)};
     call.expect_like({"result.normalizers", result.normalizers}, dtype_of<T>, {targets, 2, heads});
     const HeadTiling tile(call, x, edges, Side::Source);
+    const Tensor shifts = result.normalizers.select(1, 0);
+    const Tensor scales = result.normalizers.select(1, 1);
+    const bool drops = result.dropout > 0;
     std::optional<Tensor> from_attention;
     if (options.grad_attention) {
-      from_attention = reduced<edge_product<T>>(call, edges, Side::Target, Reduce::Sum, alpha_dst,
-                                                result.attention, options.grad_attention);
+      from_attention = reduced<pull_of_attention<T>>(
+          call, edges, Side::Target, Reduce::Sum, alpha_dst, options.grad_attention, alpha_src, alpha_dst,
+          result.alpha_edge, shifts, scales, result.negative_slope, result.dropout, result.rng_seed,
+          result.rng_offset, drops);
     }
     const Tensor records = call.empty(dtype_of<T>, {targets, kFields * heads});
     const int rows =
         std::clamp((call.on_gpu() ? 2048 : 16384) / std::max(tile.heads * tile.channels, 1), 1, 256);
-    describe_kernel.launch(call.stream(), {cdiv(targets, rows), tile.slices}, grad, result.out, alpha_dst,
-                           result.normalizers.select(1, 0), result.normalizers.select(1, 1), from_attention,
+    describe_kernel.launch(call.stream(), {cdiv(targets, rows), tile.slices}, grad,
+                           result.unrounded.value_or(result.out), alpha_dst, shifts, scales, from_attention,
                            records, rows, tile.heads, tile.channels, tile.is_padded);
 
     GatGradients gradients{call.result_like(x), call.result_like(alpha_src), call.result_like(alpha_dst), {}};
-    const bool by_target =
-        call.on_gpu() && !result.alpha_edge && !is_deterministic() && !uses_general_tiles();
+    const bool by_target = !result.alpha_edge && sums_on_the_way(call, edges, dtype_of<T>);
     const int copies = count_copies(edges);
-    const Tensor scores = by_target ? Tensor::zeros<T>({copies * targets, heads}, call.stream())
-                                    : call.empty(dtype_of<T>, by_edge);
+    const Tensor scores = call.empty(dtype_of<T>, by_target ? Shape{copies * targets, heads} : by_edge);
+    const auto hubs = by_target ? std::optional(Hubs(call, edges, Side::Target, scores)) : std::nullopt;
+    const std::optional<Tensor> hub_table = hubs ? hubs->table() : std::nullopt;
+    const auto hub_scores = hub_table ? std::optional(call.empty(dtype_of<T>, by_edge)) : std::nullopt;
     const PiecePlan plan(call, edges, Side::Source, x.size(2), tile.heads * tile.channels);
     plan.launch(propagate_kernel, tile.slices, 1, grad, options.grad_attention, x, alpha_src,
-                result.alpha_edge, records, gradients.x, gradients.alpha_src, scores, copies, targets * heads,
-                call.empty(dtype_of<T>, {plan.chunks(), heads}),
+                result.alpha_edge, records, gradients.x, gradients.alpha_src, scores, hub_table, hub_scores,
+                copies, targets * heads, call.empty(dtype_of<T>, {plan.chunks(), heads}),
                 call.empty(dtype_of<T>, with_size(x.shape(), 0, plan.chunks())), result.negative_slope,
-                result.dropout, result.rng_seed, result.rng_offset, result.dropout > 0, by_target, tile.heads,
+                result.dropout, result.rng_seed, result.rng_offset, drops, by_target, tile.heads,
                 tile.channels, tile.is_padded);
     if (by_target) {
+      if (hub_scores) hubs->add_up<edge_value<T>>(edges, hub_scores);
       map_rows<sum_of_copies<T>>(call, gradients.alpha_dst, scores, targets);
     } else {
       reduce_edges<edge_value<T>>(call, edges, Side::Target, Reduce::Sum, gradients.alpha_dst, scores);

@@ -21,9 +21,24 @@ using detail::Call;
 using detail::SliceUpdate;
 using detail::Stage;
 
-void add_in_order(const Call& call, const SliceUpdate& update) {
+// From each slice of the source to its slice of the result. They are not checked.
+detail::EdgeSet edges_of(const Call& call, const SliceUpdate& update) {
   const int64_t entries = update.index.size(0);
-  detail::EdgeSet edges{entries, {entries}, {update.to.size(update.dim), update.index}};
+  return {entries,
+          {entries},
+          {.nodes = update.to.size(update.dim), .index = update.index, .may_be_bad = call.on_gpu()}};
+}
+
+// The CPU checks before anything changes. A GPU checks last, and so can poison the result.
+void run_between_checks(const Call& call, const SliceUpdate& update, const std::function<void()>& work) {
+  if (!call.on_gpu()) check_slices(call, update);
+  work();
+  if (call.on_gpu()) check_slices(call, update);
+}
+
+void add_in_order(const Call& call, const SliceUpdate& update) {
+  detail::EdgeSet edges = edges_of(call, update);
+  edges.skips_bad_edges = true;
   const Tensor rows = as_rows(call, update.to, update.dim);
   detail::with_real(rows.dtype(), [&]<class T> {
     detail::reduce_groups<detail::scaled_source<T>>(
@@ -79,30 +94,56 @@ void add_as_given(const Call& call, const SliceUpdate& update, const std::option
   const bool in_order = is_deterministic() && is_floating(update.to.dtype());
   const bool is_fused = input && input->strides() == update.to.strides();
   if (const Owners owners = in_order ? nullptr : choose_owners(call, update, !is_fused)) {
-    if (!call.on_gpu()) check_slices(call, update.to, update.dim, update.index);
+    if (!call.on_gpu()) check_slices(call, update);
     if (!is_fused) prepare();
     return owners(call, update, is_fused ? input : std::nullopt);
   }
   if (!in_order && !detail::is_half(update.to.dtype())) {
     return call.run_checked(is_visible, prepare, [&](Stage stage) { add_slices(call, update, stage); });
   }
-  check_slices(call, update.to, update.dim, update.index);
-  prepare();
-  in_order ? add_in_order(call, update) : add_rounding_once(call, update);
+  run_between_checks(call, update, [&] {
+    prepare();
+    in_order ? add_in_order(call, update) : add_rounding_once(call, update);
+  });
 }
 
-void add(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input, bool is_visible) {
+void add_partitioned(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input,
+                     bool is_visible) {
   if (is_deterministic() || !partition_pays(call, update))
     return add_as_given(call, update, input, is_visible);
   const auto [index, from] = partition(call, update);
   add_as_given(call, {update.to, update.dim, index, from, update.alpha}, input, is_visible);
 }
 
+void add(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input, bool is_visible) {
+  using detail::Hubs;
+  constexpr detail::Side kSide = detail::Side::Target;
+  const Tensor& to = update.to;
+  detail::EdgeSet edges = edges_of(call, update);
+  if (is_deterministic() || !Hubs::are_possible(call, edges, kSide, to.dtype()))
+    return add_partitioned(call, update, input, is_visible);
+
+  const std::optional<Tensor> rows = detail::view_as_rows(to, update.dim);
+  if (!rows) {
+    const Tensor packed = call.empty_like(to);
+    add(call, {packed, update.dim, update.index, update.from, update.alpha}, input.value_or(to), false);
+    return detail::copy(call.stream(), to, packed);
+  }
+  const Hubs hubs(call, edges, kSide, *rows, as_rows(call, input.value_or(to), update.dim));
+  const auto add_hubs = [&] {
+    hubs.add_up<detail::scaled_source<float>>(edges, as_rows(call, update.from, update.dim),
+                                              update.alpha.real());
+  };
+  if (Hubs::are_all(edges, kSide, to.dtype())) return run_between_checks(call, update, add_hubs);
+  add_partitioned(call, update, input, is_visible);
+  add_hubs();
+}
+
 }  // namespace
 
 Tensor ops::index_add(const Tensor& input, int dim, const Tensor& index, const Tensor& source,
                       const IndexAddOptions& options) {
-  const Call call("index_add", {"input", input}, options.stream);
+  const Call call("index_add", {"input", input}, options.stream, detail::output_of(input.dtype()));
   const Tensor entries = at_least_vector(index);
   const Tensor slices = at_least_vector(source);
   const int axis = check_arguments(call, at_least_vector(input), dim, entries, slices, options.alpha);
@@ -116,7 +157,7 @@ Tensor ops::index_add(const Tensor& input, int dim, const Tensor& index, const T
 
 Tensor ops::index_add_(const Tensor& input, int dim, const Tensor& index, const Tensor& source,
                        const IndexAddInPlaceOptions& options) {
-  const Call call("index_add", {"input", input}, options.stream);
+  const Call call("index_add", {"input", input}, options.stream, detail::Output::InPlace);
   const Tensor to = at_least_vector(input);
   const Tensor entries = at_least_vector(index);
   const Tensor slices = at_least_vector(source);
@@ -135,10 +176,11 @@ ops::IndexAddGradients ops::index_add_backward(const Tensor& grad, int dim, cons
   const Tensor entries = at_least_vector(index);
   const int axis = call.expect_dim("grad", whole.shape(), dim);
   call.expect_index_vector({"index", entries});
-  check_indices(call, {"index", entries}, {whole.size(axis), size_of_dimension(axis, "grad")});
 
   const int64_t count = entries.size(0);
-  EdgeSet edges{count, {whole.size(axis), entries}, {count}};
+  EdgeSet edges{count,
+                checked_end(call, {"index", entries}, {whole.size(axis), size_of_dimension(axis, "grad")}),
+                {count}};
   const Tensor source = call.result(grad.dtype(), with_size(whole.shape(), axis, count));
   with_real(grad.dtype(), [&]<class T> {
     map_edges<scaled_source<T>>(call, edges, as_rows(call, source, axis), as_rows(call, whole, axis),

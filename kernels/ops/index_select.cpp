@@ -40,7 +40,7 @@ struct Selection {
 Tensor ops::index_select(const Tensor& input, int dim, const Tensor& index,
                          const IndexSelectOptions& options) {
   using namespace detail;
-  const Call call("index_select", {"input", input}, options.stream);
+  const Call call("index_select", {"input", input}, options.stream, output_of(input.dtype()));
   const Selection selection(call, input.shape(), dim, index);
   Tensor out = call.output(options.out, input.dtype(), selection.shape, {{"input", input}, {"index", index}});
   const int64_t count = selection.index.size(0);

@@ -219,7 +219,7 @@ Tensor ops::random_walk(const Tensor& rowptr, const Tensor& col, const Tensor& s
   using namespace detail;
   static const Kernel uniform_kernel = Kernel{"walk_uniformly", walk_uniformly}.with({.warps = 1});
   static const Kernel biased_kernel = Kernel{"walk_with_bias", walk_with_bias}.with({.warps = 1});
-  const Call call("random_walk", {"col", col}, options.stream);
+  const Call call("random_walk", {"col", col}, options.stream, Output::Integers);
   call.expect_index_vector({"col", col});
   call.expect_index_vector({"seed", seed});
   expect_offset(call, options.rng_offset);
@@ -234,13 +234,13 @@ Tensor ops::random_walk(const Tensor& rowptr, const Tensor& col, const Tensor& s
                            {{"rowptr", rowptr}, {"col", col}, {"seed", seed}});
 
   const Grid grid = cdiv(seed.size(0), kWalks);
-  const uint64_t rng_seed = seed_or_random(options.rng_seed);
+  const auto [rng_seed, rng_offset] = take_seed(call, options.rng_seed, options.rng_offset);
   if ((back_weight == 1 && far_weight == 1) || walk_length <= 1) {
-    uniform_kernel.launch(call.stream(), grid, rowptr, col, seed, out, rng_seed, options.rng_offset);
+    uniform_kernel.launch(call.stream(), grid, rowptr, col, seed, out, rng_seed, rng_offset);
   } else {
     biased_kernel.launch(call.stream(), grid, rowptr, col,
-                         sort_rows(call, rowptr, col, options.col_is_sorted), seed, out, rng_seed,
-                         options.rng_offset, back_weight, far_weight);
+                         sort_rows(call, rowptr, col, options.col_is_sorted), seed, out, rng_seed, rng_offset,
+                         back_weight, far_weight);
   }
   return out;
 }

@@ -32,13 +32,14 @@ int64_t find_dim_size(const Call& call, const Tensor& index, int rank, const ops
 }  // namespace
 
 Tensor ops::scatter(const Tensor& src, const Tensor& index, const ScatterOptions& options) {
-  const Call call("scatter", {"src", src}, options.stream);
+  const DType type = detail::result_type(src.dtype(), options.reduce);
+  const Call call("scatter", {"src", src}, options.stream, detail::output_of(type));
   call.expect_numbers({"src", src});
   const int dim = check_arguments(call, src, index, options.dim);
   const int64_t size = find_dim_size(call, index, src.rank(), options);
   call.expect_size("dim_size", size);
-  const Tensor out = call.output(options.out, detail::result_type(src.dtype(), options.reduce),
-                                 detail::with_size(src.shape(), dim, size), {{"src", src}, {"index", index}});
+  const Tensor out = call.output(options.out, type, detail::with_size(src.shape(), dim, size),
+                                 {{"src", src}, {"index", index}});
   const EdgeSet edges = edges_to(call, index, {size, "dim_size is {}"});
   return write_rows(call, out, dim, [&](const Tensor& rows) {
     aggregate(detail::Aggregation{call, edges, as_rows(call, src, dim), {}, options.reduce}, rows);

@@ -45,12 +45,12 @@ ops::SegmentMatmulGradients ops::segment_matmul_backward(const Tensor& grad, con
   const detail::End segments = check_arguments(call, inputs, ptr, other);
   const int64_t rows = inputs.size(0);
   call.expect_like({"grad", grad}, inputs.dtype(), {rows, other.size(2)});
-  detail::EdgeSet edges{rows, {rows}, segments};
-  launch_pending_checks(call, edges);
+  const detail::EdgeSet edges{
+      rows, {rows}, {.nodes = segments.nodes, .groups = segments.groups, .may_be_bad = call.on_gpu()}};
 
   SegmentMatmulGradients gradients;
   if (options.needs_inputs) {
-    multiply_segments(call, grad, ptr, detail::Complaint::None, other.transpose(1, 2), {},
+    multiply_segments(call, grad, ptr, segments.unchecked, other.transpose(1, 2), {},
                       gradients.inputs.emplace(call.result_like(inputs)), options.allow_tf32);
   }
   if (options.needs_other)
@@ -60,6 +60,7 @@ ops::SegmentMatmulGradients ops::segment_matmul_backward(const Tensor& grad, con
     aggregate(detail::Aggregation{call, edges, grad, {}, Reduce::Sum},
               gradients.bias.emplace(call.result(grad.dtype(), {other.size(0), other.size(2)})));
   }
+  if (call.on_gpu()) launch_pointer_check(call.stream(), segments.unchecked, ptr, rows, gradients.other);
   return gradients;
 }
 

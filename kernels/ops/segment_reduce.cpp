@@ -1,4 +1,5 @@
 #include "kernels/edges/aggregate.hpp"
+#include "kernels/support/check_indices.hpp"
 #include "kernels/support/rows.hpp"
 
 namespace tilewright {
@@ -18,12 +19,12 @@ EdgeSet take_segments(const Call& call, const Tensor& src, const Tensor& ptr) {
 }  // namespace
 
 Tensor ops::segment_reduce(const Tensor& src, const Tensor& ptr, const SegmentReduceOptions& options) {
-  const Call call("segment_reduce", {"src", src}, options.stream);
+  const DType type = detail::result_type(src.dtype(), options.reduce);
+  const Call call("segment_reduce", {"src", src}, options.stream, detail::output_of(type));
   call.expect_numbers({"src", src});
   const EdgeSet edges = take_segments(call, src, ptr);
-  const Tensor out =
-      call.output(options.out, detail::result_type(src.dtype(), options.reduce),
-                  detail::with_size(src.shape(), 0, edges.target.nodes), {{"src", src}, {"ptr", ptr}});
+  const Tensor out = call.output(options.out, type, detail::with_size(src.shape(), 0, edges.target.nodes),
+                                 {{"src", src}, {"ptr", ptr}});
   return write_rows(call, out, 0, [&](const Tensor& rows) {
     aggregate(Aggregation{call, edges, as_rows(call, src), {}, options.reduce}, rows);
   });
@@ -36,12 +37,14 @@ Tensor ops::segment_reduce_backward(const Tensor& grad, const Tensor& src, const
   EdgeSet edges = take_segments(call, src, ptr);
   call.expect_like({"grad", grad}, src.dtype(), detail::with_size(src.shape(), 0, edges.target.nodes));
   call.expect_like({"result", options.result}, src.dtype(), grad.shape());
-  launch_pending_checks(call, edges);
+  const detail::Complaint complaint = std::exchange(edges.target.unchecked, detail::Complaint::None);
   edges.target.index = expand_starts(call, ptr, edges.count);
-  return write_rows(call, call.result_like(src), 0, [&](const Tensor& rows) {
+  Tensor gradient = write_rows(call, call.result_like(src), 0, [&](const Tensor& rows) {
     aggregate_backward(Aggregation{call, edges, as_rows(call, src), {}, options.reduce}, as_rows(call, grad),
                        as_rows(call, options.result), {rows, {}});
   });
+  if (call.on_gpu()) launch_pointer_check(call.stream(), complaint, ptr, edges.count, gradient);
+  return gradient;
 }
 
 }  // namespace tilewright

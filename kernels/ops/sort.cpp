@@ -156,7 +156,7 @@ int check_key_limit(const detail::Call& call, const Tensor& keys, int64_t limit)
 }  // namespace
 
 ops::Sorted ops::sort(const Tensor& keys, const SortOptions& options) {
-  const detail::Call call("sort", {"keys", keys}, options.stream);
+  const detail::Call call("sort", {"keys", keys}, options.stream, detail::output_of(keys.dtype()));
   call.expect_vector({"keys", keys});
   int bits = 8 * size_of(keys.dtype());
   if (options.key_limit) bits = std::min(bits, check_key_limit(call, keys, *options.key_limit));

@@ -1,3 +1,6 @@
+#include "kernels/edges/aggregate.hpp"
+#include "kernels/edges/hubs.hpp"
+#include "kernels/edges/messages.hpp"
 #include "kernels/edges/runs.hpp"
 #include "kernels/ops/gather_scatter.hpp"
 #include "kernels/support/copy.hpp"
@@ -24,18 +27,23 @@ template <class Index, class T>
 void spmm(tl::View<const Index> edge_index, tl::View<const T> x, tl::View<const T> weights,
           tl::View<Accumulator<T>> out, std::optional<tl::Ptr<const bool>> has_runs,
           std::optional<tl::Ptr<const int32_t>> runs, tl::Scalar<int> block, tl::Constexpr<Stage> stage,
-          tl::Constexpr<bool> weighted, tl::Constexpr<bool> contiguous, tl::Constexpr<int64_t> features,
-          tl::Constexpr<int> SHORT, tl::Constexpr<int> LONG, tl::Constexpr<int> SLICE) {
-  const auto add_rows = [&](const auto& edge, const auto& source, const auto& target, const auto& valid) {
+          tl::Constexpr<bool> poisons, tl::Constexpr<bool> weighted, tl::Constexpr<bool> contiguous,
+          tl::Constexpr<int64_t> features, tl::Constexpr<int> SHORT, tl::Constexpr<int> LONG,
+          tl::Constexpr<int> SLICE) {
+  const auto add_rows = [&](const auto& edge, const auto& source, const auto& target, const auto& valid,
+                            const tl::Tile<bool, 1>& arrives) {
     auto f = tl::program_id(1) * SLICE + tl::arange(0, SLICE);
     const auto rows = [&](const auto& view, const auto& row) {
       return view.data() + tl::expand_dims(row, 1) * tl::where(contiguous, features, view.stride(0)) +
              f * view.stride(1);
     };
-    auto mask = tl::expand_dims(valid, 1) && (f < features || features % SLICE == 0);
-    tl::Var value = tl::cast<Accumulator<T>>(tl::load(rows(x, source), mask));
+    const auto cells = [&](const auto& by_edge) {
+      return tl::expand_dims(by_edge, 1) && (f < features || features % SLICE == 0);
+    };
+    tl::Var value = tl::cast<Accumulator<T>>(
+        tl::load(rows(x, source), cells(valid), poisons ? detail::kPoison<float> : 0));
     if (weighted) value *= tl::expand_dims(tl::load(weights.at(edge), valid), 1);
-    tl::atomic_add(rows(out, target), value, mask, tl::relaxed);
+    tl::atomic_add(rows(out, target), value, cells(arrives), tl::relaxed);
   };
   const auto add_edges = [&](int count) {
     auto edge = tl::program_id(0) * count + tl::arange(0, count);
@@ -51,14 +59,16 @@ void spmm(tl::View<const Index> edge_index, tl::View<const T> x, tl::View<const 
                 edge, target, out.size(0));
       tl::check(source_ok || !present, "edge_index[0][{}] is {}, but x has {} rows", edge, source, x.size(0));
     }
-    if (stage != Stage::Check && features > 0)
-      add_rows(edge, source, target, present && source_ok && target_ok);
+    if (stage == Stage::Check || features == 0) return;
+    auto valid = present && source_ok && target_ok;
+    add_rows(edge, source, tl::where(target_ok || !poisons, target, 0), valid,
+             poisons ? tl::Tile(present) : tl::Tile(valid));
   };
   if (runs) {
     tl::if_(tl::load(*has_runs), [&] {
       const detail::EdgeTile edges =
-          detail::edges_in_runs(*runs, edge_index.size(1), numbers_if(weighted), LONG);
-      add_rows(edges.edge.number, edges.source.number, edges.target.number, edges.present);
+          detail::edges_in_runs(*runs, edge_index.size(1), numbers_if(weighted), LONG, poisons);
+      add_rows(edges.edge.number, edges.source.number, edges.target.number, edges.present, edges.arrives());
     }).else_([&] { add_edges(LONG); });
     return;
   }
@@ -108,6 +118,12 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
   const Tensor& ends = edge_index.edge_index();
   detail::Prepared prepared = prepare_gather_scatter(call, x, edge_index, as_sum);
   Tensor out = prepared.out;
+  if (detail::Hubs::are_all(prepared.edges, detail::Side::Target, x.dtype())) {
+    check_entries(call, x, prepared);
+    aggregate(detail::Aggregation{call, prepared.edges, x, options.edge_weight, Reduce::Sum}, out);
+    return out;
+  }
+  prepared.edges.target.may_be_bad = call.on_gpu();
   detail::MaybeRuns runs;
   const detail::Numbers numbers = numbers_if(options.edge_weight.has_value());
   if (runs_pay(call, prepared.edges, detail::Side::Target, numbers, out)) {
@@ -132,12 +148,15 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
     const int block =
         edges / sizes.long_block * slices >= kProgramsForLongBlocks ? sizes.long_block : sizes.short_block;
     kernel->launch(stream, {cdiv(edges, block), slices}, ends, x, options.edge_weight.value_or(x), sums,
-                   runs.exist, runs.table, block, stage, options.edge_weight.has_value(),
-                   x.is_contiguous() && sums.is_contiguous(), features, sizes.short_block, sizes.long_block,
-                   sizes.slice);
+                   runs.exist, runs.table, block, stage, call.poisons() && shape[0] > 0,
+                   options.edge_weight.has_value(), x.is_contiguous() && sums.is_contiguous(), features,
+                   sizes.short_block, sizes.long_block, sizes.slice);
   };
+  std::optional<detail::Hubs> hubs;
   call.run_checked(
-      options.out && !rounds, [&] { detail::fill(stream, sums); }, launch);
+      options.out && !rounds, [&] { hubs.emplace(call, prepared.edges, detail::Side::Target, sums); },
+      launch);
+  hubs->add_up<detail::weighted_source<float>>(prepared.edges, x, options.edge_weight);
   if (rounds) detail::copy(stream, out, sums);
   return out;
 }

@@ -161,11 +161,20 @@ void group_norm(In in, bool backward) {
   }
 }
 
+// Deeper than one sum of any type may be. It takes no memory, and the products below have no rows.
+Tensor long_matrix(In in, const Shape& shape) { return in.numbers({1, 1}).expand(shape); }
+constexpr int64_t kLongDepth = 1 << 18;
+
 void segment_matmul(In in, bool backward) {
   const Tensor x = rows(in, in.edges);
   const Tensor ptr = in.indices({2});
   const Tensor other = in.numbers({1, in.width, in.width});
   for (const bool tf32 : {false, true}) {
+    for (const Maybe& bias : or_absent(in.numbers({1, 1}))) {
+      if (backward && bias) continue;
+      ops::segment_matmul(long_matrix(in, {0, kLongDepth}), ptr, long_matrix(in, {1, kLongDepth, 1}),
+                          {.bias = bias, .allow_tf32 = tf32});
+    }
     if (backward) {
       ops::segment_matmul_backward(x, x, ptr, other, {.needs_bias = true, .allow_tf32 = tf32});
       continue;
@@ -179,7 +188,12 @@ void segment_matmul(In in, bool backward) {
 void grouped_matmul(In in, bool backward) {
   const std::vector x{rows(in, in.edges)};
   const std::vector others{rows(in, in.width)};
+  const Tensor cell = in.numbers({1, 1});
   for (const bool tf32 : {false, true}) {
+    for (const size_t biases : {0, backward ? 0 : 2}) {
+      ops::grouped_matmul({cell, long_matrix(in, {0, kLongDepth})}, {cell, long_matrix(in, {kLongDepth, 1})},
+                          {.biases = std::vector(biases, in.numbers({1})), .allow_tf32 = tf32});
+    }
     if (backward) {
       ops::grouped_matmul_backward(x, x, others, {.needs_biases = true, .allow_tf32 = tf32});
       continue;

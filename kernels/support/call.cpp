@@ -4,15 +4,23 @@
 
 namespace tilewright::detail {
 
-Call::Call(std::string_view name, Named first, const std::optional<Stream>& stream)
+Call::Call(std::string_view name, Named first, const std::optional<Stream>& stream, Output output)
     : name_(name),
       first_name_(first.name),
       first_type_(first.tensor.dtype()),
-      stream_(stream.value_or(first.tensor.device())) {
+      stream_(stream.value_or(first.tensor.device())),
+      output_(output) {
   if (stream_.device() != first.tensor.device()) {
     reject(ErrorKind::Value, "the stream is on {}, but {} is on {}", stream_.device(), first.name,
            first.tensor.device());
   }
+  if (!on_gpu() || stream_.on_failure() != OnFailure::Raise) return;  // an operator within another has looked
+  raise_earlier_failure(stream_, name);
+  stream_ = stream_.with(!poisons() && stream_.is_capturing() ? OnFailure::Trap : OnFailure::Defer);
+}
+
+Call::~Call() {
+  if (read_) read_->record_use(stream_);
 }
 
 void Call::expect_device(Named argument) const {

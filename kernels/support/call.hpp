@@ -30,14 +30,28 @@ struct MaybeNamed {
 
 using Inputs = std::initializer_list<MaybeNamed>;
 
+// A GPU raises a bad index only from a later call, and the replay of a CUDA graph may be followed by none. So
+// a result of floats is poisoned with NaN. Any other output cannot show the failure, and its replay traps.
+enum class Output : uint8_t { Floats, Integers, InPlace };
+
+constexpr Output output_of(DType result) { return is_floating(result) ? Output::Floats : Output::Integers; }
+
 class Call {
  public:
-  // `first` decides the device.
-  Call(std::string_view name, Named first, const std::optional<Stream>& stream);
+  // `first` decides the device. It throws if an earlier call has failed there.
+  Call(std::string_view name, Named first, const std::optional<Stream>& stream,
+       Output output = Output::Floats);
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call();
 
   std::string_view name() const { return name_; }
   const Stream& stream() const { return stream_; }
   bool on_gpu() const { return stream_.device().kind() == DeviceKind::Cuda; }
+  // Whether a bad index must leave NaN in the result.
+  bool poisons() const { return on_gpu() && output_ == Output::Floats; }
+  // Tells `tracker`, when the call ends, that its work reads that memory.
+  void reads(std::shared_ptr<UseTracker> tracker) const { read_ = std::move(tracker); }
 
   // Each of these checks the device too.
   void expect_floats(Named argument) const;
@@ -88,6 +102,8 @@ class Call {
   std::string_view first_name_;
   DType first_type_;
   Stream stream_;
+  Output output_;
+  mutable std::shared_ptr<UseTracker> read_;
 };
 
 }  // namespace tilewright::detail

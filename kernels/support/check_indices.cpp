@@ -1,6 +1,7 @@
 #include "kernels/support/check_indices.hpp"
 
 #include "kernels/support/own_block.hpp"
+#include "kernels/support/strided.hpp"
 #include "tilewright/kernel.hpp"
 
 namespace tilewright::detail {
@@ -8,12 +9,43 @@ namespace {
 
 constexpr int kEntries = 2048;
 
-void index_check(tl::Constexpr<Complaint> complaint, Indices index, tl::Scalar<int64_t> limit) {
+// Each program that finds a bad entry fills its own share of the result, so the work stays bounded.
+void poison_if(const tl::Tile<bool, 1>& is_bad, const Out<float>& result) {
+  tl::if_(tl::any(is_bad), [&] {
+    tl::Var elements = 1;
+    for (int dim = 0; dim < result.rank(); ++dim) elements *= result.size(dim);
+    auto share = tl::cdiv(elements, tl::num_programs(0));
+    auto begin = tl::minimum(tl::program_id(0) * share, elements - share);
+    for (auto first : tl::range(0, share, kEntries)) {
+      auto own = first + tl::arange(0, kEntries);
+      tl::Var rest = begin + own;
+      tl::Var offset = tl::zeros_like(own);
+      for (int dim = result.rank() - 1; dim >= 0; --dim) {
+        offset += rest % result.size(dim) * result.stride(dim);
+        rest /= result.size(dim);
+      }
+      tl::store(result.data() + offset, kPoison<float>, own < share);
+    }
+  });
+}
+
+using Result = std::optional<Out<float>>;
+
+void index_check(tl::Constexpr<Complaint> complaint, Indices index, tl::Scalar<int64_t> limit,
+                 Result result) {
+  if (result) poison_if(are_bad_indices(index, own_block(kEntries), limit), *result);
   expect_indices(complaint, index, own_block(kEntries), limit);
 }
 
-void pointer_check(tl::Constexpr<Complaint> complaint, Indices ptr, tl::Scalar<int64_t> limit) {
+void pointer_check(tl::Constexpr<Complaint> complaint, Indices ptr, tl::Scalar<int64_t> limit,
+                   Result result) {
+  if (result) poison_if(are_bad_pointers(ptr, own_block(kEntries), limit), *result);
   expect_pointers(complaint, ptr, own_block(kEntries), limit);
+}
+
+// With as few dimensions as it can have.
+std::optional<Tensor> merged(const std::optional<Tensor>& result) {
+  return result && result->numel() > 0 ? std::optional(align(*result, *result).to) : std::nullopt;
 }
 
 void find_largest(Indices index, tl::Ptr<int64_t> count) {
@@ -23,14 +55,16 @@ void find_largest(Indices index, tl::Ptr<int64_t> count) {
 
 }  // namespace
 
-void launch_index_check(const Stream& stream, Complaint complaint, const Tensor& index, int64_t limit) {
+void launch_index_check(const Stream& stream, Complaint complaint, const Tensor& index, int64_t limit,
+                        const std::optional<Tensor>& result) {
   static const Kernel kernel{"check_indices", index_check};
-  kernel.launch(stream, cdiv(index.size(0), kEntries), complaint, index, limit);
+  kernel.launch(stream, cdiv(index.size(0), kEntries), complaint, index, limit, merged(result));
 }
 
-void launch_pointer_check(const Stream& stream, Complaint complaint, const Tensor& ptr, int64_t limit) {
+void launch_pointer_check(const Stream& stream, Complaint complaint, const Tensor& ptr, int64_t limit,
+                          const std::optional<Tensor>& result) {
   static const Kernel kernel{"check_pointers", pointer_check};
-  kernel.launch(stream, cdiv(ptr.size(0), kEntries), complaint, ptr, limit);
+  kernel.launch(stream, cdiv(ptr.size(0), kEntries), complaint, ptr, limit, merged(result));
 }
 
 void check_indices(const Call& call, Named index, Limit limit) {
@@ -53,6 +87,7 @@ int64_t count_indexed(const Call& call, const Tensor& index, std::string_view pu
   call.expect_not_capturing(purpose);
   const Tensor count = Tensor::zeros<int64_t>({1}, call.stream());
   kernel.launch(call.stream(), cdiv(index.size(0), kEntries), index, count);
+  if (call.on_gpu()) await_earlier_failure(call.stream(), call.name());
   return count.to_vector<int64_t>(call.stream())[0];
 }
 

@@ -15,11 +15,13 @@ void expect_pointer_vector(const Call& call, Named ptr);
 // The same, and that it never falls, and stays from 0 to the limit.
 void check_pointers(const Call& call, Named ptr, Limit limit);
 
-// The launches of those two.
-void launch_index_check(const Stream& stream, Complaint complaint, const Tensor& index, int64_t limit);
-void launch_pointer_check(const Stream& stream, Complaint complaint, const Tensor& ptr, int64_t limit);
+// The launches of those two. A GPU may check last of all, and then leave NaN in the `result` if that fails.
+void launch_index_check(const Stream& stream, Complaint complaint, const Tensor& index, int64_t limit,
+                        const std::optional<Tensor>& result = {});
+void launch_pointer_check(const Stream& stream, Complaint complaint, const Tensor& ptr, int64_t limit,
+                          const std::optional<Tensor>& result = {});
 
-// The largest entry plus one, or 0. It waits for the call's stream.
+// The largest entry plus one, or 0. It waits for the call's stream, and must come before its other launches.
 int64_t count_indexed(const Call& call, const Tensor& index, std::string_view purpose);
 
 }  // namespace tilewright::detail

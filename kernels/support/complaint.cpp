@@ -50,13 +50,24 @@ Complaint complain_of(const Call& call, std::string_view index, const Limit& lim
   return wordings().number(call.name(), index, limit.reason);
 }
 
+tl::Tile<bool, 1> are_bad_indices(const Indices& index, const tl::Tile<int64_t, 1>& entry,
+                                  const tl::Scalar<int64_t>& limit) {
+  auto value = tl::load(index(entry));
+  return entry < index.size(0) && (value < 0 || value >= limit);
+}
+
+tl::Tile<bool, 1> are_bad_pointers(const Indices& ptr, const tl::Tile<int64_t, 1>& entry,
+                                   const tl::Scalar<int64_t>& limit) {
+  auto value = tl::load(ptr(entry));
+  return entry < ptr.size(0) && (value < tl::load(ptr(entry - 1)) || value < 0 || value > limit);
+}
+
 void expect_indices(Complaint complaint, const Indices& index, const tl::Tile<int64_t, 1>& entry,
                     const tl::Scalar<int64_t>& limit) {
   const Wording wording = wordings().at(complaint);
-  auto value = tl::load(index(entry));
   tl::report_as(wording.operation);
-  tl::check(entry >= index.size(0) || (value >= 0 && value < limit), wording.text(wording.reason), entry,
-            value, limit);
+  tl::check(!are_bad_indices(index, entry, limit), wording.text(wording.reason), entry,
+            tl::load(index(entry)), limit);
 }
 
 void expect_pointers(Complaint complaint, const Indices& ptr, const tl::Tile<int64_t, 1>& entry,

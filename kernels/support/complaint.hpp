@@ -29,4 +29,10 @@ void expect_indices(Complaint complaint, const Indices& index, const tl::Tile<in
 void expect_pointers(Complaint complaint, const Indices& ptr, const tl::Tile<int64_t, 1>& entry,
                      const tl::Scalar<int64_t>& limit);
 
+// Where those two checks would fail.
+tl::Tile<bool, 1> are_bad_indices(const Indices& index, const tl::Tile<int64_t, 1>& entry,
+                                  const tl::Scalar<int64_t>& limit);
+tl::Tile<bool, 1> are_bad_pointers(const Indices& ptr, const tl::Tile<int64_t, 1>& entry,
+                                   const tl::Scalar<int64_t>& limit);
+
 }  // namespace tilewright::detail

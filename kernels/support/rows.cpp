@@ -4,7 +4,6 @@
 #include "tilewright/precompile.hpp"
 
 namespace tilewright::detail {
-namespace {
 
 std::optional<Tensor> view_as_rows(const Tensor& tensor, int dim) {
   Shape shape;
@@ -32,8 +31,6 @@ std::optional<Tensor> view_as_rows(const Tensor& tensor, int dim) {
   return Tensor::wrap(tensor.data(), tensor.dtype(), shape, strides, tensor.device(),
                       std::make_shared<Tensor>(tensor));
 }
-
-}  // namespace
 
 Tensor as_rows(const Call& call, const Tensor& tensor, int dim) {
   if (const std::optional<Tensor> view = view_as_rows(tensor, dim)) return *view;

@@ -6,7 +6,10 @@
 
 namespace tilewright::detail {
 
-// A view where the strides allow one, and else a copy.
+// Absent unless the strides allow one.
+std::optional<Tensor> view_as_rows(const Tensor& tensor, int dim);
+
+// That view, or else a copy.
 Tensor as_rows(const Call& call, const Tensor& tensor, int dim = 0);
 std::optional<Tensor> as_rows(const Call& call, const std::optional<Tensor>& tensor, int dim = 0);
 

@@ -6,8 +6,14 @@
 
 namespace tilewright::detail {
 
-// The caller's seed, or else a new one.
-uint64_t seed_or_random(std::optional<uint64_t> seed);
+struct Seed {
+  uint64_t value = 0;
+  std::optional<Tensor> offset = {};
+};
+
+// What the caller has given. Without either part the seed is new for each call, and in each replay of one
+// that is captured.
+Seed take_seed(const Call& call, std::optional<uint64_t> value, const std::optional<Tensor>& offset);
 
 inline void expect_offset(const Call& call, const std::optional<Tensor>& offset) {
   call.expect_like({"rng_offset", offset}, DType::I64, {1});

@@ -17,10 +17,6 @@ inline constexpr auto float_types = type_list<float, double, f16, bf16>;
 template <class T>
 using Accumulator = std::conditional_t<is_half(dtype_of<T>), float, T>;
 
-// The type in which a sum of T is divided.
-template <class T>
-using Quotient = std::conditional_t<std::integral<T>, double, T>;
-
 // Tensors of any type, which a kernel works on as T.
 template <class T>
 using In = tl::View<const tl::As<T>>;
@@ -30,6 +26,11 @@ using Indices = In<int64_t>;
 
 template <class T>
 inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
+// What a bad index leaves in a result. With all bits set, an integer that carries a float's bits is NaN too.
+template <class T>
+inline constexpr T kPoison =
+    std::floating_point<T> ? std::numeric_limits<T>::quiet_NaN() : static_cast<T>(-1);
 
 // Each calls `body.template operator()<T>()` with the T in which elements of `type` are worked on.
 template <class Body>

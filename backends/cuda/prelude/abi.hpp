@@ -29,6 +29,7 @@ struct Launch {
   // A GPU's grid stops at 65535 along axes 1 and 2, so a larger one is launched in pieces. This is the
   // piece's.
   int32_t first_program[3];
+  bool traps;  // a failed check stops the GPU
 };
 
 }  // namespace tw::gpu_abi

@@ -39,12 +39,17 @@ TW_INLINE void write_message(volatile gpu_abi::Message& message, int number, Val
 }
 
 template <class... Values>
-TW_COLD void report(Reports* reports, int number, Values... values) {
+TW_COLD void report(Reports* reports, bool traps, int number, Values... values) {
   const volatile uint32_t& state = reports->state;
-  if (state != Reports::kNone) return;  // cheaper than the atomic, which every bad lane would try
-  if (compare_and_swap(&reports->state, Reports::kNone, Reports::kBeingWritten) != Reports::kNone) return;
-  write_message(reports->failure, number, values...);
-  publish_to_host(&reports->state, Reports::kReady);
+  // The read is cheaper than the atomic, which every bad lane would try.
+  if (state == Reports::kNone &&
+      compare_and_swap(&reports->state, Reports::kNone, Reports::kBeingWritten) == Reports::kNone) {
+    write_message(reports->failure, number, values...);
+    publish_to_host(&reports->state, Reports::kReady);
+    if (traps) trap();
+  } else if (traps && state != Reports::kBeingWritten) {
+    trap();  // for a failure that is still being written, its writer does so
+  }
 }
 
 template <class... Values>

@@ -10,9 +10,24 @@ namespace tilewright {
 
 namespace detail {
 class Backend;
-}
+
+// How a launch on a GPU treats failed checks.
+enum class OnFailure : uint8_t {
+  Raise,  // it throws that of an earlier launch, and does not run
+  Defer,  // it runs whatever came before, since it is part of a call that has already looked
+  Trap,   // likewise, and a failure of its own stops the GPU
+};
+
+}  // namespace detail
 
 enum class DeviceKind { Cpu, Cuda, Interpreter };
+
+// All are 0 where the device is no GPU.
+struct DeviceProperties {
+  int architecture = 0;  // 90 for sm_90
+  int multiprocessors = 0;
+  int64_t shared_memory = 0;  // the bytes that one program may use
+};
 
 class Device {
  public:
@@ -33,6 +48,7 @@ class Device {
   int index() const;
   // The hardware, for people: "NVIDIA H100 80GB HBM3".
   std::string description() const;
+  const DeviceProperties& properties() const;
   // Waits for all work on the device, then throws if a tl::check failed there.
   void synchronize() const;
 
@@ -88,13 +104,42 @@ class Stream {
   // Waits for the work on this stream, then throws if a tl::check failed on the device.
   void synchronize() const;
 
+  Stream with(detail::OnFailure policy) const;
+  detail::OnFailure on_failure() const { return on_failure_; }
+
  private:
   Stream(Device device, std::shared_ptr<void> handle) : device_(device), handle_(std::move(handle)) {}
 
   Device device_;
   std::shared_ptr<void> handle_;
   std::shared_ptr<Allocator> allocator_;
+  detail::OnFailure on_failure_ = detail::OnFailure::Raise;
 };
+
+namespace detail {
+
+// Throws if a check is known to have failed on the device, and says that `call` did not run. It does not wait
+// for work that has not failed.
+void raise_earlier_failure(const Stream& stream, std::string_view call);
+// The same, once the stream has finished.
+void await_earlier_failure(const Stream& stream, std::string_view call);
+
+// Keeps memory that was allocated on one stream until the work of other streams is done with it, and until
+// the CUDA graphs that read it are destroyed.
+class UseTracker {
+ public:
+  // Null for a device that finishes each launch at once.
+  static std::shared_ptr<UseTracker> create(const Stream& home, const std::shared_ptr<const void>& memory);
+
+  virtual ~UseTracker() = default;
+
+  // Says that the work which is on the stream so far reads the memory.
+  virtual void record_use(const Stream& stream) noexcept = 0;
+  // Keeps further memory, from any stream, for as long.
+  virtual void add(std::shared_ptr<const void> memory) = 0;
+};
+
+}  // namespace detail
 
 // The threads that a CPU launch may use. The default, restored by 0, is OpenMP's.
 int get_num_threads();

@@ -19,6 +19,21 @@ constexpr void expect_assignable() {
   }
 }
 
+// Whether assigning an X to a Var of T would round or cut it. Integer arithmetic gives i64 unasked, so a Var
+// of 32 bits takes that, and so does a narrower signed one, whose type is never deduced.
+template <class T, class X>
+constexpr bool narrows() {
+  if constexpr (std::is_pointer_v<T> || kIsPointer<X> || HostValue<X>) {
+    return false;
+  } else {
+    const DType to = dtype_of<T>;
+    const DType from = kDTypeOf<X>;
+    if (is_floating(to)) return is_floating(from) && from != to && size_of(from) >= size_of(to);
+    return is_integer(to) && !is_signed_integer(to) && is_integer(from) && size_of(from) > size_of(to) &&
+           (size_of(to) < 4 || from == DType::U64);
+  }
+}
+
 template <class T>
 inline constexpr DType kPointeeOrSelf = dtype_of<std::remove_pointer_t<T>>;
 
@@ -92,13 +107,16 @@ class Var : public detail::Traced<Var<T, Rank>, T, Rank> {
     return Tile<T, Rank>(detail::trace::read(variable_, where.line() != 0 ? where : where_));
   }
 
-  // Converts to T, and broadcasts to the variable's shape.
+  // Widens to T, and broadcasts to the variable's shape.
   template <detail::Operand X>
   Var& operator=(const X& x) {
     static_assert(
         detail::kRankOf<X> <= Rank,
         "tilewright: the value has a higher rank than the Var; start it from tl::zeros or tl::full");
     detail::expect_assignable<T, X>();
+    static_assert(!detail::narrows<T, X>(),
+                  "tilewright: a Var keeps the type of its first value, and this value is wider; cast at the "
+                  "declaration, as in tl::Var x = tl::cast<float>(first), or cast this value down");
     detail::trace::write(variable_, detail::lower(x, where_), where_);
     return *this;
   }

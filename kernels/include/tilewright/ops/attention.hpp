@@ -28,12 +28,13 @@ struct GatAggregateOptions {
   double negative_slope = 0.2;
   std::optional<Tensor> alpha_edge = {};  // [edges, heads]
   double dropout = 0;
-  std::optional<uint64_t> rng_seed = {};  // a new one for each call by default
-  // One i64, which the device adds to the seed. So a captured call can draw anew in each replay.
+  std::optional<uint64_t> rng_seed = {};  // by default a new one for each call, and for each replay
+  // One i64, which the device adds to the seed. So the caller decides what each replay draws.
   std::optional<Tensor> rng_offset = {};
   bool return_attention = false;
   std::optional<Tensor> out = {};
   std::optional<Stream> stream = {};
+  bool needs_backward = true;  // without it, 16-bit floats save a copy of the result in f32
 };
 
 struct GatResult {
@@ -47,6 +48,7 @@ struct GatResult {
   double dropout;
   uint64_t rng_seed;
   std::optional<Tensor> rng_offset;
+  std::optional<Tensor> unrounded = {};  // `out` in f32, where that has 16 bits
 };
 
 // The sum of each target's sources, weighted by the softmax of leaky_relu(alpha_src + alpha_dst +

@@ -10,7 +10,6 @@
 namespace tilewright::detail {
 
 struct EdgeSet;
-struct GraphAccess;
 
 }  // namespace tilewright::detail
 
@@ -22,6 +21,7 @@ struct GraphOptions {
 
 // Edges that are checked and prepared once. It keeps a copy of them, which never changes, and which copies of
 // the Graph share. Weights and all else that belongs to an edge stay in the caller's order.
+// Any stream may use it, and it may be dropped while their work, or a CUDA graph, still does.
 class Graph {
  public:
   // Waits for the stream.
@@ -37,11 +37,13 @@ class Graph {
   // This graph if it is on `device`, else a copy there.
   Graph to(Device device) const;
 
- private:
-  friend struct detail::GraphAccess;
+  const detail::EdgeSet& prepared() const { return *edges_; }
+  const std::shared_ptr<detail::UseTracker>& uses() const { return uses_; }
 
+ private:
   Tensor edge_index_;
   std::shared_ptr<const detail::EdgeSet> edges_;
+  std::shared_ptr<detail::UseTracker> uses_;
 };
 
 // An edge_index or a Graph.

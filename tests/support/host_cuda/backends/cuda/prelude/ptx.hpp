@@ -24,6 +24,7 @@ inline void regroup_warp() {}
 inline void fence() {}
 inline void prefetch_line(const void* /*address*/) {}
 inline void publish_to_host(uint32_t* address, uint32_t value) { *address = value; }
+inline void trap() { __builtin_trap(); }
 
 template <class T>
 T* shared_memory(int offset) {
