@@ -34,15 +34,6 @@ std::optional<std::string> drain(int descriptor) {
   return count == 0 ? std::optional(std::move(content)) : std::nullopt;
 }
 
-// Writes all of it, and closes the descriptor. After a failure, errno has the cause.
-bool pour(int descriptor, std::string_view content) {
-  ssize_t count = 0;
-  while (!content.empty() &&
-         ((count = write(descriptor, content.data(), content.size())) > 0 || errno == EINTR))
-    content.remove_prefix(std::max<ssize_t>(count, 0));
-  return close(descriptor) == 0 && content.empty();
-}
-
 }  // namespace
 
 std::optional<std::string> environment(const char* name) {
@@ -69,15 +60,6 @@ fs::path temporary_beside(const fs::path& path) {
 }
 
 bool is_temporary(const fs::path& path) { return path.filename().string().starts_with(kTemporaryPrefix); }
-
-void replace_file(const fs::path& path, std::string_view content, fs::perms permissions) {
-  const RemoveOnExit temporary(temporary_beside(path));
-  const int descriptor = open(temporary.path().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                              static_cast<mode_t>(permissions));
-  if (descriptor < 0 || !pour(descriptor, content) ||
-      std::rename(temporary.path().c_str(), path.c_str()) != 0)
-    fail(ErrorKind::File, "cannot write {}: {}", path.string(), std::strerror(errno));
-}
 
 void update_file(const fs::path& path, std::string_view content) {
   if (read_file(path) == content) return;

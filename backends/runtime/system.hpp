@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tilewright/detail/write_file.hpp"
+
 namespace tilewright::detail {
 
 // An empty variable counts as unset.
@@ -21,11 +23,7 @@ std::optional<std::string> read_file(const std::filesystem::path& path);
 std::filesystem::path temporary_beside(const std::filesystem::path& path);
 bool is_temporary(const std::filesystem::path& path);
 
-// Readers see the old file or the whole new one. Throws if it cannot be written.
-void replace_file(const std::filesystem::path& path, std::string_view content,
-                  std::filesystem::perms permissions = std::filesystem::perms{0644});
-
-// The same, with its folders. A file that has this content is left alone, and so keeps its time.
+// Calls replace_file after creating the folders. A file with this content is left alone, and keeps its time.
 void update_file(const std::filesystem::path& path, std::string_view content);
 
 // One that only this user can enter. It may be there already.

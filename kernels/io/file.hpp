@@ -52,8 +52,4 @@ class InputFile {
   FileHandle file_;
 };
 
-// Writes `head`, then `body`. A regular file is replaced in one step, behind any symbolic links, or is left
-// as it was. A device, a pipe or an open descriptor such as /dev/stdout is written where it stands.
-void write_file(const std::filesystem::path& path, std::string_view head, std::string_view body);
-
 }  // namespace tilewright::detail::io

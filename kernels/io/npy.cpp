@@ -6,6 +6,7 @@
 #include <set>
 
 #include "kernels/io/file.hpp"
+#include "tilewright/detail/write_file.hpp"
 #include "tilewright/io.hpp"
 
 namespace tilewright {
@@ -261,7 +262,7 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   const Tensor host = Tensor::empty(tensor.dtype(), tensor.shape());
   tensor.copy_to_host(host.data());
   const auto bytes = static_cast<size_t>(host.numel() * size_of(host.dtype()));
-  write_file(path, header_for(host), {static_cast<const char*>(host.data()), bytes});
+  detail::write_file(path, {header_for(host), {static_cast<const char*>(host.data()), bytes}});
 }
 
 }  // namespace tilewright

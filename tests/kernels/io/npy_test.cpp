@@ -166,6 +166,12 @@ TEST_F(NpyFile, NamesATargetThatCannotBeWritten) {
               StartsWith("loop: cannot write: Too many"));
 }
 
+TEST_F(NpyFile, TakesTheLongestName) {
+  const std::string name(255, 'a');
+  write_npy(path(name), small());
+  EXPECT_EQ(load(name), small_file());
+}
+
 TEST_F(NpyFile, KeepsLinksAndPermissions) {
   fs::create_symlink("a", path("link"));
   write_npy(path("link"), Tensor::zeros<float>({1}));
