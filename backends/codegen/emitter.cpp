@@ -96,12 +96,14 @@ void Emitter::emit(const nest::For& loop) {
   const Code condition = print(loop.condition);
   may_declare_ = true;
   open("for (int64_t {0} = {1}; {2}; {0} += {3}) {", counter, start, condition, step);
+  begin_iteration(loop.body);
   emit(loop.body);
   close();
 }
 
 void Emitter::emit(const nest::Loop& loop) {
   open("while (true) {");
+  begin_iteration(loop.body);
   emit(loop.body);
   close();
 }

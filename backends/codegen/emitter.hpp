@@ -27,6 +27,7 @@ class Emitter {
   virtual void emit_prefetch(const nest::Prefetch& hint) = 0;
   virtual void emit_fence() = 0;
   virtual void before(const nest::Statement& /*statement*/) {}  // of any other kind
+  virtual void begin_iteration(const nest::Block& /*body*/) {}  // of a For or a Loop
   virtual Code spell_program_id(int axis) = 0;
   virtual Code spell_num_programs(int axis) = 0;
   virtual Code spell_index(Expr index) = 0;

@@ -10,6 +10,7 @@
 #include "backends/cpu/threads.hpp"
 #include "backends/runtime/dump.hpp"
 #include "backends/runtime/precompiled.hpp"
+#include "tilewright/detail/fork_safe_statics.hpp"
 #include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail {
@@ -45,10 +46,16 @@ void CpuBackend::zero(void* data, size_t bytes, void* /*stream*/) {
   const auto threads = static_cast<int>(std::min<int64_t>(blocks, get_num_threads()));
   std::vector<Schedule::Share> shares(threads);
   const Schedule schedule(blocks, shares);
-  run_team(threads, [&](int thread) {
+  Team team(threads);
+  team.run([&](int thread) {
     schedule.work(thread, [&](int64_t begin, int64_t end) {
-      std::memset(static_cast<char*>(data) + begin * kBlock, 0,
-                  std::min<size_t>(end * kBlock, bytes) - begin * kBlock);
+      // Long stretches let memset pass the caches by.
+      constexpr int64_t kBlocksBetweenPolls = 256;
+      for (int64_t first = begin; first < end && !team.poll(); first += kBlocksBetweenPolls) {
+        const int64_t last = std::min(first + kBlocksBetweenPolls, end);
+        std::memset(static_cast<char*>(data) + first * kBlock, 0,
+                    std::min<size_t>(last * kBlock, bytes) - first * kBlock);
+      }
     });
   });
 }

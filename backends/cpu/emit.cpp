@@ -44,7 +44,7 @@ class CpuEmitter final : public codegen::Emitter {
  private:
   void emit_program_function() {
     std::vector<std::string> parameters = codegen::parameter_declarations(program());
-    parameters.insert(parameters.begin(), {"Worker& worker", "ProgramId program"});
+    parameters.insert(parameters.begin(), {"Worker& worker", "ProgramId program", "Safepoint& safepoint"});
     open("TW_INLINE void {}(\n    {}) {", codegen::function_name(program()), join(parameters, ",\n    "));
     for (int n = 0; n < std::ssize(program().buffers); ++n) {
       const nest::Buffer& buffer = program().buffers[n];
@@ -59,7 +59,7 @@ class CpuEmitter final : public codegen::Emitter {
   }
 
   void emit_module() {
-    std::vector<std::string> arguments{"worker", "program"};
+    std::vector<std::string> arguments{"worker", "program", "safepoint"};
     open("void run(Worker& worker, int64_t first, int64_t end) {");
     for (int n = 0; n < std::ssize(program().parameters); ++n) {
       const ir::Parameter& parameter = program().parameters[n];
@@ -68,7 +68,8 @@ class CpuEmitter final : public codegen::Emitter {
       line("const auto {} = parameter<{}>(worker, {});", arguments.back(),
            is_pointer ? codegen::pointer_type(program(), n) : text_of(type_name(parameter.element)), n);
     }
-    open("for_programs(worker, first, end, [&](ProgramId program) {");
+    open("for_programs(worker, first, end, {}, [&](ProgramId program, Safepoint& safepoint) {",
+         work_of(program(), program().body));
     line("{}({});", codegen::function_name(program()), join(arguments));
     close("});");
     if (streams_) line("finish_streaming(worker);");
@@ -77,6 +78,10 @@ class CpuEmitter final : public codegen::Emitter {
     line("constexpr abi::Module kModule{run, {}, {}};\n", sites_.size(),
          sites_.empty() ? "nullptr" : "kSites");
     line("}  // namespace");
+  }
+
+  void begin_iteration(const nest::Block& body) override {
+    line("if (safepoint.stops_before({})) return;", work_of(program(), body));
   }
 
   void emit_nests(std::span<const nest::Statement> nests) override {

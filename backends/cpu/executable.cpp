@@ -6,6 +6,7 @@
 #include "backends/cpu/threads.hpp"
 #include "backends/cpu/updates.hpp"
 #include "backends/runtime/messages.hpp"
+#include "tilewright/detail/fork_safe_statics.hpp"
 
 namespace tilewright::detail::cpu {
 namespace {
@@ -48,6 +49,9 @@ struct alignas(64) Worker : abi::Worker {
     worker.failure = {worker.program, worker.first_message + message, shown};
   }
 
+  static bool poll_team(abi::Worker* self) { return static_cast<Worker*>(self)->team->poll(); }
+
+  Team* team = nullptr;
   std::span<const ir::Message> kernel_messages;
   int first_message = 0;
   int64_t share = 1;    // of the programs, if all threads were equally fast
@@ -95,7 +99,11 @@ class CpuKernel final : public Executable {
     const int64_t programs = launch.grid.x * launch.grid.y * launch.grid.z;
     const int threads =
         static_cast<int>(std::clamp<int64_t>(programs / cdiv(kWorkForAThread, work_), 1, get_num_threads()));
-    thread_local Workspace workspace;
+    // A launch takes the thread's workspace, so one that an interrupt's handler makes gets another. An
+    // interrupted launch does not give it back, since its bins may hold records.
+    thread_local std::unique_ptr<Workspace> idle;
+    std::unique_ptr<Workspace> taken = idle ? std::move(idle) : std::make_unique<Workspace>();
+    Workspace& workspace = *taken;
     workspace.reserve(threads, module_->site_count);
     workspace.sites.clear();
     for (const abi::Site& site : std::span(module_->sites, module_->site_count)) {
@@ -108,21 +116,25 @@ class CpuKernel final : public Executable {
 
     const Schedule schedule(programs, {workspace.shares.data(), workers.size()});
     const LaunchTurn turn(launch.ranges, updated_, module_->site_count > 0);
-    run_team(threads, [&](int thread) {
+    Team team(threads, launch.ranges);
+    team.run([&](int thread) {
       Worker& worker = workers[thread];
+      worker.team = &team;
       worker.share = cdiv(programs, threads);
       int64_t done = 0;
       schedule.work(thread, [&](int64_t begin, int64_t end) {
+        if (team.is_stopped()) return;
         worker.skipped = begin - done;
         module_->run(worker, begin, end);
         done += end - begin;
       });
-      for (int site = 0; site < module_->site_count; ++site) {
+      for (int site = 0; site < module_->site_count && !team.is_stopped(); ++site) {
         Worker::drain_site(&worker, site);
         worker.updates[site].finish();
       }
     });
-    for (int site = 0; site < module_->site_count; ++site) replay_bins(workspace, site);
+    for (int site = 0; site < module_->site_count; ++site) replay_bins(team, workspace, site);
+    idle = std::move(taken);
     throw_first_failure(workers);
   }
 
@@ -144,22 +156,24 @@ class CpuKernel final : public Executable {
                                          worker.queue_storage.data(),
                                          Worker::drain_site,
                                          Worker::take_report,
-                                         large_buffers};
+                                         large_buffers,
+                                         Worker::poll_team,
+                                         worker.fuel};
     worker.kernel_messages = messages_;
     worker.first_message = first_message_;
     worker.failure.reset();
   }
 
-  static void replay_bins(Workspace& workspace, int site) {
+  static void replay_bins(Team& team, Workspace& workspace, int site) {
     const int threads = workspace.sites[site].threads;
     int count = 0;
     for (const Worker& worker : std::span(workspace.workers).first(threads))
       count = std::max(count, worker.updates[site].bins_in_use());
     if (count == 0) return;
     const Schedule schedule(count, std::span(workspace.shares).first(threads));
-    run_team(threads, [&](int thread) {
+    team.run([&](int thread) {
       schedule.work(thread, [&](int64_t begin, int64_t end) {
-        for (int64_t bin = begin; bin < end; ++bin)
+        for (int64_t bin = begin; bin < end && !team.poll(); ++bin)
           workspace.workers[thread].updates[site].replay_bin(static_cast<int>(bin));
       });
     });

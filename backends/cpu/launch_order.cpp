@@ -5,6 +5,8 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "tilewright/detail/fork_safe_statics.hpp"
+
 namespace tilewright::detail::cpu {
 namespace {
 
@@ -15,13 +17,12 @@ struct Running {
 };
 
 Running*& running() {
-  static Running* instance = [] {
-    // The launches of other threads do not go on in a forked child.
-    pthread_atfork(nullptr, nullptr, [] { running() = new Running; });
-    return new Running;
-  }();
+  static Running* instance = new Running;
   return instance;
 }
+
+// The launches of other threads do not go on in a forked child.
+[[maybe_unused]] const int registered = pthread_atfork(nullptr, nullptr, [] { running() = new Running; });
 
 }  // namespace
 

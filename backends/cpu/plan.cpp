@@ -316,19 +316,26 @@ std::vector<NestPlan> plan_nest(nest::Program& program, const nest::Nest& nest, 
   return plans;
 }
 
-std::optional<int64_t> static_work(nest::Program& program) {
+int64_t work_of(const nest::Program& program, const nest::Block& block) {
   int64_t work = 1;
-  bool loops = false;
-  nest::walk(program.body, [&](const nest::Statement& statement) {
+  // The walk changes nothing.
+  nest::walk(const_cast<nest::Block&>(block), [&](const nest::Statement& statement) {
     if (const auto* nest = std::get_if<nest::Nest>(&statement)) work += nest->extents.product();
     if (const auto* dot = std::get_if<nest::Dot>(&statement)) {
       constexpr int64_t kProductsForAnElement = 8;
       const int64_t depth = (*program.buffers[dot->operands[1].buffer].tile)[0];
       work += program.buffers[dot->total].elements() * depth / kProductsForAnElement;
     }
+  });
+  return work;
+}
+
+std::optional<int64_t> static_work(nest::Program& program) {
+  bool loops = false;
+  nest::walk(program.body, [&](const nest::Statement& statement) {
     loops |= std::holds_alternative<nest::For>(statement) || std::holds_alternative<nest::Loop>(statement);
   });
-  return loops ? std::nullopt : std::optional(work);
+  return loops ? std::nullopt : std::optional(work_of(program, program.body));
 }
 
 }  // namespace tilewright::detail::cpu

@@ -89,6 +89,9 @@ using LoadCounts = std::map<std::pair<int, nest::Expr>, int>;
 std::vector<NestPlan> plan_nest(nest::Program& program, const nest::Nest& nest, int vector_bytes,
                                 LoadCounts& counts);
 
+// The elements that a block touches, with one iteration of each of its loops.
+int64_t work_of(const nest::Program& program, const nest::Block& block);
+
 // The elements that one program touches, or nothing if that depends on a loop.
 std::optional<int64_t> static_work(nest::Program& program);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/runtime/system.hpp"
+#include "tilewright/detail/fork_safe_statics.hpp"
 #include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail::cpu {

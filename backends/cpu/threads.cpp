@@ -2,8 +2,14 @@
 
 #include <omp.h>
 #include <pthread.h>
+#include <unistd.h>
 
+#include <sstream>
+#include <thread>
+
+#include "backends/runtime/system.hpp"
 #include "tilewright/detail/format.hpp"
+#include "tilewright/detail/interrupt.hpp"
 #include "tilewright/device.hpp"
 
 namespace tilewright {
@@ -12,6 +18,31 @@ namespace {
 constexpr int kMaxThreads = 1024;
 
 std::atomic<int> chosen_threads{0};
+
+// Linux keeps this fact among the flags of a process, which are the seventh field after its name.
+bool is_forked_without_exec() {
+  constexpr uint64_t kForkedWithoutExec = 0x40;  // PF_FORKNOEXEC
+  const std::string status = detail::read_file("/proc/self/stat").value_or("");
+  std::istringstream fields(status.substr(status.rfind(')') + 1));
+  std::string skipped;
+  for (int field = 0; field < 6; ++field) fields >> skipped;
+  uint64_t flags = 0;
+  fields >> flags;
+  return (flags & kForkedWithoutExec) != 0;
+}
+
+// A forked child inherits libgomp's pool without its threads, and would wait for them for ever. So the pool
+// is given up before each fork, whoever has used it. That is too late if the library is first loaded in a
+// child, whose main thread must then keep away from OpenMP.
+const bool was_loaded_after_fork = is_forked_without_exec();
+
+bool may_have_lost_pool() { return was_loaded_after_fork && gettid() == getpid(); }
+
+void give_up_pool() {
+  if (!may_have_lost_pool()) omp_pause_resource_all(omp_pause_soft);
+}
+
+[[maybe_unused]] const int registered = pthread_atfork(give_up_pool, nullptr, nullptr);
 
 }  // namespace
 
@@ -30,13 +61,49 @@ void set_num_threads(int count) {
 
 namespace detail::cpu {
 
-void run_team(int threads, void (*body)(void* context, int thread), void* context) {
-  if (threads == 1) return body(context, 0);
-  // A forked child inherits libgomp's pool without its threads, and would wait for them for ever.
-  [[maybe_unused]] static const int registered =
-      pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
-#pragma omp parallel num_threads(threads)
-  body(context, omp_get_thread_num());
+bool Team::poll() noexcept {
+  if (is_stopped()) return true;
+  try {
+    poll_interrupt(touched_);
+    return false;
+  } catch (...) {
+    interrupt_ = std::current_exception();
+    is_stopped_ = true;
+    return true;
+  }
+}
+
+void Team::run_in_parallel(const std::function<void(int)>& body) {
+  // At OpenMP's barrier the caller would see no interrupt, however long another thread's last program takes.
+  const bool caller_polls = is_interruptible();
+  alignas(64) std::atomic<int> finished = 0;
+  const auto member = [&](int thread, int count) {
+    body(thread);
+    if (!caller_polls) return;
+    thread == 0 ? poll_until(finished, count - 1) : void(finished.fetch_add(1, std::memory_order_relaxed));
+  };
+  if (may_have_lost_pool()) {
+    std::vector<std::jthread> others(threads_ - 1);
+    for (int thread = 1; thread < threads_; ++thread)
+      others[thread - 1] = std::jthread(member, thread, threads_);
+    return member(0, threads_);
+  }
+#pragma omp parallel num_threads(threads_)
+  member(omp_get_thread_num(), omp_get_num_threads());
+}
+
+// It spins, then yields, and sleeps only once that adds little to the wait.
+void Team::poll_until(const std::atomic<int>& finished, int count) {
+  using namespace std::chrono_literals;
+  constexpr int kSpins = 1 << 14;
+  const auto is_done = [&] { return finished.load(std::memory_order_relaxed) == count; };
+  for (int spins = 0; spins < kSpins; ++spins) {
+    if (is_done()) return;
+  }
+  const auto start = std::chrono::steady_clock::now();
+  while (!is_done() && !poll())
+    std::chrono::steady_clock::now() - start < 5ms ? std::this_thread::yield()
+                                                   : std::this_thread::sleep_for(100us);
 }
 
 Schedule::Schedule(int64_t count, std::span<Share> shares) : shares_(shares) {

@@ -3,6 +3,7 @@
 
 #include "backends/interp/interpreter.hpp"
 #include "backends/runtime/messages.hpp"
+#include "tilewright/detail/fork_safe_statics.hpp"
 
 namespace tilewright::detail {
 namespace {

@@ -1,11 +1,11 @@
 #include "backends/interp/memory.hpp"
 
 #include <cstring>
-#include <mutex>
 
 #include "dsl/core/evaluate.hpp"
 #include "dsl/passes/memory_use.hpp"
 #include "dsl/trace/tracer.hpp"
+#include "tilewright/detail/fork.hpp"
 #include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail::interp {
@@ -77,7 +77,7 @@ void Memory::store(const ir::Node& node, int64_t lane, Lane pointer, Word value)
 
 Word Memory::update(const ir::Node& node, int64_t lane, Lane pointer, Word value,
                     std::optional<Word> expected) {
-  static std::mutex mutex;  // against launches from other threads
+  static ForkSafeMutex mutex;  // against launches from other threads
   const std::lock_guard lock(mutex);
   const DType type = node.type.element;
   void* cell = address(node, lane, pointer);

@@ -110,6 +110,8 @@ BoundArguments::BoundArguments(const KernelSource& kernel, Device device, std::s
         write_word(element, &numbers_[position], static_cast<Word>(numbers_[position]));
     } else if (kind == ParameterKind::TensorList) {
       const Tensor& first = checker.expect_tensors(device, converts);
+      read_only_ |= uint64_t{std::ranges::any_of(arguments[position].tensors(), &Tensor::is_read_only)}
+                    << position;
       table_starts_[position] = table_.size();
       const PackedList list = pack_list(arguments[position].tensors(), first.dtype(), first.rank(), table_);
       std::tie(numbers_[position], ranges_[position], bindings_[position]) =
@@ -123,6 +125,7 @@ BoundArguments::BoundArguments(const KernelSource& kernel, Device device, std::s
     } else {
       checker.expect_tensor(device, converts);
       const Tensor& tensor = *arguments[position].tensor;
+      read_only_ |= uint64_t{tensor.is_read_only()} << position;
       ranges_[position] = byte_range(tensor);
       bindings_[position] = kind == ParameterKind::View ? binding_of(tensor) : tensor_binding(tensor.dtype());
     }

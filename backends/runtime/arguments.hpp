@@ -15,6 +15,9 @@ class BoundArguments {
   std::vector<Word> general_bindings(const KernelSource& kernel) const;
   std::span<const ByteRange> ranges() const { return {ranges_.data(), count_}; }
 
+  // A bit is set for each position that holds a read-only tensor.
+  uint64_t read_only() const { return read_only_; }
+
   // All the lists, one after the other.
   std::span<const int64_t> table() const { return table_; }
 
@@ -25,6 +28,7 @@ class BoundArguments {
  private:
   std::span<const Argument> arguments_;
   size_t count_;
+  uint64_t read_only_ = 0;
   std::vector<int64_t> table_;
   // Only the first entries of each are set: a warm launch cannot afford to clear them.
   std::array<Word, kMaxArguments> bindings_;

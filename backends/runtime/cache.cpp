@@ -9,6 +9,7 @@
 
 #include "backends/runtime/eviction.hpp"
 #include "backends/runtime/system.hpp"
+#include "tilewright/detail/fork_safe_statics.hpp"
 #include "tilewright/detail/format.hpp"
 #include "tilewright/kernel.hpp"
 

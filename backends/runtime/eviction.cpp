@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
-#include <mutex>
 
 #include "backends/runtime/system.hpp"
+#include "tilewright/detail/fork.hpp"
+#include "tilewright/detail/fork_safe_statics.hpp"
 #include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail {
@@ -96,7 +97,7 @@ void note_use(const fs::path& entry) {
 }
 
 void note_new_entry(const fs::path& entry, int64_t bytes) {
-  static std::mutex mutex;
+  static ForkSafeMutex mutex;
   static auto* const allowances = new std::map<fs::path, int64_t>;  // by folder
   const int64_t limit = cache_limit();
   {

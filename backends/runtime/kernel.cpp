@@ -25,6 +25,16 @@ bool check_grid(const std::string& kernel, const Grid& grid) {
   return programs > 0;
 }
 
+[[noreturn]] void refuse_write(const std::string& kernel, std::span<const detail::Argument> arguments,
+                               int position) {
+  const detail::Argument& argument = arguments[position];
+  if (argument.form == detail::Argument::Form::Tensor)
+    fail(ErrorKind::Value, "{}: argument {} is read-only, but the kernel writes it", kernel, position + 1);
+  const std::span<const Tensor> list = argument.tensors();
+  fail(ErrorKind::Value, "{}: argument {} has a read-only tensor at index {}, but the kernel writes it",
+       kernel, position + 1, std::ranges::find_if(list, &Tensor::is_read_only) - list.begin());
+}
+
 }  // namespace
 
 detail::TracedKernel& detail::KernelState::trace_for(std::span<const Word> bindings) {
@@ -36,6 +46,8 @@ void detail::KernelState::launch(const Stream& stream, const std::optional<Grid>
   BoundArguments bound(source, stream.device(), arguments);
   if (grid && !check_grid(source.name, *grid)) return;
   TracedKernel& traced = trace_for(bound.bindings());
+  if (const uint64_t forbidden = bound.read_only() & traced.store_targets(); forbidden != 0 && grid)
+    refuse_write(source.name, arguments, std::countr_zero(forbidden));
   Backend& backend = stream.device().backend();
   const auto general = [&]() -> const TracedKernel& { return trace_for(bound.general_bindings(source)); };
   const auto run = [&](const int64_t* table) {

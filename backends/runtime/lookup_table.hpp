@@ -8,8 +8,10 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "backends/runtime/build_lock.hpp"
 #include "tilewright/detail/word.hpp"
 
 namespace tilewright::detail {
@@ -17,6 +19,12 @@ namespace tilewright::detail {
 template <class T>
 class LookupTable {
  public:
+  ~LookupTable() {
+    for (Entry* entry : buckets_) {
+      while (entry != nullptr) delete std::exchange(entry, entry->next);
+    }
+  }
+
   T* find(std::span<const Word> key) const { return find(buckets_[bucket_of(key)], key); }
 
   // Threads that miss take turns, so `make` runs once for each key, unless it throws.
@@ -25,10 +33,9 @@ class LookupTable {
     std::atomic<Entry*>& bucket = buckets_[bucket_of(key)];
     if (T* value = find(bucket, key)) return *value;
 
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(lock_);
     if (T* value = find(bucket, key)) return *value;
-    auto entry = std::make_unique<Entry>(Entry{{key.begin(), key.end()}, make(), bucket.load()});
-    Entry* added = entries_.emplace_back(std::move(entry)).get();
+    auto* const added = new Entry{{key.begin(), key.end()}, make(), bucket.load()};
     bucket.store(added, std::memory_order_release);
     return *added->value;
   }
@@ -55,9 +62,8 @@ class LookupTable {
     return nullptr;
   }
 
-  std::array<std::atomic<Entry*>, 1 << kBucketBits> buckets_{};
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Entry>> entries_;
+  std::array<std::atomic<Entry*>, 1 << kBucketBits> buckets_{};  // each owns its list
+  BuildLock lock_;
 };
 
 }  // namespace tilewright::detail

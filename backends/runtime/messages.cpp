@@ -1,15 +1,16 @@
 #include "backends/runtime/messages.hpp"
 
 #include <cstdio>
-#include <mutex>
 
+#include "tilewright/detail/fork.hpp"
+#include "tilewright/detail/fork_safe_statics.hpp"
 #include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::vector<ir::Message> messages;
 };
 

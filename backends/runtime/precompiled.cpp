@@ -4,11 +4,12 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 
 #include "backends/runtime/cache.hpp"
 #include "backends/runtime/embedded.hpp"
 #include "backends/runtime/system.hpp"
+#include "tilewright/detail/fork.hpp"
+#include "tilewright/detail/fork_safe_statics.hpp"
 #include "tilewright/detail/format.hpp"
 #include "tilewright/precompile.hpp"
 
@@ -17,7 +18,7 @@ namespace detail {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::map<std::string_view, std::map<std::string_view, const void*>> code;  // by target, then fingerprint
 };
 

@@ -1,19 +1,18 @@
 #include "backends/runtime/system.hpp"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 #include <random>
 #include <set>
 #include <sstream>
 
+#include "tilewright/detail/fork.hpp"
+#include "tilewright/detail/fork_safe_statics.hpp"
 #include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail {
@@ -23,7 +22,7 @@ namespace {
 constexpr std::string_view kTemporaryPrefix = "tilewright-tmp-";
 
 // Reads to the end, and closes the descriptor.
-std::optional<std::string> drain(int descriptor) {
+std::optional<std::string> read_all(int descriptor) {
   std::string content;
   std::array<char, 1 << 14> chunk{};
   ssize_t count = 0;
@@ -42,7 +41,7 @@ std::optional<std::string> environment(const char* name) {
 }
 
 void warn(const std::string& message) {
-  static std::mutex mutex;
+  static ForkSafeMutex mutex;
   static auto* const printed = new std::set<std::string>;
   const std::lock_guard lock(mutex);
   if (printed->insert(message).second) std::fprintf(stderr, "tilewright: %s\n", message.c_str());
@@ -50,7 +49,7 @@ void warn(const std::string& message) {
 
 std::optional<std::string> read_file(const fs::path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  return descriptor < 0 ? std::nullopt : drain(descriptor);
+  return descriptor < 0 ? std::nullopt : read_all(descriptor);
 }
 
 fs::path temporary_beside(const fs::path& path) {
@@ -88,34 +87,6 @@ std::optional<fs::path> find_program(const std::string& name) {
     if (!folder.empty() && runs(fs::path(folder) / name)) return fs::path(folder) / name;
   }
   return std::nullopt;
-}
-
-ProcessResult run_process(const std::vector<std::string>& arguments) {
-  std::vector<char*> argv;
-  argv.reserve(arguments.size() + 1);
-  for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
-  argv.push_back(nullptr);
-
-  std::array<int, 2> pipe{};
-  if (pipe2(pipe.data(), O_CLOEXEC) != 0) {
-    fail(ErrorKind::System, "cannot start {}: {}", arguments[0], std::strerror(errno));
-  }
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, pipe[1], STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, pipe[1], STDERR_FILENO);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  pid_t child = 0;
-  const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  close(pipe[1]);
-  std::string output = drain(pipe[0]).value_or("");
-  if (error != 0) fail(ErrorKind::System, "cannot start {}: {}", arguments[0], std::strerror(error));
-
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return {status != 0, std::move(output)};
 }
 
 }  // namespace tilewright::detail

@@ -1,11 +1,10 @@
-// What the runtime needs from the operating system: variables, warnings, whole files and child processes.
+// What the runtime needs from the operating system: variables, warnings and whole files.
 #pragma once
 
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "tilewright/detail/write_file.hpp"
 
@@ -45,13 +44,5 @@ class RemoveOnExit {
 
 // `name` itself if it has a slash, else the first match on the PATH; only if that can be executed.
 std::optional<std::filesystem::path> find_program(const std::string& name);
-
-struct ProcessResult {
-  bool failed;         // false also when the host program's handling of SIGCHLD hides the status
-  std::string output;  // standard output and standard error
-};
-
-// No shell is involved.
-ProcessResult run_process(const std::vector<std::string>& arguments);
 
 }  // namespace tilewright::detail

@@ -112,6 +112,12 @@ bool Tensor::is_contiguous() const {
   return true;
 }
 
+Tensor Tensor::as_read_only() const {
+  Tensor view = *this;
+  view.is_read_only_ = true;
+  return view;
+}
+
 Tensor Tensor::transpose(int dim0, int dim1) const {
   const int a = normalize(dim0, "transpose");
   const int b = normalize(dim1, "transpose");
@@ -186,7 +192,10 @@ Tensor Tensor::reshape(const Shape& shape) const {
   if (!is_contiguous()) {
     fail(ErrorKind::Value, "Tensor::reshape: shape {} with strides {} is not contiguous", shape_, strides_);
   }
-  return {data_, dtype_, shape, detail::row_major_strides(shape), device_, owner_};
+  Tensor view = *this;
+  view.shape_ = shape;
+  view.strides_ = detail::row_major_strides(shape);
+  return view;
 }
 
 Tensor Tensor::carve(int64_t offset, const Shape& shape) const {
@@ -199,12 +208,11 @@ Tensor Tensor::carve(int64_t offset, const Shape& shape) const {
     fail(ErrorKind::Index, "Tensor::carve: shape {} from element {} does not fit in {} elements", shape,
          offset, shape_[0]);
   }
-  return {static_cast<std::byte*>(data_) + offset * width,
-          dtype_,
-          shape,
-          detail::row_major_strides(shape),
-          device_,
-          owner_};
+  Tensor view = *this;
+  view.data_ = static_cast<std::byte*>(data_) + offset * width;
+  view.shape_ = shape;
+  view.strides_ = detail::row_major_strides(shape);
+  return view;
 }
 
 Tensor Tensor::to(Device device) const {

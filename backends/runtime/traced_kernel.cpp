@@ -1,5 +1,7 @@
 #include "backends/runtime/traced_kernel.hpp"
 
+#include <utility>
+
 #include "backends/runtime/dump.hpp"
 #include "backends/runtime/lists.hpp"
 #include "backends/runtime/system.hpp"
@@ -15,10 +17,31 @@ constexpr size_t kMaxGroups = 64;
 // The groups do not depend on what is kept, but expressions could grow without bounds if nothing were.
 constexpr int64_t kAmpleBytes = int64_t{1} << 40;
 
+// This is a flow-insensitive points-to analysis. Pointers flow round loops through variables, so it iterates
+// to a fixed point.
+uint64_t find_store_targets(const ir::Function& function) {
+  std::vector<uint64_t> points_to(function.nodes.size());
+  uint64_t targets = 0;
+  for (bool has_grown = true; std::exchange(has_grown, false);) {
+    ir::walk(function.body, [&](const ir::Node& node) {
+      if (node.writes_memory()) targets |= points_to[node.operands[0]->id];
+      uint64_t positions = 0;
+      if (node.opcode == ir::Opcode::Parameter)
+        positions = uint64_t{1} << function.parameters[node.attribute].position;
+      for (const ir::Node* operand : node.operands)
+        positions |= operand->type.pointer ? points_to[operand->id] : 0;
+      uint64_t& known = points_to[node.writes_variable() ? node.operands[0]->id : node.id];
+      has_grown |= (positions & ~known) != 0;
+      known |= positions;
+    });
+  }
+  return targets;
+}
+
 }  // namespace
 
 TracedKernel::TracedKernel(const KernelSource& source, std::span<const Word> bindings)
-    : function_(trace_kernel(source, bindings)) {
+    : function_(trace_kernel(source, bindings)), store_targets_(find_store_targets(function_)) {
   const auto count = static_cast<int>(function_.parameters.size());
   if (count > kMaxParameters) {
     fail(ErrorKind::Kernel,

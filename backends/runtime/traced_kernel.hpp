@@ -27,6 +27,9 @@ class TracedKernel {
   const ir::Function& function() const { return function_; }
   // The positions in the signature of the tensors that it may write.
   std::span<const int> written() const { return written_; }
+  // A bit is set for each position that a store or an atomic can point into. Unlike `written`, this leaves
+  // out an input whose pointer only meets an output's in a load.
+  uint64_t store_targets() const { return store_targets_; }
 
   // Finds or compiles it, if these arguments are the first of their kind. Code that was compiled ahead of
   // time comes first, also where it assumes less: no alignment, or nothing at all, which takes the trace
@@ -46,6 +49,7 @@ class TracedKernel {
   ir::Function function_;
   std::vector<int> pointers_;  // positions in the signature
   std::vector<int> written_;
+  uint64_t store_targets_;
   std::vector<AlignmentGroup> groups_;
   LookupTable<Compiled> compiled_;
 };

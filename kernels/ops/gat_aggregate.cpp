@@ -128,6 +128,7 @@ ops::GatResult ops::gat_aggregate(const Tensor& x, const Tensor& alpha_src, cons
     call.reject(ErrorKind::Value, "dropout is {}, but must be from 0 to 1", options.dropout);
   EdgeSet edges = take_gat_edges(call, x, alpha_src, alpha_dst, options.alpha_edge, edge_index);
   expect_offset(call, options.rng_offset);
+  call.expect_in_range("negative_slope", options.negative_slope, x.dtype());
   const int64_t targets = edges.target.nodes;
   const int64_t heads = x.size(1);
   const bool drops = options.dropout > 0;

@@ -8,6 +8,7 @@
 #include "kernels/index_add/partition.hpp"
 #include "kernels/support/check_indices.hpp"
 #include "kernels/support/copy.hpp"
+#include "tilewright/detail/interrupt.hpp"
 #include "tilewright/kernel.hpp"
 #include "tilewright/lang.hpp"
 #include "tilewright/ops/indexing.hpp"
@@ -34,13 +35,27 @@ void add_in_order(const Call& call, const SliceUpdate& update) {
     detail::copy(call.stream(), update.to, rows.reshape(update.to.shape()));
 }
 
+void check_alpha(const Call& call, ops::Number alpha, DType type) {
+  if (is_floating(type)) return call.expect_in_range("alpha", alpha.real(), type);
+  if (!alpha.integer())
+    call.reject(ErrorKind::Type, "alpha is the float {}, but input holds {}", alpha.real(), type);
+  // The sign comes from the real, since the integer has wrapped if it was a u64 beyond 2^63.
+  const bool is_negative = alpha.real() < 0;
+  const auto bits = static_cast<uint64_t>(*alpha.integer());
+  const uint64_t magnitude = is_negative ? -bits : bits;
+  const bool is_signed = is_signed_integer(type);
+  const uint64_t largest = ~uint64_t{0} >> (64 - 8 * size_of(type) + (is_signed ? 1 : 0));
+  // As in PyTorch, a negative alpha subtracts from unsigned integers too.
+  if (magnitude > largest + (is_negative && is_signed ? 1 : 0))
+    call.reject(ErrorKind::Value, "alpha is {}{}, which does not fit in {}", is_negative ? "-" : "",
+                magnitude, type);
+}
+
 // Returns `dim`, counted from the front.
 int check_arguments(const Call& call, const Tensor& input, int dim, const Tensor& index, const Tensor& source,
                     ops::Number alpha) {
   call.expect_numbers({"input", input});
-  if (is_integer(input.dtype()) && !alpha.integer()) {
-    call.reject(ErrorKind::Type, "alpha is the float {}, but input holds {}", alpha.real(), input.dtype());
-  }
+  check_alpha(call, alpha, input.dtype());
   const int axis = call.expect_dim("input", input.shape(), dim);
   call.expect_index_vector({"index", index});
   call.expect_like({"source", source}, input.dtype(), detail::with_size(input.shape(), axis, index.size(0)));
@@ -98,6 +113,24 @@ void add(const Call& call, const SliceUpdate& update, const std::optional<Tensor
   add_as_given(call, {update.to, update.dim, index, from, update.alpha}, input, is_visible);
 }
 
+// Every method writes the output in its last launch alone, and an interrupt waits for that launch. Where that
+// could take long, and a copy costs little beside it, the sums are made elsewhere and the last launch copies
+// them back.
+void add_all_or_nothing(const Call& call, const SliceUpdate& update) {
+  constexpr int64_t kLongUpdate = 1 << 24;
+  constexpr int64_t kUpdatesForACopy = 16;
+  const detail::DeferInterrupts whole(detail::byte_range(update.to));
+  const int64_t updates = update.from.numel();
+  if (call.on_gpu() || updates < kLongUpdate || updates / kUpdatesForACopy < update.to.numel() ||
+      !detail::is_interruptible())
+    return add(call, update, std::nullopt, true);
+  const Tensor sums = call.empty_like(update.to);
+  // An interrupt would also wait for a launch that reads the input while it adds.
+  detail::copy(call.stream(), sums, update.to);
+  add(call, {sums, update.dim, update.index, update.from, update.alpha}, std::nullopt, false);
+  detail::copy(call.stream(), update.to, sums);
+}
+
 }  // namespace
 
 Tensor ops::index_add(const Tensor& input, int dim, const Tensor& index, const Tensor& source,
@@ -122,7 +155,7 @@ Tensor ops::index_add_(const Tensor& input, int dim, const Tensor& index, const 
   const Tensor slices = at_least_vector(source);
   const int axis = check_arguments(call, to, dim, entries, slices, options.alpha);
   call.expect_apart({"input", input}, {{"index", index}, {"source", source}});
-  add(call, {to, axis, entries, laid_out_like(call, slices, to), options.alpha}, std::nullopt, true);
+  add_all_or_nothing(call, {to, axis, entries, laid_out_like(call, slices, to), options.alpha});
   return input;
 }
 
@@ -131,6 +164,7 @@ ops::IndexAddGradients ops::index_add_backward(const Tensor& grad, int dim, cons
   using namespace detail;
   const Call call("index_add_backward", {"grad", grad}, options.stream);
   call.expect_floats({"grad", grad});
+  check_alpha(call, options.alpha, grad.dtype());
   const Tensor whole = at_least_vector(grad);
   const Tensor entries = at_least_vector(index);
   const int axis = call.expect_dim("grad", whole.shape(), dim);

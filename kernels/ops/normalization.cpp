@@ -95,6 +95,7 @@ Normalization::Normalization(const Call& call, const Tensor& x, int64_t groups,
       channels_last_(is_channels_last(rows_)) {
   call.expect_like({"weight", weight}, x.dtype(), {x.size(1)});
   if (!(eps >= 0)) call.reject(ErrorKind::Value, "eps is {}, but cannot be negative", eps);
+  call.expect_in_range("eps", eps, x.dtype());
   // A tile is read twice: from a GPU's registers, or from the CPU's first cache.
   // Where positions are last, one warp has a program to itself, so that its sums need no barrier.
   warps_ = channels_last_ ? 4 : 1;

@@ -1,5 +1,7 @@
 #include "kernels/support/call.hpp"
 
+#include <cmath>
+
 #include "kernels/support/overlap.hpp"
 
 namespace tilewright::detail {
@@ -84,7 +86,13 @@ void Call::expect_size(std::string_view name, int64_t size) const {
   if (size > kLargest) reject(ErrorKind::Value, "{} is {}, which no memory can hold", name, size);
 }
 
+void Call::expect_in_range(std::string_view name, double number, DType type) const {
+  if (type != DType::F64 && std::isfinite(number) && std::isinf(static_cast<float>(number)))
+    reject(ErrorKind::Value, "{} is {}, which does not fit in f32", name, number);
+}
+
 void Call::expect_apart(Named output, Inputs inputs) const {
+  if (output.tensor.is_read_only()) reject(ErrorKind::Value, "{} is read-only", output.name);
   if (overlaps_itself(output.tensor)) {
     reject(ErrorKind::Value, "{} overlaps itself: it has shape {} and strides {}", output.name,
            output.tensor.shape(), output.tensor.strides());

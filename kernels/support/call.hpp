@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "kernels/support/types.hpp"
+#include "tilewright/detail/fork_safe_statics.hpp"  // for the static Kernels of every operator
 #include "tilewright/detail/format.hpp"
 #include "tilewright/tensor.hpp"
 
@@ -52,7 +53,9 @@ class Call {
   // That it has a dimension 0.
   void expect_rows(Named argument) const;
   void expect_size(std::string_view name, int64_t size) const;
-  // That the output overlaps neither itself nor an input.
+  // Checks that a finite number stays finite in the type in which elements of `type` are worked on.
+  void expect_in_range(std::string_view name, double number, DType type) const;
+  // That the output may be written, and overlaps neither itself nor an input.
   void expect_apart(Named output, Inputs inputs) const;
   // That the host may wait for the device, in order to do `what`.
   void expect_not_capturing(std::string_view what) const;

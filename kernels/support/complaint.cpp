@@ -1,7 +1,8 @@
 #include "kernels/support/complaint.hpp"
 
 #include <map>
-#include <mutex>
+
+#include "tilewright/detail/fork.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -34,7 +35,7 @@ class Wordings {
  private:
   using Key = std::tuple<std::string, std::string, std::string>;
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<Key, Complaint, std::less<>> numbers_;
   std::vector<Wording> all_;
 };

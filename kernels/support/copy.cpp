@@ -2,6 +2,7 @@
 
 #include "kernels/support/strided.hpp"
 #include "kernels/support/types.hpp"
+#include "tilewright/detail/fork_safe_statics.hpp"
 #include "tilewright/kernel.hpp"
 #include "tilewright/precompile.hpp"
 

@@ -7,8 +7,8 @@ find_package(nanobind CONFIG REQUIRED)
 # The exchange is compiled into each module, so that the module may use any version of nanobind.
 function(tilewright_add_module name)
   cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
-  nanobind_add_module(${name} NB_SUPPRESS_WARNINGS NOMINSIZE ${ARGN} "${root}/exchange/exchange.cpp"
-                      "${root}/exchange/torch.cpp")
+  file(GLOB exchange CONFIGURE_DEPENDS "${root}/exchange/*.cpp")
+  nanobind_add_module(${name} NB_SUPPRESS_WARNINGS NOMINSIZE ${ARGN} ${exchange})
   target_include_directories(${name} PRIVATE "${root}/include")
   target_link_libraries(${name} PRIVATE tilewright::tilewright)
 endfunction()

@@ -1,9 +1,10 @@
 // Arrays, errors and settings, as they cross between Python and C++.
 #include <utility>
 
+#include "arrays.hpp"
+#include "interpreter.hpp"
 #include "tilewright/detail/format.hpp"
 #include "tilewright/python.hpp"
-#include "torch.hpp"
 
 namespace tilewright::python::detail {
 namespace {
@@ -17,30 +18,15 @@ std::string describe(nb::handle object) {
          (dtype.is_none() ? "" : " of " + std::string(nb::str(dtype).c_str()));
 }
 
-// nanobind has parsed the buffer or the capsule, and `kept` gets what holds on to it.
-std::optional<dlpack::Array> view_of(nb::handle object, std::vector<nb::object>& kept) {
-  using Foreign = nb::ndarray<nb::ro, nb::device::cpu>;
-  auto foreign = std::make_unique<Foreign>();
-  if (!nb::try_cast(object, *foreign, false) || !foreign->is_valid()) return std::nullopt;
-  const dlpack::Array array{
-      const_cast<void*>(foreign->data()),         {dlpack::kCpu, 0},
-      static_cast<int32_t>(foreign->ndim()),      foreign->dtype(),
-      const_cast<int64_t*>(foreign->shape_ptr()), const_cast<int64_t*>(foreign->stride_ptr())};
-  kept.push_back(
-      nb::capsule(foreign.release(), [](void* own) noexcept { delete static_cast<Foreign*>(own); }));
-  return array;
-}
-
-std::optional<dlpack::Array> view_of(const Torch& torch, nb::handle tensor, std::vector<nb::object>& kept) {
-  dlpack::Array array;
-  if (torch.api->borrow(tensor.ptr(), &array) != 0) {
-    PyErr_Clear();
-    return std::nullopt;
-  }
-  // DLPack has no bit for a negation that torch has put off, as it does for the parts of complex numbers.
-  if (array.dtype.code == dlpack::element_of(DType::F32).code && torch.is_neg(tensor).is(Py_True))
-    return view_of(torch, kept.emplace_back(tensor.attr("resolve_neg")()), kept);
-  return array;
+template <class... Access>
+nb::object numpy_view(const Tensor& tensor) {
+  const nb::capsule owner(new Tensor(tensor), [](void* own) noexcept { delete static_cast<Tensor*>(own); });
+  const std::vector<size_t> sizes(tensor.shape().begin(), tensor.shape().end());
+  static int64_t nothing = 0;  // NumPy takes no null address
+  return nb::ndarray<nb::numpy, Access...>(tensor.numel() > 0 ? tensor.data() : &nothing, sizes.size(),
+                                           sizes.data(), owner, tensor.strides().begin(),
+                                           dlpack::element_of(tensor.dtype()))
+      .cast();
 }
 
 PyObject* exception_for(ErrorKind kind) {
@@ -66,11 +52,13 @@ Tensor Exchange::take(nb::handle array, const char* name) {
   const bool is_torch = torch != nullptr && torch->is_tensor(array);
   if (is_torch && torch->api == nullptr)
     fail(ErrorKind::System, "{}: Tilewright needs PyTorch 2.10 or later", function_);
-  const std::optional<dlpack::Array> view = is_torch ? view_of(*torch, array, kept_) : view_of(array, kept_);
+  const std::optional<View> view = is_torch ? view_of(*torch, array) : view_of(array, kept_);
   if (!view)
     refuse(array, name,
-           is_torch ? "a dense tensor with memory of its own" : "a torch tensor or a NumPy array of numbers");
-  const auto [data, place, rank, element, sizes, strides, byte_offset] = *view;
+           is_torch ? "a dense tensor with memory of its own"
+                    : "a torch tensor or a NumPy array of bools, integers, or floats of 16 to 64 bits, in "
+                      "the machine's byte order");
+  const auto [data, place, rank, element, sizes, strides, byte_offset] = view->array;
   if (!dlpack::type_of(element)) refuse(array, name, "of bools, integers, or floats of 16 to 64 bits");
   if (rank > kMaxRank)
     fail(ErrorKind::Value, "{}: {} has rank {}, but the limit is {}", function_, name, rank, kMaxRank);
@@ -92,7 +80,10 @@ Tensor Exchange::take(nb::handle array, const char* name) {
     fail(ErrorKind::Type, "{}: {} is {}a torch tensor, but {} is{}", function_, name, is_torch ? "" : "not ",
          first_name_, is_torch ? " not" : "");
   }
-  return from_dlpack(*view);
+  Tensor tensor = from_dlpack(view->array, view->copy ? keep_alive(view->copy) : nullptr);
+  if (view->is_read_only) return tensor.as_read_only();
+  if (view->copy) stand_ins_.emplace_back(*view, tensor);
+  return tensor;
 }
 
 std::vector<Tensor> Exchange::take_list(nb::handle arrays, const char* name) {
@@ -109,19 +100,24 @@ void Exchange::refuse(nb::handle argument, const char* name, const char* wanted)
   fail(ErrorKind::Type, "{}: {} is {}, but must be {}", function_, name, describe(argument), wanted);
 }
 
-nb::object Exchange::give(const Tensor& tensor) const {
-  if (torch_) return torch_->give(tensor);
-  const nb::capsule owner(new Tensor(tensor), [](void* own) noexcept { delete static_cast<Tensor*>(own); });
-  const std::vector<size_t> sizes(tensor.shape().begin(), tensor.shape().end());
-  static int64_t nothing = 0;  // NumPy takes no null address
-  return nb::ndarray<nb::numpy>(tensor.numel() > 0 ? tensor.data() : &nothing, sizes.size(), sizes.data(),
-                                owner, tensor.strides().begin(), dlpack::element_of(tensor.dtype()))
-      .cast();
+void Exchange::refuse_to_narrow(nb::handle number, const char* name, DType type) const {
+  fail(ErrorKind::Value, "{}: {} is {}, which does not fit in {}", function_, name, nb::str(number).c_str(),
+       type);
 }
 
-void translate_errors() {
-  static bool is_registered = false;
-  if (std::exchange(is_registered, true)) return;
+void Exchange::write_back() const {
+  for (const StandIn& stand_in : stand_ins_) stand_in.write_back();
+}
+
+nb::object Exchange::give(const Tensor& tensor) const {
+  if (torch_) return torch_->give(tensor);
+  return tensor.is_read_only() ? numpy_view<nb::ro>(tensor) : numpy_view(tensor);
+}
+
+void set_up_module() {
+  static bool is_done = false;
+  if (std::exchange(is_done, true)) return;
+  stop_threads_at_exit();
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "interpreter.hpp"
+
 namespace tilewright::python::detail {
 namespace {
 
@@ -58,6 +60,8 @@ const Torch* Torch::find() {
               type,
               find_api(type),
               member(type, "is_neg"),
+              member(type, "is_inference"),
+              member(module, "is_inference_mode_enabled"),
               member(type, "new_empty"),
               nb::make_tuple(nb::steal(PyUnicode_InternFromString("dtype"))).release(),
               member(module, "get_num_threads"),
@@ -78,6 +82,7 @@ void* TorchMemory::allocate(size_t bytes, const Stream& stream) {
     *static_cast<std::string*>(to) = message;
   };
   if (torch_.api->allocate(&model, &memory, &cause, note) != 0) {
+    throw_if_exiting();
     // Callers catch this type, to try again with a smaller batch.
     const nb::gil_scoped_acquire held;
     const bool is_full = cause.find("out of memory") != std::string::npos;
@@ -98,16 +103,13 @@ void TorchMemory::deallocate(void* data, size_t /*bytes*/, const Stream& /*strea
 }
 
 Tensor TorchMemory::allocate_result(DType dtype, const Shape& shape, const Stream& stream) {
+  throw_if_exiting();
   const nb::gil_scoped_acquire held;
   if (!model_) return Tensor::empty(dtype, shape, stream);
   nb::object object = new_empty(dtype, shape);
   dlpack::Array array;
   if (torch_.api->borrow(object.ptr(), &array) != 0) throw nb::python_error();
-  const std::shared_ptr<PyObject> owner(object.release().ptr(), [](PyObject* own) {
-    if (!nb::is_alive()) return;
-    const nb::gil_scoped_acquire again;
-    Py_DECREF(own);
-  });
+  const std::shared_ptr<PyObject> owner = keep_alive(std::move(object));
   void* const data = static_cast<std::byte*>(array.data) + array.byte_offset;
   const Shape strides = tilewright::detail::row_major_strides(shape);
   return results_.emplace_back(Tensor::wrap(data, dtype, shape, strides, stream.device(), owner), owner.get())

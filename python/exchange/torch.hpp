@@ -21,6 +21,8 @@ struct Torch {
   nanobind::handle tensor_type;
   const dlpack::ExchangeApi* api;  // null before PyTorch 2.10
   nanobind::handle is_neg;
+  nanobind::handle is_inference;
+  nanobind::handle is_inference_mode;
   nanobind::handle new_empty;
   nanobind::handle dtype_keyword;  // a tuple
   nanobind::handle thread_count;

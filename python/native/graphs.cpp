@@ -1,24 +1,21 @@
 #include "graphs.hpp"
 
-#include <pthread.h>
-
 #include <map>
-#include <mutex>
+
+#include "tilewright/detail/fork.hpp"
+#include "tilewright/detail/fork_safe_statics.hpp"
 
 namespace tilewright::python {
 namespace {
 
 // Never destroyed, since tensors may die after this module's statics.
 struct Registry {
-  std::mutex mutex;
+  tilewright::detail::ForkSafeMutex mutex;
   std::map<const void*, const Graph*> graphs;  // by the address of the copy
 };
 
 Registry& registry() {
-  static Registry* const own = [] {
-    pthread_atfork([] { own->mutex.lock(); }, [] { own->mutex.unlock(); }, [] { own->mutex.unlock(); });
-    return new Registry;
-  }();
+  static auto* const own = new Registry;
   return *own;
 }
 

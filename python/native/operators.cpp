@@ -6,7 +6,7 @@ namespace tilewright::python {
 namespace {
 
 using Size = std::optional<int64_t>;
-using Factor = std::variant<int64_t, double>;
+using Factor = std::variant<int64_t, uint64_t, double>;
 
 ops::Number number_of(Factor factor) {
   return std::visit([](auto value) { return ops::Number(value); }, factor);

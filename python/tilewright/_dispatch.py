@@ -34,9 +34,15 @@ def is_tensor(array: object) -> bool:
     return HAS_TORCH and isinstance(array, torch.Tensor)
 
 
-def as_number(value: Any) -> Any:
-    """Python's own for one of NumPy's, which no schema takes."""
-    return value if type(value) in _SCALARS or not isinstance(value, np.generic) else value.item()
+def as_number(operator: str, name: str, value: Any) -> Any:
+    """Python's own number for one of NumPy's, which no schema takes, or for a tensor, which must be a constant."""
+    if type(value) in _SCALARS:
+        return value
+    if not is_tensor(value):
+        return value.item() if isinstance(value, np.generic | np.ndarray) and value.size == 1 else value
+    if needs_gradient(value) or _has_other_derivative(value):
+        raise TypeError(f"{operator}: {name} requires a gradient, but is a number that gets none")
+    return value.item() if value.numel() == 1 else value
 
 
 def needs_gradient(*arrays: Any) -> bool:
@@ -95,18 +101,21 @@ def call(name: str, *arguments: Any) -> Any:
 
 def _refuse_other_derivatives(name: str, arguments: Any) -> None:
     """The dispatcher would take a missing rule for a derivative of zero."""
-    for tensor in filter(is_tensor, tree_leaves(arguments)):
-        if tensor.is_floating_point() and (
-            is_gradtrackingtensor(tensor) or forward_ad.unpack_dual(tensor).tangent is not None
-        ):
-            raise NotImplementedError(f"{name} has no derivative in forward mode or under torch.func")
+    if any(map(_has_other_derivative, filter(is_tensor, tree_leaves(arguments)))):
+        raise NotImplementedError(f"{name} has no derivative in forward mode or under torch.func")
+
+
+def _has_other_derivative(tensor: Any) -> bool:
+    if torch.compiler.is_compiling() or not tensor.is_floating_point():
+        return False
+    return is_gradtrackingtensor(tensor) or forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def _has_tensor(argument: Any) -> bool:
     return any(map(is_tensor, argument)) if isinstance(argument, list) else is_tensor(argument)
 
 
-def seed_for(model: Any, rng_seed: int | None) -> tuple[int, Any]:
+def seed_for(operator: str, model: Any, rng_seed: int | None) -> tuple[int, Any]:
     """A seed as an int64, and an offset on the device of `model`.
 
     Without `rng_seed`, torch's generator draws the offset. So it follows `torch.manual_seed`, and is new
@@ -118,7 +127,7 @@ def seed_for(model: Any, rng_seed: int | None) -> tuple[int, Any]:
             if is_tensor(model)
             else (secrets.randbits(63), None)
         )
-    rng_seed = as_number(rng_seed)
+    rng_seed = as_number(operator, "rng_seed", rng_seed)
     if not 0 <= rng_seed < 2**64:
         raise ValueError(f"rng_seed is {rng_seed}, but must be from 0 to 2**64 - 1")
     return (rng_seed if rng_seed < 2**63 else rng_seed - 2**64), None

@@ -1,6 +1,6 @@
 """The operators. They take torch tensors or NumPy arrays, and return the same kind.
 
-Floats are of one type in a call, and indices are int32 or int64. Arrays of any strides pass without a copy.
+Floats are of one type in a call, and indices are int32 or int64. Arrays may have any strides and alignment.
 An `edge_index` is [2, edges], with the sources in row 0 and the targets in row 1; a `Graph` may stand for it.
 A `reduce` is "sum", "mean", "min", "max" or "mul", and an empty group gives 0, or 1 for "mul".
 """
@@ -86,20 +86,27 @@ def segment_reduce(src: Array, ptr: Index, reduce: str = "sum") -> Array:
 
 def index_add(input: Array, dim: int, index: Index, source: Array, alpha: float = 1) -> Array:
     """As `torch.index_add`."""
-    return call("index_add", input, dim, index, source, as_number(alpha))
+    return call("index_add", input, dim, index, source, as_number("index_add", "alpha", alpha))
 
 
 def index_add_(input: Array, dim: int, index: Index, source: Array, alpha: float = 1) -> Array:
-    """As `Tensor.index_add_`. Where it is differentiated, it costs a copy."""
+    """As `Tensor.index_add_`. Where it is differentiated, it costs a copy. Ctrl-C never leaves it half done."""
     target: Any = input
     if needs_gradient(input, source):
         target.copy_(index_add(input, dim, index, source, alpha))
         return input
-    if isinstance(input, np.ndarray) and not input.flags.writeable:
-        raise ValueError("index_add_: input is read-only")
-    call("index_add_", input, dim, index, source, as_number(alpha))
-    if is_tensor(input) and not torch.compiler.is_compiling():
-        torch.autograd.graph.increment_version(target)
+    alpha = as_number("index_add_", "alpha", alpha)
+    if not is_tensor(input) or torch.compiler.is_compiling():
+        call("index_add_", input, dim, index, source, alpha)
+        return input
+    if target.is_inference() and not torch.is_inference_mode_enabled():
+        raise ValueError("index_add_: input is an inference tensor, which is read-only outside inference mode")
+    try:
+        call("index_add_", input, dim, index, source, alpha)
+    except (KeyboardInterrupt, SystemExit):
+        torch.autograd.graph.increment_version(target)  # the signal may have waited for the update
+        raise
+    torch.autograd.graph.increment_version(target)
     return input
 
 
@@ -179,7 +186,9 @@ def gat_aggregate(
     """
     if isinstance(edge_index, Graph):
         edge_index = edge_index._edges
-    seed = seed_for(x, rng_seed) if dropout else (0, None)
+    negative_slope = as_number("gat_aggregate", "negative_slope", negative_slope)
+    dropout = as_number("gat_aggregate", "dropout", dropout)
+    seed = seed_for("gat_aggregate", x, rng_seed) if dropout else (0, None)
     out, _, *attention = call(
         "gat_aggregate",
         x,
@@ -199,7 +208,7 @@ def group_norm(
     x: Array, num_groups: int, weight: Array | None = None, bias: Array | None = None, eps: float = 1e-5
 ) -> Array:
     """As `torch.nn.functional.group_norm`. The result is channels-last if `x` is."""
-    return call("group_norm", x, num_groups, weight, bias, eps)
+    return call("group_norm", x, num_groups, weight, bias, as_number("group_norm", "eps", eps))
 
 
 def random_walk(
@@ -218,7 +227,9 @@ def random_walk(
     After the first step, an edge weighs 1/p if it leads back, 1 if the previous node has an edge to the
     same node, and else 1/q. `col_is_sorted` promises that no row of `col` falls, which saves a GPU a sort.
     """
-    return call("random_walk", rowptr, col, seed, walk_length, p, q, *seed_for(seed, rng_seed), col_is_sorted)
+    p, q = as_number("random_walk", "p", p), as_number("random_walk", "q", q)
+    rng = seed_for("random_walk", seed, rng_seed)
+    return call("random_walk", rowptr, col, seed, walk_length, p, q, *rng, col_is_sorted)
 
 
 def _allows_tf32(array: object) -> bool:

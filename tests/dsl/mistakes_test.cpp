@@ -1,6 +1,7 @@
 // A mistake in a kernel gets one worded message: from the C++ compiler for types and ranks, and from the
 // trace for the rest.
 #include "backends/cpu/compiler.hpp"
+#include "backends/runtime/process.hpp"
 #include "backends/runtime/system.hpp"
 #include "tests/support/devices.hpp"
 

@@ -62,7 +62,7 @@ def test_numpy_arrays_of_every_kind():
     assert x[2].tolist() == [6, 7]
     with pytest.raises(ValueError, match="read-only"):
         ops.index_add_(np.broadcast_to(x, x.shape), 0, np.arange(3), x + 1)
-    for odd in (x.astype(">f8"), x.astype(object), x.astype(str), np.zeros(3, "f8,i1")["f0"]):
+    for odd in (x.astype(">f8"), x.astype(object), x.astype(str), x.astype(np.longdouble)):
         with pytest.raises(TypeError, match="index_select: input is"):
             ops.index_select(odd, 0, np.arange(1))
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <functional>
 
+#include "backends/runtime/process.hpp"
 #include "backends/runtime/system.hpp"
 
 namespace tilewright::testing {

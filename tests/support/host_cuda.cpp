@@ -10,6 +10,7 @@
 #include "backends/runtime/backend.hpp"
 #include "backends/runtime/dump.hpp"
 #include "backends/runtime/embedded.hpp"
+#include "backends/runtime/process.hpp"
 #include "backends/runtime/system.hpp"
 #include "tests/support/fibres.hpp"
 #include "tilewright/detail/format.hpp"

@@ -99,8 +99,10 @@ struct Worker {
   Queue* queues;                            // by site
   void (*drain)(Worker* worker, int site);  // empties the site's queue
   void (*report)(Worker* worker, int message, const uint64_t* values,
-                 int count);  // a failed check, or a print
-  uint64_t large_buffers;     // a bit for each position in the signature whose bytes would not stay cached
+                 int count);     // a failed check, or a print
+  uint64_t large_buffers;        // a bit for each position in the signature whose bytes would not stay cached
+  bool (*poll)(Worker* worker);  // whether the launch has been interrupted
+  int64_t fuel;  // the work that is left until the next poll; it lasts from one launch to the next
 };
 
 // What a compiled kernel exports, as `tilewright_module`.

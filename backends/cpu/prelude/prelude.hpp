@@ -80,15 +80,43 @@ TW_INLINE T parameter(const Worker& worker, int number) {
   return value;
 }
 
+// Each program, and each iteration of a loop, pays for its work from a counter, and polls for an interrupt
+// when that runs out. The counter is a local, so a safepoint is a subtraction and a branch.
+class Safepoint {
+ public:
+  explicit Safepoint(Worker& worker) : worker_(worker), fuel_(worker.fuel) {}
+  Safepoint(const Safepoint&) = delete;
+  Safepoint& operator=(const Safepoint&) = delete;
+  ~Safepoint() { worker_.fuel = fuel_; }
+
+  // Once this is true, it stays so.
+  TW_INLINE bool stops_before(int64_t work) {
+    if (__builtin_expect((fuel_ -= work) >= 0, 1)) return false;
+    fuel_ = refuel(worker_);
+    return fuel_ == 0;
+  }
+
+ private:
+  [[gnu::cold, gnu::noinline]] static int64_t refuel(Worker& worker) {
+    constexpr int64_t kElementsBetweenPolls = 1 << 18;
+    return worker.poll(&worker) ? 0 : kElementsBetweenPolls;
+  }
+
+  Worker& worker_;
+  int64_t fuel_;
+};
+
+// `work` is that of one program, with one iteration of each of its loops.
 template <class Body>
-TW_INLINE void for_programs(Worker& worker, int64_t first, int64_t end, Body body) {
+TW_INLINE void for_programs(Worker& worker, int64_t first, int64_t end, int64_t work, Body body) {
+  Safepoint safepoint(worker);
   const int64_t size_x = worker.grid[0];
   const int64_t size_y = worker.grid[1];
   ProgramId id{static_cast<int32_t>(first % size_x), static_cast<int32_t>(first / size_x % size_y),
                static_cast<int32_t>(first / size_x / size_y)};
-  for (int64_t program = first; program < end; ++program) {
+  for (int64_t program = first; program < end && !safepoint.stops_before(work); ++program) {
     worker.program = program;
-    body(id);
+    body(id, safepoint);
     if (++id.x < size_x) continue;
     id = id.y + 1 < size_y ? ProgramId{0, id.y + 1, id.z} : ProgramId{0, 0, id.z + 1};
   }

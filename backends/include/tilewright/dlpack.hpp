@@ -18,6 +18,9 @@ constexpr uint8_t dlpack_code(DType type) {
 }
 inline int32_t dlpack_device_type(Device device) { return device.kind() == DeviceKind::Cuda ? 2 : 1; }
 
+// This is DLPACK_FLAG_BITMASK_READ_ONLY.
+inline constexpr uint64_t kDlpackReadOnly = 1;
+
 // The fields of a DLTensor.
 struct ForeignArray {
   void* data;
@@ -50,18 +53,23 @@ Tensor from_dlpack(const Array& array, std::shared_ptr<void> owner = nullptr) {
 }
 
 // Takes over a DLManagedTensor or a DLManagedTensorVersioned. Its deleter is called once, also if this
-// throws.
+// throws. The read-only flag makes the tensor read-only.
 template <class Managed>
 Tensor from_dlpack(Managed* managed) {
   if (managed == nullptr) throw Error(ErrorKind::Value, "from_dlpack: the pointer is null");
   std::shared_ptr<void> owner(managed, [](Managed* own) {
     if (own->deleter != nullptr) own->deleter(own);
   });
-  if constexpr (requires { managed->version; }) detail::expect_dlpack_version(managed->version.major);
+  if constexpr (requires { managed->version; }) {
+    detail::expect_dlpack_version(managed->version.major);
+    if ((managed->flags & detail::kDlpackReadOnly) != 0)
+      return from_dlpack(managed->dl_tensor, std::move(owner)).as_read_only();
+  }
   return from_dlpack(managed->dl_tensor, std::move(owner));
 }
 
-// A new one of either, which keeps the elements alive until its deleter is called.
+// A new one of either, which keeps the elements alive until its deleter is called. Only the versioned
+// structure has a flag for a read-only tensor.
 template <class Managed>
 Managed* to_dlpack(const Tensor& tensor) {
   struct Shared {
@@ -70,7 +78,10 @@ Managed* to_dlpack(const Tensor& tensor) {
   };
   auto* const shared = new Shared{tensor};
   Managed& managed = shared->managed;
-  if constexpr (requires { managed.version; }) managed.version = {1, 0};
+  if constexpr (requires { managed.version; }) {
+    managed.version = {1, 0};
+    managed.flags = tensor.is_read_only() ? detail::kDlpackReadOnly : 0;
+  }
   managed.manager_ctx = shared;
   managed.deleter = [](Managed* own) { delete static_cast<Shared*>(own->manager_ctx); };
 

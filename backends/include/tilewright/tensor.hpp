@@ -48,18 +48,19 @@ class Tensor {
   static Tensor wrap(void* data, DType dtype, const Shape& shape, const Shape& strides, Device device,
                      std::shared_ptr<void> owner = nullptr);
 
-  // The same as a vector, which `reshape` turns into any shape. Constant elements must not be written.
+  // The same as a vector, which `reshape` turns into any shape. Constant elements make it read-only.
   template <class T, size_t Extent>
     requires Element<std::remove_const_t<T>>
   static Tensor wrap(std::span<T, Extent> elements, Device device = Device::cpu()) {
-    return wrap(const_cast<std::remove_const_t<T>*>(elements.data()), dtype_of<T>, {elements.size()}, {1},
-                device);
+    return wrap(elements.data(), static_cast<int64_t>(elements.size()), device);
   }
 
   template <class T>
     requires Element<std::remove_const_t<T>>
   static Tensor wrap(T* data, int64_t length, Device device) {
-    return wrap(const_cast<std::remove_const_t<T>*>(data), dtype_of<T>, {length}, {1}, device);
+    Tensor vector = wrap(const_cast<std::remove_const_t<T>*>(data), dtype_of<T>, {length}, {1}, device);
+    vector.is_read_only_ = std::is_const_v<T>;
+    return vector;
   }
 
   DType dtype() const { return dtype_; }
@@ -72,6 +73,8 @@ class Tensor {
   int64_t stride(int dim) const { return strides_[normalize(dim, "stride")]; }
   int64_t numel() const { return shape_.product(); }
   bool is_contiguous() const;
+  // Launches and operators refuse to write a read-only tensor. Its views are read-only too.
+  bool is_read_only() const { return is_read_only_; }
 
   // The address of the first element, on the tensor's device.
   void* data() const { return data_; }
@@ -83,6 +86,7 @@ class Tensor {
   }
 
   // Views.
+  Tensor as_read_only() const;
   Tensor transpose(int dim0, int dim1) const;
   Tensor permute(const Shape& dims) const;
   Tensor slice(int dim, int64_t start, int64_t stop, int64_t step = 1) const;
@@ -125,6 +129,7 @@ class Tensor {
 
   void* data_;
   DType dtype_;
+  bool is_read_only_ = false;
   Device device_;
   Shape shape_;
   Shape strides_;

@@ -6,8 +6,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <cmath>
 #include <tuple>
 
+#include "tilewright/detail/interrupt.hpp"
 #include "tilewright/tilewright.hpp"
 
 namespace tilewright::python {
@@ -15,7 +17,31 @@ namespace detail {
 
 namespace nb = nanobind;
 
+class StandIn;
 class TorchMemory;
+
+// Python's exit waits for the calls of other threads, each of which then sleeps for ever:
+// exchange/interpreter.cpp.
+class CallInProgress {
+ public:
+  CallInProgress();
+  CallInProgress(const CallInProgress&) = delete;
+  CallInProgress& operator=(const CallInProgress&) = delete;
+  ~CallInProgress();
+};
+
+// While one lives, the GIL is released, and long work runs Python's signal handlers from time to time.
+class NativeSection {
+ public:
+  NativeSection();
+  NativeSection(const NativeSection&) = delete;
+  NativeSection& operator=(const NativeSection&) = delete;
+  ~NativeSection();
+
+ private:
+  tilewright::detail::InterruptScope interrupts_;
+  PyThreadState* thread_;
+};
 
 // One call from Python. Its first array decides the framework and the device.
 class Exchange {
@@ -29,22 +55,28 @@ class Exchange {
   Tensor take(nb::handle array, const char* name);
   std::vector<Tensor> take_list(nb::handle arrays, const char* name);
   [[noreturn]] void refuse(nb::handle argument, const char* name, const char* wanted) const;
+  [[noreturn]] void refuse_to_narrow(nb::handle number, const char* name, DType type) const;
 
   // For torch tensors, torch's current stream with torch's allocator.
   const Stream& stream() const { return stream_; }
 
+  // Updates the arrays whose stand-ins the function has written.
+  void write_back() const;
   nb::object give(const Tensor& tensor) const;
 
  private:
+  CallInProgress in_progress_;  // the first, so that it outlasts the others
   const char* function_;
   const char* first_name_ = nullptr;
   Stream stream_ = Device::cpu();
   std::shared_ptr<TorchMemory> torch_;  // null for NumPy
   std::vector<nb::object> kept_;
+  std::vector<StandIn> stand_ins_;
 };
 
-// Has Errors raised as ValueError, TypeError, IndexError, OSError or RuntimeError.
-void translate_errors();
+// Has Errors raised as ValueError, TypeError, IndexError, OSError or RuntimeError, and prepares for Python's
+// exit.
+void set_up_module();
 
 // Takes over torch's thread count and deterministic mode, if they have changed since the last time.
 void follow_torch();
@@ -62,11 +94,19 @@ T take(Exchange& exchange, nb::handle argument, const char* name) {
     return exchange.take(argument, name);
   } else if constexpr (std::same_as<T, std::vector<Tensor>>) {
     return exchange.take_list(argument, name);
+  } else if constexpr (std::same_as<T, float>) {
+    const auto wide = take<double>(exchange, argument, name);
+    const auto narrow = static_cast<float>(wide);
+    if (std::isinf(narrow) && !std::isinf(wide)) exchange.refuse_to_narrow(argument, name, DType::F32);
+    return narrow;
   } else {
-    T value{};
-    if (!nb::try_cast(argument, value))
-      exchange.refuse(argument, name, nb::detail::make_caster<T>::Name.text);
-    return value;
+    if (T value{}; nb::try_cast(argument, value)) return value;
+    if constexpr (std::integral<T> && !std::same_as<T, bool> && !std::same_as<T, char>) {
+      if (PyLong_Check(argument.ptr()))
+        exchange.refuse_to_narrow(argument, name,
+                                  tilewright::detail::integer_dtype(sizeof(T), std::is_signed_v<T>));
+    }
+    exchange.refuse(argument, name, nb::detail::make_caster<T>::Name.text);
   }
 }
 
@@ -94,26 +134,30 @@ using Handle = nb::handle;
 
 // Adds `function` to a module, with a name for each parameter after the stream. Those and its result are
 // Tensors, optional ones, vectors of them, or what else nanobind converts; several results go in a tuple. It
-// runs without the GIL. A Tensor that it is given must not be kept, and names must be literals.
+// runs without the GIL, and Ctrl-C makes a CPU launch or a compile throw. A Tensor that it is given must not
+// be kept, and is read-only if its array is. Names must be literals.
 template <class Result, class... Parameters, std::convertible_to<const char*>... Names>
 void def(nanobind::module_& module, const char* name, Result (*function)(const Stream&, Parameters...),
          Names... names) {
   static_assert(sizeof...(Names) == sizeof...(Parameters),
                 "tilewright: python::def takes a name for each parameter after the stream");
-  detail::translate_errors();
+  detail::set_up_module();
   const auto call = [=](detail::Handle<Parameters>... arguments) -> nanobind::object {
     detail::Exchange exchange(name);
     const std::tuple<std::remove_cvref_t<Parameters>...> taken{
         detail::take<std::remove_cvref_t<Parameters>>(exchange, arguments, names)...};
     const auto run = [&](const auto&... values) {
-      const nanobind::gil_scoped_release released;
+      const detail::NativeSection section;
       return function(exchange.stream(), values...);
     };
     if constexpr (std::is_void_v<Result>) {
       std::apply(run, taken);
+      exchange.write_back();
       return nanobind::none();
     } else {
-      return detail::give(exchange, std::apply(run, taken));
+      const auto result = std::apply(run, taken);
+      exchange.write_back();
+      return detail::give(exchange, result);
     }
   };
   module.def(name, call, nanobind::arg(names).none()...);

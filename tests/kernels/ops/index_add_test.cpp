@@ -180,6 +180,28 @@ TEST_P(IndexAdd, HalvesAreRoundedOnce) {
   EXPECT_THAT(doubles_of(out), ElementsAre(4, 604));
 }
 
+TEST_P(IndexAdd, AnAlphaThatDoesNotFitIsRefused) {
+  using enum DType;
+  const Tensor index = filled<int64_t>({1}, 0);
+  const auto error = [&](DType type, ops::Number alpha) {
+    const Tensor input = from_doubles({0}, type, {1}, device());
+    return message_of(
+        [&] { ops::index_add_(input, 0, index, from_doubles({1}, type, {1}, device()), {.alpha = alpha}); });
+  };
+  EXPECT_EQ(error(I32, int64_t{1} << 40), "index_add: alpha is 1099511627776, which does not fit in i32");
+  EXPECT_EQ(error(I8, -129), "index_add: alpha is -129, which does not fit in i8");
+  EXPECT_EQ(error(I64, ~uint64_t{0}), "index_add: alpha is 18446744073709551615, which does not fit in i64");
+  using Case = std::pair<DType, ops::Number>;
+  for (const auto& [type, alpha] :
+       {Case{I8, 128}, Case{U8, 256}, Case{U8, -256}, Case{F32, 1e39}, Case{F16, -1e39}})
+    EXPECT_THAT(error(type, alpha), HasSubstr("does not fit")) << to_string(type);
+  for (const auto& [type, alpha] : {Case{I8, -128}, Case{I8, 127}, Case{U8, 255}, Case{U64, ~uint64_t{0}},
+                                    Case{I64, std::numeric_limits<int64_t>::min()}, Case{F32, INFINITY}})
+    EXPECT_EQ(error(type, alpha), "no error") << to_string(type);
+  EXPECT_THAT(message_of([&] { ops::index_add_backward(filled({1}, 1.0F), 0, index, {.alpha = 1e39}); }),
+              HasSubstr("alpha is 1e+39, which does not fit in f32"));
+}
+
 TEST_P(IndexAdd, ScalarsEmptiesAndLargeIntegers) {
   const int64_t large = (int64_t{1} << 60) + 1;
   EXPECT_THAT(ops::index_add(filled<int64_t>({}, 1), 0, filled<int64_t>({}, 0), filled<int64_t>({}, 2),
