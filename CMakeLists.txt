@@ -53,6 +53,10 @@ foreach(layer dsl backends kernels)
 endforeach()
 
 set_property(SOURCE backends/runtime/version.cpp PROPERTY COMPILE_DEFINITIONS "TILEWRIGHT_VERSION=\"${PROJECT_VERSION}\"")
+# Link-time optimisation would apply the aliases to their own wrappers.
+target_compile_options(tilewright PRIVATE "SHELL:-include ${PROJECT_SOURCE_DIR}/backends/runtime/fork_safe_statics.hpp")
+set_source_files_properties(backends/runtime/fork.cpp PROPERTIES COMPILE_OPTIONS "-DTILEWRIGHT_DEFINES_GUARDS;-fno-lto"
+                            SKIP_PRECOMPILE_HEADERS ON)
 
 include(cmake/Embed.cmake)
 include(cmake/Install.cmake)

@@ -1,11 +1,12 @@
-// What the runtime needs from the operating system: variables, warnings, whole files and child processes.
+// What the runtime needs from the operating system: variables, warnings and whole files.
 #pragma once
 
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "tilewright/detail/write_file.hpp"
 
 namespace tilewright::detail {
 
@@ -21,11 +22,7 @@ std::optional<std::string> read_file(const std::filesystem::path& path);
 std::filesystem::path temporary_beside(const std::filesystem::path& path);
 bool is_temporary(const std::filesystem::path& path);
 
-// Readers see the old file or the whole new one. Throws if it cannot be written.
-void replace_file(const std::filesystem::path& path, std::string_view content,
-                  std::filesystem::perms permissions = std::filesystem::perms{0644});
-
-// The same, with its folders. A file that has this content is left alone, and so keeps its time.
+// Calls replace_file after creating the folders. A file with this content is left alone, and keeps its time.
 void update_file(const std::filesystem::path& path, std::string_view content);
 
 // One that only this user can enter. It may be there already.
@@ -47,13 +44,5 @@ class RemoveOnExit {
 
 // `name` itself if it has a slash, else the first match on the PATH; only if that can be executed.
 std::optional<std::filesystem::path> find_program(const std::string& name);
-
-struct ProcessResult {
-  bool failed;         // false also when the host program's handling of SIGCHLD hides the status
-  std::string output;  // standard output and standard error
-};
-
-// No shell is involved.
-ProcessResult run_process(const std::vector<std::string>& arguments);
 
 }  // namespace tilewright::detail
