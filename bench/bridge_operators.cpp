@@ -73,7 +73,8 @@ Tensors train_gather_scatter(const Request& r) {
 
 Tensors gat(const Request& r) {
   const Tensors& in = r.inputs;
-  const ops::GatResult result = ops::gat_aggregate(in[0], in[1], in[2], *r.graph, {.stream = r.stream});
+  const ops::GatResult result = ops::gat_aggregate(in[0], in[1], in[2], *r.graph,
+                                                   {.stream = r.stream, .needs_backward = in.size() > 3});
   if (in.size() == 3) return {result.out};
   const ops::GatGradients to =
       ops::gat_aggregate_backward(in[3], result, in[0], in[1], in[2], *r.graph, {.stream = r.stream});

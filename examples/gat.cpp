@@ -61,7 +61,8 @@ tw::Tensor forward(const Layer& layer, const tw::Graph& graph, const tw::Tensor&
   const tw::Tensor alpha_dst = tw::Tensor::empty<float>({nodes, layer.heads()}, device);
   project_kernel.launch(device, tw::Grid{tw::cdiv(nodes, kRows)}, x, layer.weight, layer.att_src,
                         layer.att_dst, h, alpha_src, alpha_dst, layer.heads());
-  const tw::Tensor out = tw::ops::gat_aggregate(h, alpha_src, alpha_dst, graph).out;
+  const tw::Tensor out =
+      tw::ops::gat_aggregate(h, alpha_src, alpha_dst, graph, {.needs_backward = false}).out;
   if (layer.has_elu) elu_kernel.launch(device, tw::Grid{tw::cdiv(out.numel(), 1024)}, out, out.numel(), 1024);
   return out.reshape({nodes, layer.heads() * kChannels});
 }

@@ -18,7 +18,11 @@ constexpr int64_t shared_limit_of(int architecture) {
   return int64_t{architecture >= 90 && architecture < 120 ? 227 : 99} << 10;
 }
 
+constexpr DeviceProperties properties_of(int architecture) {
+  return {architecture, 1, shared_limit_of(architecture)};
+}
+
 // What fits this one fits all.
-inline constexpr DeviceProperties kSmallestGpu{86, 1, shared_limit_of(86)};
+inline constexpr DeviceProperties kSmallestGpu = properties_of(86);
 
 }  // namespace tilewright::detail::cuda

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <vector>
 
 #include "backends/runtime/system.hpp"
 #include "tilewright/detail/fork.hpp"

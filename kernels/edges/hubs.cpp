@@ -8,8 +8,7 @@ namespace tilewright::detail {
 namespace {
 
 constexpr int64_t kShortestHub = kLongestSum / 4;
-// Below these many edges, the search would show in the time of a call.
-constexpr int64_t kFewestEdgesOnCpu = 1 << 15;
+// Below so many edges, the search would show in the time of a GPU's call.
 constexpr int64_t kFewestEdgesOnGpu = 1 << 18;
 constexpr int kColumns = 256;
 constexpr int kClearedByAProgram = 1 << 14;
@@ -84,7 +83,7 @@ bool Hubs::are_possible(const Call& call, const EdgeSet& edges, Side side, DType
   if (!is_floating(type) || type == DType::F64 || edges[side].groups || edges.count == 0) return false;
   // Ahead of time, the smallest call must reach the kernels of the largest.
   return uses_general_tiles() || are_all(edges, side, type) ||
-         edges.count >= (call.on_gpu() ? kFewestEdgesOnGpu : kFewestEdgesOnCpu);
+         edges.count >= (call.on_gpu() ? kFewestEdgesOnGpu : kLongestSum);
 }
 
 bool Hubs::are_all(const EdgeSet& edges, Side side, DType type) {

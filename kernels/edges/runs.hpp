@@ -13,8 +13,7 @@ enum class Numbers : bool { Dropped, Kept };  // of the edges
 // code for either answer. They are absent where runs were never tried.
 struct MaybeRuns {
   std::optional<Tensor> exist;  // one bool
-  std::optional<Tensor>
-      table;  // i32 rows of sources, targets and maybe numbers; a bad edge's other end is -1
+  std::optional<Tensor> table;  // i32 rows of sources, targets and maybe numbers; a bad edge has a -1
 };
 
 // Whether a reduction into `rows` saves more by merging its atomics than sorting costs.

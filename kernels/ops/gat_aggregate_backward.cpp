@@ -85,8 +85,8 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
       tl::Var pull = tl::sum(grad_row * own_row, 2);
       if (grad_attention) pull += at.load(*grad_attention, at.edge);
       auto grad_score = (kept * pull - weight * field(kExpected)) * tl::where(sum > 0, 1, slope);
-      sums += tl::where(tl::expand_dims(at.arrives(), 1), grad_score,
-                        0);  // an idle lane's own row need not be finite
+      // An idle lane's own row need not be finite.
+      sums += tl::where(tl::expand_dims(at.arrives(), 1), grad_score, 0);
 
       if (by_target) {
         auto cells = at.destination(grad_scores, at.target);
@@ -211,7 +211,7 @@ ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResul
                 result.dropout, result.rng_seed, result.rng_offset, drops, by_target, tile.heads,
                 tile.channels, tile.is_padded);
     if (by_target) {
-      if (hub_scores) hubs->add_up<edge_value<T>>(edges, hub_scores);
+      if (hub_scores) hubs->template add_up<edge_value<T>>(edges, hub_scores);
       map_rows<sum_of_copies<T>>(call, gradients.alpha_dst, scores, targets);
     } else {
       reduce_edges<edge_value<T>>(call, edges, Side::Target, Reduce::Sum, gradients.alpha_dst, scores);

@@ -37,8 +37,8 @@ Seed take_seed(const Call& call, std::optional<uint64_t> value, const std::optio
     kernel.launch(call.stream(), 1, replay_counter(call.stream()),
                   seed.offset.emplace(call.empty(DType::I64, {1})));
   } else if (uses_general_tiles()) {
-    kernel.compile(call.stream(), call.empty(DType::I64, {1}),
-                   call.empty(DType::I64, {1}));  // no sample is captured
+    // No sample is captured.
+    kernel.compile(call.stream(), call.empty(DType::I64, {1}), call.empty(DType::I64, {1}));
   }
   return seed;
 }

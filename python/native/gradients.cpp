@@ -36,12 +36,18 @@ Tensor edge_softmax(const Stream& stream, Array grad, Array result, Array index,
 }
 
 Tensors gat_aggregate(const Stream& stream, Array grad, MaybeArray grad_attention, Array out,
-                      Array normalizers, MaybeArray attention, Array x, Array alpha_src, Array alpha_dst,
-                      Array edge_index, double negative_slope, MaybeArray alpha_edge, double dropout,
-                      int64_t rng_seed, MaybeArray rng_offset) {
-  const ops::GatResult result{
-      out,       attention, normalizers, alpha_edge, negative_slope, dropout, static_cast<uint64_t>(rng_seed),
-      rng_offset};
+                      Array normalizers, MaybeArray attention, MaybeArray unrounded, Array x, Array alpha_src,
+                      Array alpha_dst, Array edge_index, double negative_slope, MaybeArray alpha_edge,
+                      double dropout, int64_t rng_seed, MaybeArray rng_offset) {
+  const ops::GatResult result{out,
+                              attention,
+                              normalizers,
+                              alpha_edge,
+                              negative_slope,
+                              dropout,
+                              static_cast<uint64_t>(rng_seed),
+                              rng_offset,
+                              unrounded};
   const auto to = ops::gat_aggregate_backward(grad, result, x, alpha_src, alpha_dst, edges_of(edge_index),
                                               {grad_attention, stream});
   return present({to.x, to.alpha_src, to.alpha_dst, to.alpha_edge});
@@ -80,8 +86,8 @@ void define_gradients(nanobind::module_& module) {
   def(module, "sampled_op_backward", sampled_op, "grad", "left", "right", "left_index", "right_index", "op");
   def(module, "edge_softmax_backward", edge_softmax, "grad", "result", "index", "num_nodes");
   def(module, "gat_aggregate_backward", gat_aggregate, "grad", "grad_attention", "out", "normalizers",
-      "attention", "x", "alpha_src", "alpha_dst", "edge_index", "negative_slope", "alpha_edge", "dropout",
-      "rng_seed", "rng_offset");
+      "attention", "unrounded", "x", "alpha_src", "alpha_dst", "edge_index", "negative_slope", "alpha_edge",
+      "dropout", "rng_seed", "rng_offset");
   def(module, "group_norm_backward", group_norm, "grad", "x", "num_groups", "weight", "eps");
   def(module, "segment_matmul_backward", segment_matmul, "grad", "inputs", "ptr", "other", "needs_inputs",
       "needs_other", "needs_bias", "allow_tf32");

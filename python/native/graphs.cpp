@@ -2,7 +2,9 @@
 
 #include <map>
 
+#include "../exchange/interpreter.hpp"
 #include "tilewright/detail/fork.hpp"
+#include "tilewright/python.hpp"
 
 namespace tilewright::python {
 namespace {
@@ -22,6 +24,11 @@ void forget(Graph* graph) {
   const std::unique_ptr<Graph> owner(graph);
   const std::lock_guard lock(registry().mutex);
   registry().graphs.erase(graph->edge_index().data());
+}
+
+std::shared_ptr<tilewright::detail::UseTracker> tracker_of(const Tensor& edge_index) {
+  const ops::Edges edges = edges_of(edge_index);
+  return edges.graph() != nullptr ? edges.graph()->uses() : nullptr;
 }
 
 }  // namespace
@@ -44,6 +51,16 @@ ops::Edges edges_of(const Tensor& edge_index) {
   const bool is_whole =
       copy.shape() == edge_index.shape() && copy.dtype() == edge_index.dtype() && edge_index.is_contiguous();
   return is_whole ? ops::Edges(*found->second) : ops::Edges(edge_index);
+}
+
+void record_use(const Stream& stream, const Tensor& edge_index) {
+  if (const auto tracker = tracker_of(edge_index)) tracker->record_use(stream);
+}
+
+void keep_with_graph(nanobind::handle edge_index, nanobind::object value) {
+  detail::Exchange exchange("keep_with_graph");
+  if (const auto tracker = tracker_of(exchange.take(edge_index, "edge_index")))
+    tracker->add(detail::keep_alive(std::move(value)));
 }
 
 }  // namespace tilewright::python

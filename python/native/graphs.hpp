@@ -3,6 +3,8 @@
 // the same edges.
 #pragma once
 
+#include <nanobind/nanobind.h>
+
 #include "tilewright/ops/graph.hpp"
 
 namespace tilewright::python {
@@ -11,5 +13,11 @@ Tensor make_graph(const Stream& stream, const Tensor& edge_index, int64_t num_so
 
 // The Graph whose copy this is, or else the tensor.
 ops::Edges edges_of(const Tensor& edge_index);
+
+// Tells the Graph that other code has put a read of its copy on the stream.
+void record_use(const Stream& stream, const Tensor& edge_index);
+
+// Keeps `value` until the GPU is done with the Graph, as the Graph's own memory is kept.
+void keep_with_graph(nanobind::handle edge_index, nanobind::object value);
 
 }  // namespace tilewright::python

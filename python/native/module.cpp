@@ -40,6 +40,8 @@ void define_runtime(nanobind::module_& module) {
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace tilewright::python;
   def(module, "Graph", make_graph, "edge_index", "num_sources", "num_targets");
+  def(module, "record_use", record_use, "edge_index");
+  module.def("keep_with_graph", keep_with_graph);
   def(module, "read_graph", tilewright::python::read, "path", "relabel");
   define_operators(module);
   define_gradients(module);

@@ -64,7 +64,7 @@ Tensor edge_softmax(const Stream& stream, Array src, Array index, Size num_nodes
 std::vector<Tensor> gat_aggregate(const Stream& stream, Array x, Array alpha_src, Array alpha_dst,
                                   Array edge_index, double negative_slope, MaybeArray alpha_edge,
                                   double dropout, int64_t rng_seed, MaybeArray rng_offset,
-                                  bool return_attention) {
+                                  bool return_attention, bool needs_backward) {
   const ops::GatResult result = ops::gat_aggregate(x, alpha_src, alpha_dst, edges_of(edge_index),
                                                    {.negative_slope = negative_slope,
                                                     .alpha_edge = alpha_edge,
@@ -72,8 +72,9 @@ std::vector<Tensor> gat_aggregate(const Stream& stream, Array x, Array alpha_src
                                                     .rng_seed = static_cast<uint64_t>(rng_seed),
                                                     .rng_offset = rng_offset,
                                                     .return_attention = return_attention,
-                                                    .stream = stream});
-  return present({result.out, result.normalizers, result.attention});
+                                                    .stream = stream,
+                                                    .needs_backward = needs_backward});
+  return present({result.out, result.normalizers, result.attention, result.unrounded});
 }
 
 Tensor group_norm(const Stream& stream, Array x, int64_t num_groups, MaybeArray weight, MaybeArray bias,
@@ -115,7 +116,7 @@ void define_operators(nanobind::module_& module) {
   def(module, "sampled_op", sampled_op, "left", "right", "left_index", "right_index", "op");
   def(module, "edge_softmax", edge_softmax, "src", "index", "num_nodes");
   def(module, "gat_aggregate", gat_aggregate, "x", "alpha_src", "alpha_dst", "edge_index", "negative_slope",
-      "alpha_edge", "dropout", "rng_seed", "rng_offset", "return_attention");
+      "alpha_edge", "dropout", "rng_seed", "rng_offset", "return_attention", "needs_backward");
   def(module, "group_norm", group_norm, "x", "num_groups", "weight", "bias", "eps");
   def(module, "random_walk", random_walk, "rowptr", "col", "seed", "walk_length", "p", "q", "rng_seed",
       "rng_offset", "col_is_sorted");

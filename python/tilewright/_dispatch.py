@@ -49,6 +49,13 @@ def needs_gradient(*arrays: Any) -> bool:
     return any(is_tensor(array) and array.requires_grad for array in arrays) and torch.is_grad_enabled()
 
 
+def may_need_gradient(*arrays: Any) -> bool:
+    """A program that is being recorded for later may be differentiated then."""
+    return needs_gradient(*arrays) or (
+        is_tensor(arrays[0]) and (torch.compiler.is_exporting() or torch.jit.is_tracing())
+    )
+
+
 def _needs(arguments: Any) -> int:
     """The most that any argument needs: _NOTHING, _AUTOGRAD or _DISPATCHER."""
     most = _NOTHING

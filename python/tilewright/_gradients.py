@@ -14,8 +14,11 @@ Arguments = Sequence[Any]
 Rule = Callable[..., tuple[Any, ...]]
 
 
-def _differentiates(name: str, keep: Callable[..., Arguments]) -> Callable[[Rule], Rule]:
-    """`keep` takes the operator's result and arguments. A rule may leave out trailing Nones."""
+def _differentiates(name: str, keep: Callable[..., Arguments], fills_unused: bool = True) -> Callable[[Rule], Rule]:
+    """`keep` takes the operator's result and arguments. A rule may leave out trailing Nones.
+
+    The gradient of an unused result is zeros if `fills_unused`, and else None.
+    """
 
     def register(rule: Rule) -> Rule:
         def remember(ctx: Any, inputs: Arguments, output: Any) -> None:
@@ -23,6 +26,8 @@ def _differentiates(name: str, keep: Callable[..., Arguments]) -> Callable[[Rule
             ctx.save_for_backward(*(value if isinstance(value, Tensor) else None for value in kept))
             ctx.others = [None if isinstance(value, Tensor) else value for value in kept]
             ctx.count = len(inputs)
+            if not fills_unused:
+                ctx.set_materialize_grads(False)
 
         def backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
             kept = [
@@ -144,10 +149,17 @@ def _edge_softmax(grad: Tensor, _: Any, *kept: Any) -> tuple[Any, ...]:
     return (call("edge_softmax_backward", grad, *kept),)
 
 
-@_differentiates("gat_aggregate", lambda results, *arguments: (*[*results, None][:3], *arguments[:-1]))
-def _gat_aggregate(grads: list[Tensor], _: Any, *kept: Any) -> tuple[Any, ...]:
+def _for_attention(results: list[Tensor], *arguments: Any) -> Arguments:
+    out, normalizers, *rest = results
+    attention = rest.pop(0) if arguments[-2] else None
+    return out, normalizers, attention, rest[0] if rest else None, *arguments[:-2]
+
+
+@_differentiates("gat_aggregate", _for_attention, fills_unused=False)
+def _gat_aggregate(grads: list[Tensor | None], _: Any, out: Tensor, *kept: Any) -> tuple[Any, ...]:
+    grad = torch.zeros_like(out) if grads[0] is None else grads[0]
     to_x, to_src, to_dst, *to_edge = call(
-        "gat_aggregate_backward", grads[0], grads[2] if len(grads) > 2 else None, *kept
+        "gat_aggregate_backward", grad, None if kept[1] is None else grads[2], out, *kept
     )
     return to_x, to_src, to_dst, None, None, *to_edge
 

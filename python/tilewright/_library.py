@@ -153,24 +153,28 @@ _GAT = (
 )
 
 
-@_define(f"({_GAT}, bool return_attention) -> Tensor[]")
+@_define(f"({_GAT}, bool return_attention, bool needs_backward) -> Tensor[]")
 def gat_aggregate(
     x: Tensor, alpha_src: Tensor, alpha_dst: Tensor, edge_index: Tensor, *rest: Any
 ) -> list[Tensor]:
-    """The sums, the normalizers of each softmax, and perhaps the attention."""
+    """The sums, the normalizers of each softmax, perhaps the attention, and perhaps the sums before rounding."""
     targets, heads = alpha_dst.shape
     normalizers = x.new_empty(targets, 2, heads, dtype=torch.promote_types(x.dtype, torch.float32))
-    return [_resized(x, targets), normalizers] + (
-        [x.new_empty(edge_index.shape[1], heads)] if rest[-1] else []
-    )
+    return_attention, needs_backward = rest[-2:]
+    results = [_resized(x, targets), normalizers]
+    if return_attention:
+        results.append(x.new_empty(edge_index.shape[1], heads))
+    if needs_backward and normalizers.dtype != x.dtype:
+        results.append(torch.empty_like(results[0], dtype=normalizers.dtype))
+    return results
 
 
 @_define(
     f"(Tensor grad, Tensor? grad_attention, Tensor out, Tensor normalizers, Tensor? attention, "
-    f"{_GAT}) -> Tensor[]"
+    f"Tensor? unrounded, {_GAT}) -> Tensor[]"
 )
 def gat_aggregate_backward(*arguments: Any) -> list[Tensor]:
-    x, alpha_src, alpha_dst, _, _, alpha_edge = arguments[5:11]
+    x, alpha_src, alpha_dst, _, _, alpha_edge = arguments[6:12]
     return [_like(t) for t in (x, alpha_src, alpha_dst, alpha_edge) if t is not None]
 
 

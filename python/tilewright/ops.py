@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import numpy as np
-from tilewright._dispatch import as_number, call, is_tensor, needs_gradient, seed_for
+from tilewright._dispatch import as_number, call, is_tensor, may_need_gradient, needs_gradient, seed_for
 from tilewright._environment import HAS_TORCH
 from tilewright._graph import Graph
 
@@ -189,7 +189,7 @@ def gat_aggregate(
     negative_slope = as_number("gat_aggregate", "negative_slope", negative_slope)
     dropout = as_number("gat_aggregate", "dropout", dropout)
     seed = seed_for("gat_aggregate", x, rng_seed) if dropout else (0, None)
-    out, _, *attention = call(
+    out, _, *rest = call(
         "gat_aggregate",
         x,
         alpha_src,
@@ -200,8 +200,9 @@ def gat_aggregate(
         dropout,
         *seed,
         return_attention,
+        may_need_gradient(x, alpha_src, alpha_dst, alpha_edge),
     )
-    return (out, attention[0]) if return_attention else out
+    return (out, rest[0]) if return_attention else out
 
 
 def group_norm(

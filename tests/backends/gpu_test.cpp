@@ -1,24 +1,24 @@
 // What only a real GPU can show.
 #include <future>
 
-#include "backends/cuda/driver.hpp"
-#include "tests/support/devices.hpp"
+#include "tests/support/cuda_graph.hpp"
 
 namespace tilewright::testing {
 namespace {
 
-using detail::cuda::Handle;
+using ::testing::IsNan;
+
+// It keeps a stream busy for some milliseconds.
+const Kernel slow{"slow", [](tl::Ptr<uint32_t> cell) {
+                    tl::Var state = tl::load(cell);
+                    for ([[maybe_unused]] auto step : tl::range(5'000'000)) state = state * state + 1U;
+                    tl::store(cell, state);
+                  }};
 
 using RealGpu = DeviceTest;
 RUN_ON(RealGpu, "gpu");
 
 TEST_P(RealGpu, OperatorsCanBeCapturedEvenOnTheirFirstCall) {
-  const auto& library = detail::cuda::driver().library;
-  int (*const begin_capture)(Handle, int) = library["cuStreamBeginCapture_v2"];
-  int (*const end_capture)(Handle, Handle*) = library["cuStreamEndCapture"];
-  int (*const instantiate)(Handle*, Handle, uint64_t) = library["cuGraphInstantiateWithFlags"];
-  int (*const replay)(Handle, Handle) = library["cuGraphLaunch"];
-
   const Stream stream = Stream::create(device());
   const Tensor edges = tensor<int64_t>({0, 1, 1, 1}, {2, 2});
   const Tensor x = filled({2, 11}, bf16(1));
@@ -35,23 +35,20 @@ TEST_P(RealGpu, OperatorsCanBeCapturedEvenOnTheirFirstCall) {
   const Tensor weights = filled({2, 11, 11}, bf16(1));
   const Tensor by_segment = filled({2, 11}, bf16(0));
   const Tensor by_group = filled({2, 11}, bf16(0));
-  Handle graph = nullptr;
-  Handle executable = nullptr;
-  ASSERT_EQ(begin_capture(stream.handle(), 0), 0);
-  ops::spmm_atomic(edges, x, {.out = sums, .stream = stream});
-  ops::index_add_(totals, 0, edges.select(0, 0), sums, {.stream = stream});
-  ops::cumsum(ops::sort(keys, {.stream = stream}).values, {.out = running, .stream = stream});
-  ops::gather_scatter(x, edges, {.reduce = ops::Reduce::Mul, .out = products, .stream = stream});
-  ops::segment_matmul(x, ptr, weights, {.out = by_segment, .stream = stream});
-  ops::index_add_(by_group, 0, edges.select(0, 0),
-                  ops::grouped_matmul({x}, {weights.select(0, 1)}, {.stream = stream})[0],
-                  {.stream = stream});
-  tuner.launch(stream, 1, count);
-  ASSERT_EQ(end_capture(stream.handle(), &graph), 0);
-  ASSERT_EQ(instantiate(&executable, graph, 0), 0);
+  const CudaGraph graph(stream, [&] {
+    ops::spmm_atomic(edges, x, {.out = sums, .stream = stream});
+    ops::index_add_(totals, 0, edges.select(0, 0), sums, {.stream = stream});
+    ops::cumsum(ops::sort(keys, {.stream = stream}).values, {.out = running, .stream = stream});
+    ops::gather_scatter(x, edges, {.reduce = ops::Reduce::Mul, .out = products, .stream = stream});
+    ops::segment_matmul(x, ptr, weights, {.out = by_segment, .stream = stream});
+    ops::index_add_(by_group, 0, edges.select(0, 0),
+                    ops::grouped_matmul({x}, {weights.select(0, 1)}, {.stream = stream})[0],
+                    {.stream = stream});
+    tuner.launch(stream, 1, count);
+  });
   for (int n = 0; n < 9; ++n)
     ops::grouped_matmul({sums}, {weights.select(0, 0)});  // must not take the graph's table
-  for (int n = 0; n < 3; ++n) ASSERT_EQ(replay(executable, stream.handle()), 0);
+  graph.replay(3);
   EXPECT_THAT(doubles_of(totals.select(0, 0)), Each(0));
   EXPECT_THAT(doubles_of(totals.select(0, 1)), Each(6));
   EXPECT_THAT(doubles_of(products), Each(1));
@@ -61,12 +58,88 @@ TEST_P(RealGpu, OperatorsCanBeCapturedEvenOnTheirFirstCall) {
   EXPECT_THAT(doubles_of(by_group), Each(33));
 }
 
+TEST_P(RealGpu, AResultOutlivesItsCaptureAndAnInputMayNot) {
+  const Stream stream = Stream::create(device());
+  std::optional x = Tensor::from(std::vector<float>{1, 2}, {2, 1}, stream);
+  std::optional<Graph> edges(std::in_place, tensor<int64_t>({0, 1, 1, 1}, {2, 2}), 2, 2);
+  std::optional<Tensor> sums;
+  const CudaGraph graph(stream, [&] {
+    sums = ops::gather_scatter(*x, *edges, {.stream = stream});
+    x.reset();
+  });
+  edges.reset();
+  std::vector<Tensor> others;
+  for (int n = 0; n < 3; ++n) {
+    for (int k = 0; k < 30; ++k) others.push_back(Tensor::zeros<float>({2}, k % 2 == 0 ? stream : device()));
+    graph.replay();
+    EXPECT_THAT(doubles_of(*sums), ElementsAre(0, 3));
+  }
+}
+
+TEST_P(RealGpu, AGraphMayBeDroppedWhileAnotherStreamWaitsToReadIt) {
+  constexpr int64_t kEdges = 10'000;
+  const std::array streams{Stream::create(device()), Stream::create(device())};
+  const Tensor listed = filled<int64_t>({2, kEdges}, 1);
+  const Tensor x = filled({2, 32}, 1.0F);
+  const Tensor state = filled({1}, 1U);
+  std::optional<Graph> edges(std::in_place, listed, 2, 2, ops::GraphOptions{streams[0]});
+  ops::gather_scatter(x, *edges, {.stream = streams[1]});  // so that nothing is compiled below
+  slow.launch(streams[1], 1, state);
+  const Tensor sums = ops::gather_scatter(x, *edges, {.stream = streams[1]});
+  edges.reset();
+  std::vector<Tensor> others;
+  for (const int64_t size : {2 * kEdges, kEdges, kEdges, kEdges, kEdges, int64_t{6}, int64_t{6}, int64_t{6}})
+    others.push_back(Tensor::zeros<int32_t>({size}, streams[0]));
+  EXPECT_THAT(doubles_of(sums.select(0, 1)), Each(kEdges));
+}
+
+TEST_P(RealGpu, EachReplayDrawsANewSeed) {
+  const Stream stream = Stream::create(device());
+  const Tensor rowptr = tensor<int64_t>({0, 2, 4});
+  const Tensor col = tensor<int64_t>({0, 1, 0, 1});
+  const Tensor seeds = tensor<int64_t>({0});
+  std::optional<Tensor> walks;
+  std::optional<Tensor> fixed;
+  const CudaGraph graph(stream, [&] {
+    walks = ops::random_walk(rowptr, col, seeds, 64, {.stream = stream});
+    fixed = ops::random_walk(rowptr, col, seeds, 64, {.rng_seed = 1, .stream = stream});
+  });
+  graph.replay();
+  const std::array first{doubles_of(*walks), doubles_of(*fixed)};
+  graph.replay();
+  EXPECT_NE(doubles_of(*walks), first[0]);
+  EXPECT_EQ(doubles_of(*fixed), first[1]);
+}
+
+TEST_P(RealGpu, EveryReplayOfABadIndexLeavesNan) {
+  const Stream stream = Stream::create(device());
+  const Tensor x = tensor<float>({1, 2});
+  const Tensor index = tensor<int64_t>({1, 7});
+  const Tensor out = filled({2}, 0.0F);
+  const CudaGraph graph(stream, [&] { ops::index_select(x, 0, index, {.out = out, .stream = stream}); });
+  EXPECT_THAT(error_of([&] { graph.replay(100); }), HasSubstr("index[1] is 7"));
+  EXPECT_THAT(doubles_of(out), ElementsAre(2, IsNan()));
+}
+
+TEST_P(RealGpu, ABadIndexFailsTheProcessIfNothingElseCanTell) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const Tensor x = tensor<int32_t>({1, 2});
+  const Tensor index = tensor<int64_t>({1, 7});
+  const auto as_the_last_call = [&] {
+    ops::index_select(x, 0, index);
+    std::exit(0);
+  };
+  EXPECT_EXIT(as_the_last_call(), ::testing::ExitedWithCode(1), "index_select: index.1. is 7");
+  const auto in_a_replay = [&] {
+    const Stream stream = Stream::create(device());
+    const CudaGraph graph(stream, [&] { ops::index_select(x, 0, index, {.stream = stream}); });
+    std::fputs(error_of([&] { graph.replay(); }).c_str(), stderr);
+    std::_Exit(error_of([] {}) == "no error" ? 0 : 5);
+  };
+  EXPECT_EXIT(in_a_replay(), ::testing::ExitedWithCode(5), "index_select: index.1. is 7");
+}
+
 TEST_P(RealGpu, TablesStayValidWhileManyLaunchesAreInFlight) {
-  const Kernel slow{"slow", [](tl::Ptr<uint32_t> cell) {
-                      tl::Var state = tl::load(cell);
-                      for ([[maybe_unused]] auto step : tl::range(5'000'000)) state = state * state + 1U;
-                      tl::store(cell, state);
-                    }};
   const Kernel mark{"mark", [](tl::IndexList value, tl::TensorList<int64_t> to) {
                       tl::store(to[0](0), tl::load(value(0)));
                     }};

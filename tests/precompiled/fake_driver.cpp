@@ -2,17 +2,40 @@
 
 #include <elf.h>
 
+#include <array>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 FakeDriver& fake_driver() {
   static FakeDriver state;
   return state;
 }
 
+void FakeDriver::destroy_graphs() {
+  for (const auto& destroy : std::exchange(user_objects, {})) destroy();
+  ++capture_id;
+}
+
 namespace {
 
+constexpr int kInvalidValue = 1;
 constexpr int kOutOfMemory = 2;
+constexpr int kNotReady = 600;
+constexpr int kNotSupported = 801;
+
+struct Gpu {
+  int major;
+  int minor;
+  int shared_bytes;
+  bool has_pools;
+};
+
+// The address of each serves as its context.
+std::array<Gpu, 3> gpus{{{9, 0, 227 << 10, true}, {8, 6, 99 << 10, true}, {8, 0, 163 << 10, false}}};
+thread_local Gpu* current = nullptr;
+
+bool is_captured(void* stream) { return stream != nullptr && stream == fake_driver().capturing; }
 
 int give(const char* function, void** result, size_t bytes = 1) {
   if (fake_driver().failing == function) return kOutOfMemory;
@@ -41,40 +64,68 @@ void* something() { return &fake_driver(); }
 
 }  // namespace
 
+void* current_context() { return current; }
+
 // Each leaves out the last parameters, if it has no use for them.
 extern "C" {
 
 int cuInit() { return 0; }
+int cuDriverGetVersion(int* version) { return answer(version, fake_driver().version); }
 int cuGetErrorString(int /*status*/, const char** words) { return answer(words, "out of memory"); }
-int cuDeviceGetCount(int* count) { return answer(count, 2); }
+int cuDeviceGetCount(int* count) { return answer<int>(count, gpus.size()); }
 int cuDeviceGet(int* device, int index) { return answer(device, index); }
 int cuDeviceGetName(char* name) { return copy(name, "Fake", 5); }
 
-// The first is sm_90, and the second sm_86.
 int cuDeviceGetAttribute(int* value, int which, int device) {
-  if (which == 75) return answer(value, device == 0 ? 9 : 8);
-  if (which == 76) return answer(value, device == 0 ? 0 : 6);
-  return answer(value, (device == 0 ? 227 : 99) << 10);
+  const Gpu& gpu = gpus.at(device);
+  switch (which) {
+    case 16: return answer(value, 100);
+    case 75: return answer(value, gpu.major);
+    case 76: return answer(value, gpu.minor);
+    case 97: return answer(value, gpu.shared_bytes);
+    case 115: return answer(value, gpu.has_pools ? 1 : 0);
+    default: return kInvalidValue;
+  }
 }
 
-int cuDevicePrimaryCtxRetain(void** context) { return answer(context, something()); }
-int cuCtxGetCurrent(void** context) { return answer(context, something()); }
-int cuCtxSetCurrent() { return 0; }
+int cuDevicePrimaryCtxRetain(Gpu** context, int device) {
+  fake_driver().opened.insert(device);
+  return answer(context, &gpus.at(device));
+}
+
+int cuCtxGetCurrent(Gpu** context) { return answer(context, current); }
+int cuCtxSetCurrent(Gpu* context) { return answer(&current, context); }
 int cuCtxSynchronize() { return 0; }
 
 int cuStreamCreate(void** stream) { return give(__func__, stream); }
 int cuStreamDestroy_v2(void* stream) { return take_back(stream); }
 int cuStreamSynchronize() { return 0; }
-int cuStreamIsCapturing(void* /*stream*/, int* capture) { return answer(capture, 0); }
-int cuThreadExchangeStreamCaptureMode() { return 0; }
+int cuStreamWaitEvent() { return 0; }
 
-int cuEventCreate(void** event) { return give(__func__, event); }
+int cuStreamIsCapturing(void* stream, int* status) { return answer(status, is_captured(stream) ? 1 : 0); }
+int cuThreadExchangeStreamCaptureMode() { return 0; }
+int cuGraphRetainUserObject() { return 0; }
+int cuUserObjectRelease() { return 0; }
+
+int cuStreamGetCaptureInfo_v2(void* stream, int* status, uint64_t* id, void** graph) {
+  *id = fake_driver().capture_id;
+  *graph = something();
+  return cuStreamIsCapturing(stream, status);
+}
+
+int cuUserObjectCreate(void** object, void* payload, void (*destroy)(void*)) {
+  fake_driver().user_objects.emplace_back([=] { destroy(payload); });
+  return answer(object, something());
+}
+
+// An event holds the stream on which it was recorded.
+int cuEventCreate(void** event) { return give(__func__, event, sizeof(void*)); }
 int cuEventDestroy_v2(void* event) { return take_back(event); }
-int cuEventRecord() { return 0; }
-int cuEventQuery() { return 0; }
+int cuEventRecord(void** event, void* stream) { return answer(event, stream); }
+int cuEventQuery(void** event) { return *event != nullptr && *event == fake_driver().busy ? kNotReady : 0; }
 int cuEventElapsedTime(float* milliseconds) { return answer(milliseconds, 1.0F); }
 
-int cuMemPoolCreate(void** pool) { return answer(pool, something()); }
+int cuMemPoolCreate(void** pool) { return current->has_pools ? answer(pool, something()) : kNotSupported; }
 int cuMemPoolSetAttribute() { return 0; }
 int cuMemAllocFromPoolAsync(void** data, size_t bytes) { return give(__func__, data, bytes); }
 int cuMemAlloc_v2(void** data, size_t bytes) { return give(__func__, data, bytes); }
@@ -97,11 +148,15 @@ int cuModuleLoadData(void** module, const Elf64_Ehdr* cubin) {
 }
 
 int cuModuleGetFunction(void** function) { return answer(function, something()); }
-int cuFuncSetAttribute() { return 0; }
+int cuFuncSetAttribute(void* /*function*/, int /*which*/, int shared_bytes) {
+  return shared_bytes <= current->shared_bytes ? 0 : kInvalidValue;
+}
 
-int cuLaunchKernel() {
+int cuLaunchKernel(void* /*function*/, int /*x*/, int /*y*/, int /*z*/, int /*threads_x*/, int /*threads_y*/,
+                   int /*threads_z*/, int /*shared_bytes*/, void* /*stream*/, void** parameters) {
   if (fake_driver().failing == __func__) return kOutOfMemory;
   ++fake_driver().launches;
+  if (fake_driver().on_launch) fake_driver().on_launch(parameters);
   return 0;
 }
 

@@ -39,6 +39,10 @@ void DeviceTest::SetUp() {
     device_ = interpreted_gpu();
   } else if (name == "host_cuda") {
     device_ = host_cuda_device();
+  } else if (name == "host_sm80") {
+    device_ = host_cuda_device(80);
+  } else if (name == "host_sm86") {
+    device_ = host_cuda_device(86);
   } else {
     device_ = Device::parse(name == "gpu" ? "cuda" : name == "general" ? "interp" : name);
   }

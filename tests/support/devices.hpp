@@ -30,8 +30,8 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 
 // "cpu" is this machine's best Highway target and "cpu_narrow" another; "host_cuda" is host_cuda_device(),
-// "interp_gpu" interpreted_gpu(), and "gpu" a real one, without which the test is skipped. "general" is the
-// interpreter with the tiles that operators have ahead of time.
+// also as "host_sm80" and "host_sm86", "interp_gpu" interpreted_gpu(), and "gpu" a real one, without which
+// the test is skipped. "general" is the interpreter with the tiles that operators have ahead of time.
 class DeviceTest : public ::testing::TestWithParam<std::string> {
  protected:
   ~DeviceTest() override;
@@ -40,7 +40,7 @@ class DeviceTest : public ::testing::TestWithParam<std::string> {
   Device device() const { return device_; }
   bool is_interpreted() const { return GetParam().starts_with("interp") || GetParam() == "general"; }
   // Whether it is fast enough for large inputs.
-  bool is_native() const { return !is_interpreted() && GetParam() != "host_cuda"; }
+  bool is_native() const { return !is_interpreted() && !GetParam().starts_with("host"); }
 
   template <class T>
   Tensor tensor(const std::vector<T>& values) const {

@@ -1,5 +1,6 @@
 #include "tests/support/host_cuda.hpp"
 
+#include <map>
 #include <mutex>
 
 #include "backends/cpu/compiler.hpp"
@@ -21,8 +22,6 @@ namespace {
 using namespace detail;
 
 using ThreadEntry = void (*)(tw::HostBlock*, void**);
-
-constexpr int64_t kSharedLimit = cuda::shared_limit_of(90);
 
 ThreadEntry compile_for_host(const std::string& name, const cuda::Source& source) {
   const std::filesystem::path root = TILEWRIGHT_SOURCE_DIR;
@@ -71,18 +70,22 @@ ThreadEntry compile_for_host(const std::string& name, const cuda::Source& source
 
 class HostCudaBackend final : public Backend {
  public:
-  HostCudaBackend() : Backend(DeviceKind::Cuda, 99) {}
+  explicit HostCudaBackend(int architecture)
+      : Backend(DeviceKind::Cuda, 100 + architecture, cuda::properties_of(architecture)) {}
 
   std::string description() const override { return "CUDA source on the host"; }
   bool uses_alignment() const override { return true; }
   void* allocate(size_t bytes, void* stream) override { return Backend::allocate(bytes + bytes % 2, stream); }
   void synchronize() override { cuda::deliver(reports_); }
   void synchronize_stream(void* /*stream*/) override { synchronize(); }
+  void poll(void* /*stream*/) override { synchronize(); }
 
   std::unique_ptr<Executable> compile(const Specialization& kernel) override {
-    cuda::Source source = cuda::generate(kernel, kSharedLimit);
+    cuda::Source source = cuda::generate(kernel, properties().shared_memory);
     dump(kernel.function.name, "cu", source.text);
-    for (const int architecture : {80, 90}) {
+    constexpr std::array kOthers{80, 86, 100, 120};
+    const int other = kOthers[std::hash<std::string>()(source.text) % kOthers.size()];
+    for (const int architecture : {properties().architecture, other}) {
       if (has_nvrtc()) cuda::compile(kernel.function.name, source.text, architecture);
     }
     return std::make_unique<HostKernel>(*this, kernel.function, std::move(source));
@@ -93,13 +96,14 @@ class HostCudaBackend final : public Backend {
    public:
     HostKernel(HostCudaBackend& device, const ir::Function& function, cuda::Source source)
         : device_(device),
+          name_(function.name),
           source_(std::move(source)),
           entry_(compile_for_host(function.name, source_)),
           first_message_(register_messages(function)) {}
 
     void launch(const Launch& launch) const override {
       const std::lock_guard lock(device_.mutex_);  // as on one stream
-      device_.synchronize();
+      if (launch.on_failure == OnFailure::Raise) blame_earlier_call(name_, [&] { device_.synchronize(); });
       const bool waits = source_.text.find("barrier") != std::string::npos ||
                          source_.text.find("across_threads") != std::string::npos;
       FibreBlock block(source_.threads, source_.shared_bytes, waits);
@@ -118,6 +122,7 @@ class HostCudaBackend final : public Backend {
 
    private:
     HostCudaBackend& device_;
+    std::string name_;
     cuda::Source source_;
     ThreadEntry entry_;
     int first_message_;
@@ -129,9 +134,9 @@ class HostCudaBackend final : public Backend {
 
 }  // namespace
 
-Device host_cuda_device() {
-  static auto* const backend = new HostCudaBackend;
-  return Device(*backend);
+Device host_cuda_device(int architecture) {
+  static auto* const backends = new std::map<int, HostCudaBackend>;
+  return Device(backends->try_emplace(architecture, architecture).first->second);
 }
 
 bool has_nvrtc() {

@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "backends/cuda/architecture.hpp"
+#include "backends/cuda/generate.hpp"
 #include "backends/runtime/backend.hpp"
 #include "backends/runtime/executable.hpp"
 #include "tilewright/error.hpp"
@@ -14,15 +16,20 @@ namespace {
 using namespace detail;
 
 std::atomic<int64_t> compiled = 0;
+std::atomic<int64_t> traps = 0;
 
 class InterpretedGpu final : public Backend {
  public:
-  InterpretedGpu() : Backend(DeviceKind::Cuda, 98) {}
+  InterpretedGpu() : Backend(DeviceKind::Cuda, 98, cuda::kSmallestGpu) {}
 
   std::string description() const override { return "the interpreter, as a GPU"; }
   std::shared_ptr<void> create_stream() override { return std::make_shared<int>(); }
   bool is_capturing(void* stream) const override { return stream != nullptr; }
   void synchronize_stream(void* /*stream*/) override { synchronize(); }
+
+  void poll(void* stream) override {
+    if (!is_capturing(stream)) synchronize();
+  }
 
   void synchronize() override {
     if (const auto message = std::exchange(failed_check_, std::nullopt))
@@ -33,6 +40,7 @@ class InterpretedGpu final : public Backend {
 
   std::unique_ptr<Executable> compile(const Specialization& kernel) override {
     ++compiled;
+    cuda::generate(kernel, properties().shared_memory);  // which refuses tiles that do not fit
     return std::make_unique<CarryingOn>(*this, interpreter_backend().compile(kernel));
   }
 
@@ -50,6 +58,7 @@ class InterpretedGpu final : public Backend {
           device_.failed_check_.reset();
           throw;
         }
+        traps += launch.on_failure == OnFailure::Trap ? 1 : 0;
         if (!device_.failed_check_) device_.failed_check_ = error.what();
       }
     }
@@ -70,6 +79,7 @@ Device interpreted_gpu() {
 }
 
 int64_t kernels_of_interpreted_gpu() { return compiled; }
+int64_t traps_of_interpreted_gpu() { return traps; }
 
 Stream capturing_stream() { return Stream::create(interpreted_gpu()); }
 
