@@ -1,4 +1,7 @@
-"""Under autocast, the floats of a call are brought to one type. As in torch, doubles are left alone."""
+"""Under autocast, the floats of a call are brought to one type.
+
+As in torch, only a matrix product narrows its inputs, and doubles are left alone.
+"""
 
 import functools
 from collections.abc import Callable
@@ -13,9 +16,10 @@ Policy = Callable[[str, list[torch.dtype]], torch.dtype]
 
 _POLICIES: list[tuple[Policy, tuple[str, ...]]] = [
     (lambda device, _: torch.get_autocast_dtype(device), ("segment_matmul", "grouped_matmul")),
-    # Sums are added up in f32 anyway, so narrow features stay narrow.
-    (lambda _, types: types[0], ("spmm_atomic", "gather_scatter", "gat_aggregate", "index_add")),
-    (lambda _, types: functools.reduce(torch.promote_types, types), ("sampled_op", "group_norm")),
+    (
+        lambda _, types: functools.reduce(torch.promote_types, types),
+        ("spmm_atomic", "gather_scatter", "gat_aggregate", "index_add", "sampled_op", "group_norm"),
+    ),
 ]
 
 
