@@ -1,10 +1,15 @@
 """Edges that are prepared once."""
 
+from contextlib import nullcontext
 from typing import Any, ClassVar
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 import numpy as np
 from tilewright import _native
+from tilewright._environment import HAS_TORCH
+
+if HAS_TORCH:
+    import torch
 
 
 class Graph:
@@ -20,10 +25,14 @@ class Graph:
     def __init__(self, edge_index: Any, num_sources: int, num_targets: int) -> None:
         if hasattr(edge_index, "as_tensor"):  # PyG's EdgeIndex
             edge_index = edge_index.as_tensor()
-        # The native module knows this array by its address, so it must not reach the caller.
-        self._edges = _native.Graph(edge_index, num_sources, num_targets)
+        elif isinstance(edge_index, bytearray):  # a NumPy array, as `__reduce__` writes it
+            edge_index = np.frombuffer(edge_index, "<i8").reshape(2, -1)
+        # Autograd could not save a tensor that was made in inference mode.
+        with torch.inference_mode(False) if HAS_TORCH else nullcontext():
+            # The native module knows this array by its address, so it must not reach the caller.
+            self._edges = _native.Graph(edge_index, num_sources, num_targets)
         self._sizes = int(num_sources), int(num_targets)
-        self._derived: dict[str, Any] = {}  # what the layers have made of it
+        self._memo = Memo(self)
         self._living[id(self._edges)] = self
 
     @property
@@ -63,10 +72,26 @@ class Graph:
         return self if moved is self._edges else Graph(moved, *self._sizes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Graph, (self.edge_index, *self._sizes)
+        """With its defaults, torch.load refuses a NumPy array, but takes its bytes."""
+        edges = self.edge_index
+        if isinstance(edges, np.ndarray):
+            edges = bytearray(np.ascontiguousarray(edges, "<i8"))
+        return Graph, (edges, *self._sizes)
 
     def __repr__(self) -> str:
         return (
             f"Graph(num_edges={self.num_edges}, num_sources={self.num_sources}, "
             f"num_targets={self.num_targets}, device='{self.device}')"
         )
+
+
+class Memo:
+    """Holds what the layers have derived from a Graph. Reading a missing attribute derives it."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph: Any = ref(graph)  # A cycle would keep the Graph's memory until the next collection.
+
+    def __getattr__(self, name: str) -> Any:
+        from tilewright._derived import derive
+
+        return derive(self._graph(), name)

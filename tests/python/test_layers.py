@@ -1,36 +1,30 @@
 """The layers against PyG's, with its state dicts."""
 
-import copy
-import pickle
+import random
+from functools import partial
+from itertools import accumulate
 
 import pytest
-import tilewright
 import tilewright.nn
 import torch
 import torch_geometric
+from layers import (
+    EDGES,
+    LAYERS,
+    PACKAGES,
+    SOURCES,
+    TARGETS,
+    Stack,
+    arguments_for,
+    build,
+    inputs,
+    is_fused,
+    results_of,
+)
 from tilewright import Graph
+from tilewright.nn import _rgcn
 from torch.testing import assert_close
-from torch.utils._pytree import tree_leaves
-
-SOURCES, TARGETS, EDGES = 9, 6, 40
-
-
-def inputs(device, targets=SOURCES):
-    """Edges with duplicates, loops and a node without any, and a maker of features."""
-    edges = torch.stack([torch.randint(SOURCES, (EDGES,)), torch.randint(targets - 1, (EDGES,))])
-    edges[:, :2] = torch.tensor([1, 2])
-    loops = (edges[0] == edges[1]).nonzero()[2:, 0]
-    edges[0, loops] += 1  # PyG does not say which of a node's several loops gives its weight
-    return edges.to(device), lambda *shape: torch.rand(
-        shape, dtype=torch.float64, device=device
-    ).requires_grad_()
-
-
-def results_of(layer, x, edges, *rest, **keywords):
-    results = tree_leaves(layer(x, edges, *rest, **keywords))
-    floats = [value for value in tree_leaves([x, rest]) if torch.is_tensor(value) and value.requires_grad]
-    total = sum(result.cos().sum() for result in results if result.is_floating_point())
-    return results, torch.autograd.grad(total, [*floats, *layer.parameters()], materialize_grads=True)
+from torch_geometric import EdgeIndex
 
 
 def expect_same(name, arguments, options, x, edges, *rest, targets=SOURCES, **keywords):
@@ -134,24 +128,6 @@ def test_rgcn_without_features(device):
     )
 
 
-def test_rgcn_checks_types_and_targets():
-    layer, x = tilewright.nn.RGCNConv(2, 2, 3), torch.ones(2, 2)
-    for target, relation in ((2, 0), (0, 3)):
-        with pytest.raises(IndexError):
-            layer(x, torch.tensor([[0], [target]]), torch.tensor([relation]))
-
-
-class Stack(torch.nn.Module):
-    def __init__(self, *layers):
-        super().__init__()
-        self.layers = torch.nn.ModuleList(layers)
-
-    def forward(self, x, edge_index):
-        for layer in self.layers:
-            x = layer(x, edge_index).tanh()
-        return x
-
-
 def test_to_hetero(device):
     x = {"paper": torch.randn(SOURCES, 4, device=device), "author": torch.randn(TARGETS, 5, device=device)}
     edges = inputs(device, TARGETS)[0]
@@ -171,47 +147,6 @@ def test_to_hetero(device):
         assert_close(ours(x, form), expected)
 
 
-def three_layers(device):
-    nn = tilewright.nn
-    return Stack(nn.GCNConv(4, 4), nn.SAGEConv(4, 4), nn.GATConv(4, 2, 2)).to(device, torch.float64)
-
-
-@pytest.mark.parametrize("as_graph", [False, True])
-def test_a_model_compiles_whole(as_graph, device):
-    edges, rand = inputs(device)
-    model, x = three_layers(device), rand(SOURCES, 4)
-    compiled = torch.compile(model, fullgraph=True, backend="inductor" if as_graph else "aot_eager")
-    for own in (edges, edges.flip(0)):
-        assert_close(
-            results_of(compiled, x, Graph(own, SOURCES, SOURCES) if as_graph else own),
-            results_of(model, x, own),
-        )
-
-
-def test_a_compiled_model_takes_graphs_of_other_sizes():
-    model = three_layers("cpu")
-    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
-    for nodes in (5, 6, 7):
-        x, edges = torch.randn(nodes, 4).double(), torch.randint(nodes, (2, 3 * nodes))
-        assert_close(compiled(x, Graph(edges, nodes, nodes)), model(x, edges))
-
-
-def test_an_export_leaves_the_graph_usable():
-    edges, rand = inputs("cpu")
-    model, x, graph = three_layers("cpu"), rand(SOURCES, 4), Graph(edges, SOURCES, SOURCES)
-
-    class Bound(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.model = model
-
-        def forward(self, x):
-            return self.model(x, graph)
-
-    exported = torch.export.export(Bound(), (x,)).module()
-    assert_close([exported(x), model(x, graph)], [model(x, edges)] * 2)
-
-
 def test_a_result_may_be_changed_in_place():
     edges, rand = inputs("cpu")
     layer, x = tilewright.nn.GATConv(4, 4, bias=False).double(), rand(SOURCES, 4)
@@ -229,85 +164,132 @@ def test_sizes_that_disagree_are_named():
             layer(x, Graph(edges.numpy(), 2, 2), torch.ones(1))
 
 
-def test_rgcn_compiles_whole(device):
-    edges, rand = inputs(device)
-    layer, arguments = (
-        tilewright.nn.RGCNConv(4, 3, 5).to(device, torch.float64),
-        (rand(SOURCES, 4), edges, edges[0] % 5),
-    )
-    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
-    assert_close(results_of(compiled, *arguments), results_of(layer, *arguments))
-
-
-def test_a_model_runs_in_compiled_cuda_graphs(gpu):
-    edges, rand = inputs(gpu)
-    model, graph = three_layers(gpu), Graph(edges, SOURCES, SOURCES)
-    compiled = torch.compile(model, fullgraph=True, mode="reduce-overhead")
-    for _ in range(4):
-        x = rand(SOURCES, 4)
-        torch.compiler.cudagraph_mark_step_begin()
-        assert_close(results_of(compiled, x, graph), results_of(model, x, graph))
-
-
-def test_a_model_trains_under_autocast_after_inference(device):
-    model, graph = three_layers(device).float(), Graph(inputs(device)[0], SOURCES, SOURCES)
-    x = torch.randn(SOURCES, 4, device=device)
-    with torch.inference_mode():
-        expected = model(x, graph)
-    with torch.autocast(device.type, torch.bfloat16):
-        out = model(x, graph)
-    assert_close(out.float(), expected, atol=0.05, rtol=0)
-    out.sum().backward()
-    assert all(parameter.grad.dtype == torch.float32 for parameter in model.parameters())
-
-
-def test_a_model_is_pickled_and_copied():
-    edges, rand = inputs("cpu")
-    model, x = three_layers("cpu"), rand(SOURCES, 4)
-    assert b"tilewright.nn._" not in pickle.dumps(model)
-    for other in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
-        assert_close(other(x, edges), model(x, edges))
-
-
-def test_a_new_batch_compiles_nothing(device):
-    nn = tilewright.nn
-    layers = [nn.SAGEConv(4, 4).to(device), nn.GATConv(4, 2, 2).to(device), nn.GCNConv(4, 4).to(device)]
-
-    def step(sources, targets, count):
-        x = torch.randn(sources, 4, device=device, requires_grad=True)
-        edges = torch.stack([torch.randint(sources, (count,)), torch.randint(targets, (count,))]).to(device)
-        for layer in layers:
-            layer(x if layer is layers[2] else (x, x[:targets]), edges).square().sum().backward()
-        return sum(tilewright.compile_stats())
-
-    sizes = [[int(torch.randint(low, 4 * low, ())) for low in (4000, 1000, 9000)] for _ in range(40)]
-    totals = [step(*own) for own in sizes]
-    assert totals[19] == totals[-1]
+def test_a_size_that_disagrees_with_x_is_named():
+    layer, x, edges = tilewright.nn.SAGEConv(2, 2), torch.ones(2, 2), torch.tensor([[0], [1]])
+    for form, size in ((edges, (2, 3)), (EdgeIndex(edges, sparse_size=(2, 3)), None)):
+        with pytest.raises(ValueError, match="size gives 3 targets, but x has 2"):
+            layer(x, form, size=size)
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "message"),
-    [
-        ("SAGEConv", {"aggr": "lstm"}, "aggr"),
-        ("SAGEConv", {"aggr": ["mean", "max"]}, "aggr"),
-        ("GATConv", {"aggr": "mean"}, "aggr='mean'"),
-        ("GCNConv", {"flow": "target_to_source"}, "flow"),
-        ("GCNConv", {"node_dim": 1}, "node_dim"),
-        ("GCNConv", {"node_dim": 0}, "node_dim"),
-        ("GCNConv", {"decomposed_layers": 2}, "decomposed_layers"),
-    ],
+    ("name", "options"),
+    [("SAGEConv", {}), ("GATConv", {"add_self_loops": False}), ("GCNConv", {"normalize": False})],
 )
-def test_other_options_are_refused_by_name(name, options, message):
-    with pytest.raises(ValueError, match=f"{name} does not support {message}"):
-        getattr(tilewright.nn, name)(2, 2, **options)
+def test_an_edge_index_keeps_its_size(name, options, device):
+    x = torch.rand(6, 4, dtype=torch.float64, device=device)
+    edges = EdgeIndex([[0, 5, 3], [1, 0, 0]], sparse_size=(6, 2), device=device)
+    expected, out = (
+        build(getattr(nn, name), device, **options)(x if name == "GCNConv" else (x, None), edges)
+        for nn in PACKAGES
+    )
+    assert len(out) == 2
+    assert_close(out, expected)
 
 
-def test_other_calls_are_refused_by_name():
-    layer, x, edges = tilewright.nn.SAGEConv(2, 2), torch.ones(2, 2), torch.tensor([[0], [1]])
-    with pytest.raises(TypeError, match="sparse adjacency"):
-        layer(x, torch.eye(2).to_sparse())
-    with pytest.raises(ValueError, match="size gives 3 targets, but x has 2"):
-        layer(x, edges, size=(2, 3))
-    layer.register_message_forward_hook(print)
-    with pytest.raises(ValueError, match="hooks on message"):
-        layer(x, edges)
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize(("end", "value"), [(0, SOURCES), (1, SOURCES + 5), (1, -1)])
+def test_a_bad_index_names_the_argument(name, end, value, device):
+    x, edges, *rest = arguments_for(name, device)
+    edges[end, 30] = value
+    # A GPU reports it after the layer has returned, in the words of an operator with the same argument.
+    message = rf"edge_index\[{end}\]\[\d+\] is {value}, but"
+    if device.type == "cpu":
+        message = rf"^{name}: edge_index\[{end}\]\[30\] is {value}, but there are 9 \w+ nodes$"
+    for by_edge in (rest, rest if name == "RGCNConv" else []):
+        with pytest.raises(IndexError, match=message):
+            build(getattr(tilewright.nn, name), device)(x, edges, *by_edge)
+            tilewright.synchronize(device)
+
+
+def test_rgcn_names_a_bad_type_or_node_number(device):
+    layer, edges = tilewright.nn.RGCNConv(2, 2, 3).to(device), torch.tensor([[0], [1]], device=device)
+    with pytest.raises(IndexError, match=r"RGCNConv: edge_type\[0\] is 3, but there are 3 relations"):
+        layer(torch.ones(2, 2, device=device), edges, edges[1] * 3)
+    with pytest.raises(IndexError, match=r"RGCNConv: x\[1\] is 2, but there are 2 input channels"):
+        layer(edges[:, 0] * 2, edges, edges[0])
+
+
+def test_rgcn_takes_its_blocks_in_several_passes(monkeypatch, device):
+    monkeypatch.setattr(_rgcn, "_SMALL", 0)
+    edges, rand = inputs(device)
+    for blocks in (2, 9):
+        arguments = (2 * blocks, 2 * blocks, 3)
+        expect_same(
+            "RGCNConv", arguments, {"num_blocks": blocks}, rand(SOURCES, 2 * blocks), edges, edges[0] % 3
+        )
+
+
+def peak_bytes(function):
+    with torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True
+    ) as profile:
+        function()
+    events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
+    return max(accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())))
+
+
+def test_rgcn_with_blocks_takes_about_pygs_memory():
+    arguments = torch.randn(500, 500), torch.randint(500, (2, 4000)), torch.randint(60, (4000,))
+    with torch.no_grad():
+        theirs, ours = (
+            peak_bytes(partial(nn.RGCNConv(500, 500, 60, num_blocks=5), *arguments)) for nn in PACKAGES
+        )
+    assert ours < 1.5 * theirs
+
+
+def draw_call(name, pick, device):
+    """A layer's options, and a call's arguments. It keeps to a few widths, each of which compiles kernels."""
+    flag = partial(pick, [False, True])
+    targets = SOURCES if name == "GCNConv" else pick([SOURCES, TARGETS])
+    edges, rand = inputs(device, targets)
+    edges = edges[:, : pick([EDGES, EDGES, EDGES, 0])]
+    count, x = edges.shape[1], rand(SOURCES, 4)
+    options, keywords = {"bias": flag(), "aggr": pick(["sum", "sum", "mean", "max", "std"])}, {}
+    if name != "GCNConv":
+        x = pick([(x, rand(targets, 4)), (x, None), *([x, (x, x)] if targets == SOURCES else [])])
+    if name == "GCNConv":
+        options |= {"improved": flag(), "cached": flag(), "normalize": pick([True, True, False])}
+        options["add_self_loops"] = options["normalize"] and flag()
+        keywords["edge_weight"] = pick([None, rand(count)])
+    elif name == "SAGEConv":
+        options |= {"normalize": flag(), "root_weight": flag(), "project": flag()}
+    elif name == "GATConv":
+        options |= {
+            "concat": flag(),
+            "residual": flag(),
+            "add_self_loops": flag(),
+            "edge_dim": pick([None, 1]),
+        }
+        options |= {"aggr": pick(["sum"] * 5 + ["mean"]), "fill_value": pick(["mean", "max", 0.5, rand(1)])}
+        keywords["edge_attr"] = pick([None, rand(count), rand(count, 1)])
+        keywords["return_attention_weights"] = pick([None, False, True])
+    else:
+        options |= {"root_weight": flag()} | pick([{}, {"num_bases": 2}, {"num_blocks": 2}])
+        keywords["edge_type"] = edges.sum(0) % 3
+    if name in ("SAGEConv", "GATConv"):
+        keywords["size"] = pick([None, (SOURCES, targets)])
+    return options, x, edges, targets, keywords
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_random_options_and_calls(name, device):
+    pick, compared = random.Random(name).choice, 0
+    for _ in range(60):
+        options, x, edges, targets, keywords = draw_call(name, pick, device)
+        form = pick(["tensor", "Graph", "EdgeIndex", "sized EdgeIndex"])
+        if form.endswith("EdgeIndex"):
+            edges = EdgeIndex(edges, sparse_size=(SOURCES, targets) if "sized" in form else (None, None))
+        ours = Graph(edges, SOURCES, targets) if form == "Graph" else edges
+        sized = (
+            keywords | {"size": (SOURCES, targets)} if form == "Graph" and "size" in keywords else keywords
+        )
+        layers = [build(getattr(nn, name), device, **options) for nn in PACKAGES]
+        if name == "RGCNConv" and isinstance(x, tuple) and (x[1] is None or form == "EdgeIndex"):
+            continue  # PyG cannot count the targets.
+        expected = results_of(layers[0], x, edges, **sized)
+        found = results_of(layers[1], x, ours, **keywords)
+        case = f"{options}, {form}, {keywords}"
+        assert list(map(type, found[0])) == list(map(type, expected[0])), case
+        assert_close(found, expected, msg=lambda message, case=case: f"{message}\n{case}")
+        compared += is_fused(layers[1], x, ours, **keywords)
+    assert compared > 20

@@ -3,70 +3,120 @@ from typing import Any
 import torch
 import torch_geometric
 from tilewright import ops
+from tilewright._derived import derived, remembered
 from tilewright._graph import Graph
-from tilewright.nn._fused import Edges, Fused, add_bias, aggregate, as_tensor
-from tilewright.nn._loops import derived, with_loops
+from tilewright.nn._arithmetic import add_bias, aggregate, widened
+from tilewright.nn._edges import (
+    Edges,
+    as_tensor,
+    count_targets,
+    for_operators,
+    for_pyg,
+    has_row_per_edge,
+    raise_for_argument,
+    stated_size,
+)
+from tilewright.nn._fused import Fused, is_float, is_fusable, reduction_of
+from tilewright.nn._loops import with_loops
 from torch import Tensor
+
+Weighted = tuple[Edges, Tensor]
 
 
 class GCNConv(Fused, torch_geometric.nn.GCNConv):
     """As `torch_geometric.nn.GCNConv`. With `cached`, it turns the first edges that it sees into a Graph."""
 
+    _NODE_DIM = -2
+    _HELPERS = ("gcn_norm",)
     _cached_edge_index: Any
 
     def forward(self, x: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
-        if isinstance(x, tuple | list):
-            self.refuse("a pair of node features: as in PyG, it is not bipartite")
-        edges = self.take(edge_index)
-        x = self.lin(x)
-        self.expect_nodes(edges, x.shape[-2], x.shape[-2])
-        self.expect_by_edge("edge_weight", edge_weight, edges)
-        if self.normalize:
-            edges, edge_weight = self._cached_edge_index or self._normalize(edges, edge_weight, x)
-        weight = None if edge_weight is None else edge_weight.view(-1).to(x.dtype)
-        out = aggregate(x, edges, weight, self.aggr, x.shape[-2])
-        return out if self.bias is None else add_bias(out, self.bias)
+        cache = self._cached_edge_index if self.normalize else None
+        if not (is_fusable(self, edge_index) and _takes(self, x, edge_index, edge_weight, cache)):
+            if cache is None or not isinstance(cache[0], Graph):
+                return super().forward(x, for_pyg(self, edge_index), edge_weight)
+            self._cached_edge_index = cache[0].edge_index, cache[1]
+            try:
+                return super().forward(x, for_pyg(self, edge_index), edge_weight)
+            finally:
+                self._cached_edge_index = cache
 
-    def _normalize(self, edges: Edges, weight: Tensor | None, x: Tensor) -> tuple[Edges, Tensor]:
-        nodes, dtype = x.shape[-2], torch.promote_types(x.dtype, torch.float32)
-        if isinstance(edges, Graph) and weight is None:
-            edges = with_loops(edges, nodes)[0] if self.add_self_loops else edges
-            assert isinstance(edges, Graph)
-            normalized: tuple[Edges, Tensor] = edges, derived(edges, _unit_weights_normalized, dtype)
-        else:
-            loop_weight = (2 if self.improved else 1) if self.add_self_loops else 0
-            normalized = _normalized(edges, weight, nodes, loop_weight, dtype)
-        if self.cached:
-            edges, weight = normalized
-            is_ready = isinstance(edges, Graph) or torch.compiler.is_compiling()
-            normalized = self._cached_edge_index = edges if is_ready else Graph(edges, nodes, nodes), weight
-        return normalized
+        given, nodes = for_operators(cache[0] if cache else edge_index), x.shape[-2]
+        count_targets(self, given, nodes, nodes, None)
+        edges, weight = given, None if edge_weight is None else edge_weight.reshape(-1)
+        try:
+            if cache or (self.normalize and self.cached):
+                edges, weight = _cached(self, x, edges, weight)
+            elif self.normalize:
+                edges, weight = _normalize(self, x, edges, weight)
+            out = aggregate(self.lin(x), for_operators(edges), weight, reduction_of(self), nodes)
+        except IndexError as error:
+            raise_for_argument(self, error, given, nodes, nodes)
+        return add_bias(out, self.bias)
+
+
+def _takes(layer: GCNConv, x: Tensor, edges: Edges, weight: Tensor | None, cache: Weighted | None) -> bool:
+    """Whether the call has a square adjacency with a row for each row of `x`, and a number for each edge."""
+    if not is_float(x) or x.dim() < 2:
+        return False
+    if cache is not None:
+        edges, weight = cache
+        if isinstance(edges, Graph):
+            return edges.num_sources == x.shape[-2]
+        if weight is None:  # PyG has cached a sparse adjacency.
+            return False
+    for size in stated_size(edges) or ():
+        if size is not None and size != x.shape[-2]:
+            return False
+    return weight is None or (
+        has_row_per_edge(layer, "edge_weight", weight, edges) and not weight.is_complex()
+    )
+
+
+def _cached(layer: GCNConv, x: Tensor, edges: Edges, weight: Tensor | None) -> Weighted:
+    if torch.compiler.is_compiling():
+        if layer._cached_edge_index is None:
+            layer._cached_edge_index = _normalize(layer, x, edges, weight)
+        return layer._cached_edge_index
+
+    def prepare() -> Weighted:
+        looped, normalized = _normalize(layer, x, edges, weight)
+        return looped if isinstance(looped, Graph) else Graph(looped, x.shape[-2], x.shape[-2]), normalized
+
+    return remembered(layer, "_cached_edge_index", x.device, prepare)
+
+
+def _normalize(layer: GCNConv, x: Tensor, edges: Edges, weight: Tensor | None) -> Weighted:
+    """As in PyG, the weights keep their type. Without any, they have that of the layer's input."""
+    nodes, has_loops = x.shape[-2], layer.add_self_loops
+    dtype = weight.dtype if weight is not None and weight.is_floating_point() else x.dtype
+    if has_loops and weight is not None:
+        loop_weights = _loop_weights(as_tensor(edges), weight, nodes, 2 if layer.improved else 1)
+        edges, kept = with_loops(edges, nodes)
+        weight = torch.cat([weight[kept], loop_weights])
+    elif has_loops:
+        edges = with_loops(edges, nodes)[0]
+    if isinstance(edges, Graph) and weight is None:
+        return edges, derived(edges, _unit_weights_normalized, dtype)
+    return edges, _normalized(edges, weight, nodes, dtype, weight is not None or not has_loops)
 
 
 def _unit_weights_normalized(graph: Graph, dtype: torch.dtype) -> Tensor:
-    return _normalized(graph, None, graph.num_targets, 0, dtype)[1]
+    return _normalized(graph, None, graph.num_targets, dtype, True)
 
 
 def _normalized(
-    edges: Edges, weight: Tensor | None, nodes: int, loop_weight: int, dtype: torch.dtype
-) -> tuple[Edges, Tensor]:
-    """Each weight over the roots of the weighted degrees of its ends. A `loop_weight` of 0 adds no loops."""
-    if loop_weight:
-        original = as_tensor(edges)
-        edges, kept = with_loops(edges, nodes)
-        if weight is not None:
-            weight = torch.cat(
-                [weight.view(-1)[kept], _loop_weights(original, weight.view(-1), nodes, loop_weight)]
-            )
+    edges: Edges, weight: Tensor | None, nodes: int, dtype: torch.dtype, may_be_zero: bool
+) -> Tensor:
+    """Each weight over the roots of the weighted degrees of its ends, which are summed in at least f32."""
     source, target = as_tensor(edges).unbind()
-    given = None if weight is None else weight.view(-1).to(dtype)
-    degree = ops.scatter(
-        source.new_ones(source.shape, dtype=dtype) if given is None else given, target, 0, nodes
-    )
-    may_be_zero = given is not None or not loop_weight
+    ones = source.new_ones(nodes, dtype=torch.promote_types(dtype, torch.float32))
+    weight = None if weight is None else widened(weight, ones.dtype)
+    # This call checks both ends first, so a GPU's error names `edge_index`.
+    degree = ops.gather_scatter(ones, edges, weight, "sum", nodes)
     scale = (torch.where(degree == 0, torch.inf, degree) if may_be_zero else degree).rsqrt()
     scales = ops.sampled_op(scale, scale, source, target, "mul")
-    return edges, scales if given is None else given * scales
+    return (scales if weight is None else weight * scales).to(dtype)
 
 
 def _loop_weights(edges: Tensor, weight: Tensor, nodes: int, default: int) -> Tensor:

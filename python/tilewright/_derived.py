@@ -1,0 +1,77 @@
+"""Memoisation of what the layers compute from a Graph, such as its self loops and normalised weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from tilewright._graph import Graph
+from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves
+
+# A recipe is a function of a Graph, followed by its other arguments. Its name is an attribute of each Memo.
+Recipe = tuple[Any, ...]
+_NAMES: dict[Recipe, str] = {}
+_RECIPES: dict[str, Recipe] = {}
+
+
+def remembered(owner: object, name: str, device: torch.device, make: Callable[[], Any]) -> Any:
+    """The attribute `name` of `owner`, which is made on `device` if it is missing or None.
+
+    All that an eager call keeps for later calls is made here, so that this call's modes leave no mark on it.
+    """
+    value = vars(owner).get(name)
+    if value is None:
+        is_grad_enabled = torch.is_grad_enabled()
+        with (
+            _disable_current_modes(),
+            torch._C.DisableTorchFunction(),
+            torch.inference_mode(False),
+            torch.set_grad_enabled(is_grad_enabled),
+            torch.autocast(device.type, enabled=False),
+        ):
+            value = vars(owner)[name] = make()
+    return value
+
+
+def derived(graph: Graph, make: Callable[..., Any], *options: Any) -> Any:
+    """`make(graph, *options)`, which runs once for each Graph, and outside any compiled code.
+
+    Compiled code takes the value as an input, by an attribute of the Graph's Memo. Its guards read that
+    attribute before each call, which makes the value for a new Graph. So a new Graph compiles nothing.
+    """
+    if torch.compiler.is_compiling():
+        return getattr(graph._memo, _derive_while_tracing(graph._edges, make, *options))
+    return derive(graph, _name_of((make, *options)))
+
+
+def derive(graph: Graph, name: str) -> Any:
+    """The value of the recipe that has this name."""
+    if name not in _RECIPES:
+        raise AttributeError(name)
+    return remembered(graph._memo, name, graph.device, lambda: _follow(graph, *_RECIPES[name]))
+
+
+def _follow(graph: Graph, make: Callable[..., Any], *options: Any) -> Any:
+    value = make(graph, *options)
+    # Two Graphs with equally many edges can differ in their loops, so these lengths are not specialised on.
+    for leaf in tree_leaves(value):
+        by_edge = leaf._edges if isinstance(leaf, Graph) else leaf
+        torch._dynamo.maybe_mark_dynamic(by_edge, by_edge.dim() - 1)
+    return value
+
+
+def _name_of(recipe: Recipe) -> str:
+    if recipe not in _NAMES:
+        name = f"{recipe[0].__name__}_{id(recipe)}"
+        _RECIPES[name] = recipe
+        _NAMES.setdefault(recipe, name)
+    return _NAMES[recipe]
+
+
+@torch.compiler.assume_constant_result
+def _derive_while_tracing(edges: Tensor, make: Callable[..., Any], *options: Any) -> str:
+    """torch.compile runs this while it traces. It can hand over a real tensor, but not a Graph."""
+    name = _name_of((make, *options))
+    derive(Graph._living[id(edges)], name)
+    return name
