@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from tilewright import _native
 from tilewright._graph import Graph
+from tilewright._streams import on_side_stream
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
@@ -53,9 +55,14 @@ def derive(graph: Graph, name: str) -> Any:
 
 
 def _follow(graph: Graph, make: Callable[..., Any], *options: Any) -> Any:
-    value = make(graph, *options)
+    """Any stream may read the value, for as long as it may read the Graph that the value goes with."""
+    with on_side_stream(graph._edges.device):
+        value = make(graph, *options)
+    leaves = tree_leaves(value)
+    owner = next((leaf for leaf in leaves if isinstance(leaf, Graph)), graph)
+    _native.keep_with_graph(owner._edges, [leaf for leaf in leaves if leaf is not owner])
     # Two Graphs with equally many edges can differ in their loops, so these lengths are not specialised on.
-    for leaf in tree_leaves(value):
+    for leaf in leaves:
         by_edge = leaf._edges if isinstance(leaf, Graph) else leaf
         torch._dynamo.maybe_mark_dynamic(by_edge, by_edge.dim() - 1)
     return value

@@ -14,7 +14,9 @@ Arguments = Sequence[Any]
 Rule = Callable[..., tuple[Any, ...]]
 
 
-def _differentiates(name: str, keep: Callable[..., Arguments], fills_unused: bool = True) -> Callable[[Rule], Rule]:
+def _differentiates(
+    name: str, keep: Callable[..., Arguments], fills_unused: bool = True
+) -> Callable[[Rule], Rule]:
     """`keep` takes the operator's result and arguments. A rule may leave out trailing Nones.
 
     The gradient of an unused result is zeros if `fills_unused`, and else None.

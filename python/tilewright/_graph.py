@@ -57,7 +57,10 @@ class Graph:
         edges = self._edges
         if isinstance(edges, np.ndarray):
             return edges.astype(np.int64)
-        return edges.long() if edges.element_size() == 4 else edges.clone()
+        copy = edges.long() if edges.element_size() == 4 else edges.clone()
+        if edges.is_cuda and not torch.compiler.is_compiling():
+            _native.record_use(edges)
+        return copy
 
     def to(self, device: Any, non_blocking: bool = False) -> "Graph":
         """This graph if it is on `device`, else a copy there. It always waits."""

@@ -100,7 +100,9 @@ def index_add_(input: Array, dim: int, index: Index, source: Array, alpha: float
         call("index_add_", input, dim, index, source, alpha)
         return input
     if target.is_inference() and not torch.is_inference_mode_enabled():
-        raise ValueError("index_add_: input is an inference tensor, which is read-only outside inference mode")
+        raise ValueError(
+            "index_add_: input is an inference tensor, which is read-only outside inference mode"
+        )
     try:
         call("index_add_", input, dim, index, source, alpha)
     except (KeyboardInterrupt, SystemExit):

@@ -46,6 +46,16 @@ def test_the_attentions_gradient_is_not_from_a_rounded_result(dtype, device):
     assert [grad.item() for grad in gradients] == pytest.approx([0.25, 0], abs=1e-3)
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_nor_is_that_of_the_operator_in_16_bits(compiled, device):
+    x = torch.tensor([200, 201], dtype=torch.bfloat16, device=device).view(2, 1, 1)
+    alpha_src, alpha_dst = x.new_zeros(2, 1).requires_grad_(), x.new_ones(1, 1).requires_grad_()
+    attend = tilewright.ops.gat_aggregate
+    attend = torch.compile(attend, fullgraph=True, backend="aot_eager") if compiled else attend
+    attend(x, alpha_src, alpha_dst, torch.tensor([[0, 1], [0, 0]], device=device)).sum().backward()
+    assert (alpha_src.grad.tolist(), alpha_dst.grad.tolist()) == ([[-0.25], [0.25]], [[0]])
+
+
 @pytest.mark.parametrize("name", LAYERS)
 def test_autocast_gives_pygs_type_and_digits(name, device):
     x, edges, *rest = (

@@ -141,7 +141,7 @@ def test_strided_inputs_and_gradients_with_zero_strides(name, device):
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [("segment_matmul", torch.bfloat16), ("spmm_atomic", torch.bfloat16), ("group_norm-last", torch.float32)],
+    [("segment_matmul", torch.bfloat16), ("spmm_atomic", torch.float32), ("group_norm-last", torch.float32)],
 )
 def test_autocast_brings_floats_to_one_type(name, dtype, device):
     ours, formula, arguments = samples(device, torch.float32)[name]

@@ -36,7 +36,9 @@ NO_TORCH = "sys.modules['torch'] = None\n"
 @pytest.fixture
 def script(run):
     def run_script(body, with_torch=False, **variables):
-        return run("python", "-c", HEAD + ("" if with_torch else NO_TORCH) + textwrap.dedent(body), **variables)
+        return run(
+            "python", "-c", HEAD + ("" if with_torch else NO_TORCH) + textwrap.dedent(body), **variables
+        )
 
     return run_script
 
@@ -54,7 +56,11 @@ exec c++ "$@"
     for name in "started", "resumed":
         os.mkfifo(tmp_path / name)
     # Under this limit no header is precompiled.
-    return {"TILEWRIGHT_CXX": str(path), "TILEWRIGHT_CACHE_DIR": str(tmp_path / "cache"), "TILEWRIGHT_CACHE_LIMIT": "100M"}
+    return {
+        "TILEWRIGHT_CXX": str(path),
+        "TILEWRIGHT_CACHE_DIR": str(tmp_path / "cache"),
+        "TILEWRIGHT_CACHE_LIMIT": "100M",
+    }
 
 
 def test_a_child_compiles_what_another_thread_was_compiling(script, slow_compiler):
