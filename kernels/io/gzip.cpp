@@ -1,82 +1,45 @@
-// Inflates gzip members one after another. zlib's own gzread would take a damaged later member for the end
-// of the file.
 #include "kernels/io/gzip.hpp"
 
-#define ZLIB_CONST
-#include <zlib.h>
-
-#include <algorithm>
 #include <new>
 #include <utility>
 
 namespace tilewright::detail::io {
-namespace {
 
 constexpr size_t kBlockSize = size_t{1} << 16;
-constexpr int kGzipWindow = MAX_WBITS + 16;  // zlib's way to ask for the gzip wrapper
-
-}  // namespace
-
-void GzipReader::EndInflate::operator()(z_stream* stream) const {
-  inflateEnd(stream);
-  delete stream;
-}
 
 GzipReader::GzipReader(const std::filesystem::path& path) : file_(path) {
-  refill();
-  if (!unread_.starts_with("\x1f\x8b")) return;
-  stream_.reset(new z_stream{});
-  if (inflateInit2(stream_.get(), kGzipWindow) != Z_OK) throw std::bad_alloc();
-  output_.resize(kBlockSize);
+  constexpr int kGzipWrapper = 16;
+  if (has_input() && input_.starts_with("\x1f\x8b") &&
+      inflateInit2(&stream_, MAX_WBITS + kGzipWrapper) != Z_OK)
+    throw std::bad_alloc();
 }
 
-std::string_view GzipReader::read() {
-  if (stream_) return inflate_block();
-  refill();
-  return std::exchange(unread_, {});
+bool GzipReader::has_input() {
+  if (input_.empty()) input_ = file_.read_up_to(kBlockSize);
+  return !input_.empty();
 }
 
-void GzipReader::verify_rest() {
-  while (stream_ && !inflate_block().empty()) {
-  }
-}
-
-// Returns whether any input is left.
-bool GzipReader::refill() {
-  if (unread_.empty()) {
-    input_.resize(kBlockSize);
-    unread_ = {input_.data(), file_.read(input_.data(), input_.size())};
-  }
-  return !unread_.empty();
-}
-
-// Returns whether there is another member. Block devices and archivers pad the last with zeros.
-bool GzipReader::start_member() {
-  while (!in_member_ && refill()) {
-    unread_.remove_prefix(std::min(unread_.find_first_not_of('\0'), unread_.size()));
-    in_member_ = !unread_.empty();
-  }
-  inflateReset(stream_.get());
-  return in_member_;
-}
-
-std::string_view GzipReader::inflate_block() {
-  z_stream& stream = *stream_;
-  stream.next_out = reinterpret_cast<Bytef*>(output_.data());
-  stream.avail_out = kBlockSize;
-  while (stream.avail_out > 0 && (in_member_ || start_member())) {
-    if (!refill()) place().fail("the gzip data is cut short");
-    stream.next_in = reinterpret_cast<const Bytef*>(unread_.data());
-    stream.avail_in = static_cast<uInt>(unread_.size());
-    const int status = inflate(&stream, Z_NO_FLUSH);
-    unread_.remove_prefix(unread_.size() - stream.avail_in);
-    if (status == Z_MEM_ERROR) throw std::bad_alloc();
-    if (status != Z_OK && status != Z_STREAM_END) {
-      place().fail("the gzip data is damaged: {}", stream.msg != nullptr ? stream.msg : zError(status));
+std::string GzipReader::read() {
+  if (!is_gzipped()) return has_input() ? std::exchange(input_, {}) : "";
+  std::string block(kBlockSize, '\0');
+  stream_.next_out = reinterpret_cast<Bytef*>(block.data());
+  stream_.avail_out = kBlockSize;
+  while (stream_.avail_out > 0 && has_input()) {
+    // Block devices and archivers put zeros after a member.
+    if (stream_.total_in == 0 && input_.erase(0, input_.find_first_not_of('\0')).empty()) continue;
+    stream_.next_in = reinterpret_cast<Bytef*>(input_.data());
+    stream_.avail_in = input_.size();
+    const int status = inflate(&stream_, Z_NO_FLUSH);
+    input_.erase(0, input_.size() - stream_.avail_in);
+    if (status == Z_STREAM_END) {
+      inflateReset(&stream_);
+    } else if (status != Z_OK) {
+      place().fail("the gzip data is damaged: {}", stream_.msg != nullptr ? stream_.msg : zError(status));
     }
-    in_member_ = status == Z_OK;
   }
-  return {output_.data(), kBlockSize - stream.avail_out};
+  if (stream_.avail_out > 0 && stream_.total_in > 0) place().fail("the gzip data is cut short");
+  block.resize(kBlockSize - stream_.avail_out);
+  return block;
 }
 
 }  // namespace tilewright::detail::io

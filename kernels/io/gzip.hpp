@@ -1,40 +1,33 @@
-// The content of a file that may be gzipped.
+// The content of a file that may be gzipped. It comes from zlib's inflate, because gzread takes a damaged
+// later member, or rows that were appended as text, for the end of the file.
 #pragma once
 
-#include <memory>
+#include <zlib.h>
+
 #include <string>
 
 #include "kernels/io/file.hpp"
-
-struct z_stream_s;
 
 namespace tilewright::detail::io {
 
 class GzipReader {
  public:
   explicit GzipReader(const std::filesystem::path& path);
+  GzipReader(const GzipReader&) = delete;
+  GzipReader& operator=(const GzipReader&) = delete;
+  ~GzipReader() { inflateEnd(&stream_); }
 
   Place place() const { return file_.place(); }
-  // The next stretch of content, valid until the next call. Only the last is short, and then it is empty.
-  std::string_view read();
-  // Throws if the rest of a gzipped file is damaged.
-  void verify_rest();
+  bool is_gzipped() const { return stream_.state != nullptr; }
+  // Returns the next block of the content, which is empty at the end.
+  std::string read();
 
  private:
-  struct EndInflate {
-    void operator()(z_stream_s* stream) const;
-  };
-
-  bool refill();
-  bool start_member();
-  std::string_view inflate_block();
+  bool has_input();
 
   InputFile file_;
-  std::string input_;
-  std::string_view unread_;  // the end of input_
-  std::string output_;
-  std::unique_ptr<z_stream_s, EndInflate> stream_;  // null unless the file is gzipped
-  bool in_member_ = false;
+  std::string input_;  // These bytes are read, but not yet inflated.
+  z_stream stream_{};
 };
 
 }  // namespace tilewright::detail::io

@@ -1,7 +1,7 @@
 // Decodes text and finds the ends of its lines.
 #include "kernels/io/lines.hpp"
 
-#include <algorithm>
+#include <cerrno>
 #include <utility>
 
 namespace tilewright::detail::io {
@@ -31,20 +31,16 @@ void refuse_other_formats(std::string_view start, const Place& place) {
   if (start.find("\0ustar"sv) == kTarSignatureAt - 1) place.fail("the file is a tar archive; unpack it");
 }
 
-void append_utf8(std::string& text, char32_t code) {
-  constexpr char32_t kLeads[] = {0x00, 0xc0, 0xe0, 0xf0};
-  const int tail = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(kLeads[tail] | code >> (6 * tail));
-  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
 }  // namespace
 
 LineReader::LineReader(const std::filesystem::path& path) : bytes_(path), place_(bytes_.place()) {
-  const std::string_view start = bytes_.read();
+  const std::string start = bytes_.read();
   refuse_other_formats(start, place_);
-  if (start.starts_with("\xff\xfe")) encoding_ = Encoding::Utf16Little;
-  if (start.starts_with("\xfe\xff")) encoding_ = Encoding::Utf16Big;
+  if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff")) {
+    iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+    if (reinterpret_cast<intptr_t>(decoder) == -1) place_.fail("this system's iconv cannot read UTF-16");
+    utf16_.reset(decoder);
+  }
   append(start);
 }
 
@@ -74,46 +70,39 @@ bool LineReader::next(std::string_view& line) {
   return true;
 }
 
+void LineReader::verify_ahead() {
+  constexpr size_t kLookAhead = 8 * kLongestLine;
+  if (!bytes_.is_gzipped() || text_.size() - start_ > kLongestLine) return;
+  for (size_t total = 0, size = 1; size > 0 && total < kLookAhead; total += size) size = bytes_.read().size();
+}
+
 // Drops the lines already returned. Returns whether there was more text.
 bool LineReader::refill() {
   text_.erase(0, std::exchange(start_, 0));
-  const size_t held = text_.size();
-  while (text_.size() == held) {
-    const std::string_view block = bytes_.read();
-    if (block.empty()) {
-      if (high_surrogate_ != 0) bytes_.place().fail("the UTF-16 text is cut short within a character");
-      return false;
-    }
+  for (const size_t held = text_.size(); text_.size() == held;) {
+    const std::string block = bytes_.read();
+    if (block.empty() && undecoded_.empty()) return false;
+    if (block.empty()) bytes_.place().fail("the UTF-16 text is cut short within a character");
     append(block);
   }
   return true;
 }
 
 void LineReader::append(std::string_view block) {
-  if (encoding_ == Encoding::Utf8) {
-    text_.append(block);
-  } else {
-    append_utf16(block);
+  if (!utf16_) {
+    text_ += block;
+    return;
   }
-}
-
-void LineReader::append_utf16(std::string_view block) {
-  // Only the last block can have an odd size.
-  if (block.size() % 2 != 0) bytes_.place().fail("the UTF-16 text is cut short within a character");
-  const size_t high_byte = encoding_ == Encoding::Utf16Little ? 1 : 0;
-  for (size_t i = 0; i < block.size(); i += 2) {
-    const char32_t unit =
-        static_cast<uint8_t>(block[i + high_byte]) << 8 | static_cast<uint8_t>(block[i + 1 - high_byte]);
-    const bool is_high = (unit & 0xfc00) == 0xd800;
-    const bool is_low = (unit & 0xfc00) == 0xdc00;
-    if (is_low != (high_surrogate_ != 0)) bytes_.place().fail("the UTF-16 text has an unpaired surrogate");
-    if (is_low) {
-      append_utf8(text_, 0x10000 + ((high_surrogate_ & 0x3ff) << 10 | (unit & 0x3ff)));
-    } else if (!is_high) {
-      append_utf8(text_, unit);
-    }
-    high_surrogate_ = is_high ? unit : 0;
-  }
+  undecoded_ += block;
+  std::string decoded(2 * undecoded_.size(), '\0');
+  char* from = undecoded_.data();
+  char* to = decoded.data();
+  size_t unread = undecoded_.size();
+  size_t room = decoded.size();
+  if (iconv(utf16_.get(), &from, &unread, &to, &room) != 0 && errno == EILSEQ)
+    bytes_.place().fail("the UTF-16 text has an unpaired surrogate");
+  text_.append(decoded.data(), to);
+  undecoded_.erase(0, undecoded_.size() - unread);
 }
 
 }  // namespace tilewright::detail::io

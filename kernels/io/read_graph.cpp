@@ -31,7 +31,7 @@ EdgeList read_graph(const std::filesystem::path& path, const ReadGraphOptions& o
     return detail::io::read_any_format(lines, options);
   } catch (const Error&) {
     // Damaged gzip data inflates to nonsense long before its checksum fails, and is the better explanation.
-    lines.verify_rest();
+    lines.verify_ahead();
     throw;
   }
 }

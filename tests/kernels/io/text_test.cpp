@@ -92,6 +92,16 @@ TEST_F(TextFile, BlamesDamagedGzipBeforeItsContent) {
   EXPECT_EQ(read(packed), "g: the gzip data is damaged: incorrect data check");
 }
 
+TEST_F(TextFile, AnEarlyFaultInALargeGzipIsRefusedAtOnce) {
+  // A reader that went on to the end would blame the member that is cut short there.
+  const std::string rest = gzip(std::string(16 << 20, '\n')) + "\x1f\x8b";
+  EXPECT_THAT(read(gzip("0 1\n" + std::string(2 << 20, '1')) + rest), StartsWith("g:2: the line is longer"));
+  EXPECT_THAT(read(gzip("%%MatrixMarket nonsense\n") + rest), StartsWith("g:1: expected '%%MatrixMarket"));
+  std::string rows = "0 1\n1 x\n";
+  for (int row = 0; row < 1000; ++row) rows += "0 1\n";
+  EXPECT_THAT(read(gzip(rows) + rest), StartsWith("g:2: target 'x'"));
+}
+
 TEST_F(TextFile, RandomGraphsSurviveRandomSpellings) {
   std::mt19937 random(1);
   const auto pick = [&](std::initializer_list<const char*> options) -> std::string {
