@@ -1,114 +1,151 @@
-// Edge lists: a row of `source target [weight]` for each edge.
-#include <algorithm>
+// Reads the rows of an edge list, once its layout is known.
 #include <unordered_set>
 
-#include "kernels/io/edge_builder.hpp"
 #include "kernels/io/graph_formats.hpp"
-#include "kernels/io/layout.hpp"
-#include "kernels/io/numbers.hpp"
 
 namespace tilewright::detail::io {
 namespace {
 
-// Enough to outvote the titles, and to show what the names of nodes look like.
-constexpr size_t kSampleRows = 100;
-
-bool next_row(LineReader& lines, std::string_view& row) {
-  while (lines.next(row)) {
-    const LineKind kind = classify(row);
-    if (kind == LineKind::Row) return true;
-    if (kind == LineKind::Comment && is_matrix_market_banner(row)) {
-      lines.place().fail("only comments may come before a MatrixMarket banner");
-    }
+// Returns the weight in a dictionary of networkx as it is written, or nothing if it has none.
+std::optional<std::string_view> weight_in(std::string_view attributes) {
+  for (int depth = 0; !attributes.empty(); attributes.remove_prefix(1)) {
+    depth += (attributes.front() == '{') - (attributes.front() == '}');
+    if (depth != 1 || !(attributes.starts_with("'weight':") || attributes.starts_with("\"weight\"")))
+      continue;
+    std::string_view value = attributes.substr(attributes.find_first_not_of(": \"", sizeof "weight" + 1));
+    value = value.substr(0, value.find_first_of(",})"));
+    return value.substr(value.starts_with("np.") ? value.find('(') + 1 : 0);  // NumPy 2 writes "np.int64(2)".
   }
-  return false;
+  return {};
 }
 
 class EdgeReader {
  public:
-  EdgeReader(Layout layout, bool relabel)
-      : layout_(std::move(layout)), relabel_(relabel), edges_(layout_.columns.weight.has_value()) {}
+  EdgeReader(const Layout& layout, const Preamble& preamble, const ReadGraphOptions& options)
+      : layout_(layout), preamble_(preamble), options_(options) {}
 
-  void read(std::string_view row, const Place& place) {
+  void read_row(std::string_view row, const Place& place) {
     // Joined files repeat their header.
-    if (row == layout_.header) return;
+    if (layout_.has_header && row == layout_.model.text) return;
+    std::optional<std::string_view> weight = weight_in(take_attributes(row));
     split(row, place);
-    const Columns& columns = layout_.columns;
-    const int64_t source = node(fields_[columns.source], "source", row, place);
-    const int64_t target = node(fields_[columns.target], "target", row, place);
-    edges_.add(source, target, columns.weight ? weights_.parse(fields_[*columns.weight], place) : 1);
+    const int64_t source = node(kSource, row, place);
+    const int64_t target = node(kTarget, row, place);
+    if (columns_.weight) weight = fields_[*columns_.weight];
+    const char* advice = rows_ == 0 && columns_.weight_is_assumed ? "; use columns if it is no weight" : "";
+    std::optional<double> value;
+    if (weight && options_.columns.size() != 2) value = weights_.parse(*weight, place, advice);
+    const std::string type = columns_.direction ? lower_case(fields_[*columns_.direction]) : "";
+    const bool undirected = type.starts_with("undirected") || type == "mutual";
+    if (undirected && preamble_.bipartite)
+      place.fail("this edge is undirected; read the file without bipartite");
+    edges_.add(source, target, value, undirected && !preamble_.undirected);
+    ++rows_;
   }
 
-  EdgeList finish() && {
+  void read_comment(std::string_view comment, const Place& place) {
+    if (is_matrix_market_banner(comment)) place.fail("only comments may come before a MatrixMarket banner");
+    // Spreadsheets put no quotes around a hashtag.
+    const bool is_tag = options_.relabel && comment.size() > 1 && comment[0] == '#' && comment[1] > '#';
+    if (is_tag && !tagged_ && fields_.split(comment, layout_.separator) && fits(layout_.separator)) {
+      tagged_ = {std::string(comment), place};
+      has_tags_ |= fields_[columns_.target].starts_with('#');
+    }
+  }
+
+  EdgeList finish(const Head& head) && {
     weights_.finish();
-    return relabel_ ? std::move(edges_).build(std::move(labels_)) : std::move(edges_).build(nodes_, nodes_);
+    if (tagged_ && has_tags_)
+      tagged_->place.fail("{} may be a comment or an edge; quote a name that starts with '#'",
+                          excerpt(tagged_->text));
+    refuse_cut_short(edges_, rows_, preamble_);
+    // A count of edges that is stated and met leaves no row to be anything else.
+    if (rows_ > 1 && !layout_.has_header && !head.starts_with_edge && rows_ != preamble_.edges)
+      refuse_counts_as_edge(edges_, layout_.model);
+    if (columns_.weight_is_assumed) refuse_times_as_weights(edges_.weights, layout_.model);
+
+    if (preamble_.undirected) edges_.make_undirected();
+    if (!preamble_.bipartite) sizes_.fill(std::ranges::max(sizes_));
+    for (const End end : {kSource, kTarget}) {
+      const bool counts_from_one = preamble_.is_konect && !has_node_zero_ && preamble_.nodes[end] > 0;
+      if (!options_.relabel)
+        sizes_[end] = std::max(sizes_[end], preamble_.nodes[end] + (counts_from_one ? 1 : 0));
+    }
+    return std::move(edges_).build(sizes_[kSource], sizes_[kTarget]);
   }
 
  private:
   void split(std::string_view row, const Place& place) {
-    const Columns& columns = layout_.columns;
     if (fields_.split(row, layout_.separator) && fits(layout_.separator)) return;
     // Numbers are safe to split at a separator of their own. "New York" is not.
     const Separator own = guess_separator(row);
-    if (fields_.split(row, own) && fits(own) && is_number(fields_[columns.source]) &&
-        is_number(fields_[columns.target])) {
+    if (fields_.split(row, own) && fits(own) && is_number(fields_[columns_.source]) &&
+        is_number(fields_[columns_.target]))
       return;
-    }
-    if (!fields_.split(row, layout_.separator)) fail_quotes(row, place);
-    if (fields_.size() == columns.weight) {
-      place.fail("the weight is missing from {}, but line {} has one", excerpt(row), layout_.model_line);
-    }
-    if (place.line == layout_.model_line) {
-      place.fail("expected 'source target [weight]', but found {}", excerpt(row));
-    }
-    place.fail("expected {} fields between {}, as on line {}, but found {}", columns.count, layout_.separator,
-               layout_.model_line, excerpt(row));
+    if (!fields_.split(row, layout_.separator))
+      place.fail("a quote in {} is not closed at the end of its field", excerpt(row));
+
+    const Line& model = layout_.model;
+    std::string advice;
+    const auto is_count = [](const std::string& cell) { return parse_whole(cell) > 0; };
+    if (rows_ <= 1 && options_.columns.empty() && std::ranges::all_of(cells_of(model.text), is_count))
+      advice = format("; pass skip_rows={} if that line has counts, and each row below is an edge",
+                      model.place.line);
+    if (place.line == model.place.line)
+      place.fail("expected {}, but found {}{}",
+                 options_.columns.empty() ? "'source target [weight]'" : "the fields that columns chooses",
+                 excerpt(row), advice);
+    if (fields_.size() == columns_.weight)
+      place.fail("the weight is missing from {}, but line {} has one{}", excerpt(row), model.place.line,
+                 advice);
+    place.fail("expected {} fields between {}, as on line {}, but found {}{}", layout_.width,
+               kSeparatorNames[static_cast<int>(layout_.separator)], model.place.line, excerpt(row), advice);
   }
 
   bool fits(Separator separator) const {
-    const Columns& columns = layout_.columns;
-    // Between blanks an empty field cannot be seen, so the rest would shift into its place.
-    if (separator == Separator::Blanks || separator == Separator::Tabs)
-      return fields_.size() == columns.count;
-    // Without a header, only empty columns are ignored.
-    if (layout_.header.empty() && layout_.columns.source > 0 && !fields_[columns.source - 1].empty())
+    if (fields_.size() <= std::max({columns_.source, columns_.target, columns_.weight.value_or(0)}))
       return false;
-    const size_t last_used = std::max({columns.source, columns.target, columns.weight.value_or(0)});
-    return fields_.size() > last_used && fields_.size() <= columns.count;
+    // Where a run of separators counts once, an empty field cannot be seen, and the rest shift into its
+    // place.
+    if (separator < Separator::Tabs) return fields_.size() == layout_.width;
+    return fields_.size() <= layout_.width && (layout_.margin == 0 || fields_[layout_.margin - 1].empty());
   }
 
-  int64_t node(std::string_view id, std::string_view end, std::string_view row, const Place& place) {
-    if (id.empty()) place.fail("the {} is missing from {}", end, excerpt(row));
-    if (relabel_) {
-      const int64_t known = labels_.size();
-      const int64_t number = labels_.number(id);
-      if (number == known) check_new_label(id, row, place);
+  int64_t node(End end, std::string_view row, const Place& place) {
+    const std::string_view id = fields_[end == kSource ? columns_.source : columns_.target];
+    const char* what = end == kSource ? "source" : "target";
+    if (id.empty()) place.fail("the {} is missing from {}", what, excerpt(row));
+    if (options_.relabel) {
+      LabelTable& labels = edges_.table(end);
+      const int64_t known = labels.size();
+      const int64_t number = labels.number(id);
+      if (number == known) check_new_label(id, labels, row, place);
       return number;
     }
-    const std::optional<int64_t> number = parse_whole(id);
-    if (!number) {
-      place.fail("{} {} {}; use relabel if ids are names{}", end, excerpt(id), why_not_whole(id),
-                 place.line == layout_.model_line ? ", or put '#' before a heading" : "");
-    }
-    nodes_ = std::max(nodes_, *number + 1);
-    return *number;
+    const int64_t number = expect_whole(id, what, place,
+                                        rows_ > 0 || layout_.has_header
+                                            ? "; use relabel if ids are names"
+                                            : "; use relabel if ids are names, or skip_rows for a heading");
+    sizes_[end] = std::max(sizes_[end], number + 1);
+    has_node_zero_ |= number == 0;
+    return number;
   }
 
   // Any text is a name, so this is where a row split in the wrong places would pass unseen.
-  void check_new_label(std::string_view label, std::string_view row, const Place& place) {
+  void check_new_label(std::string_view label, LabelTable& labels, std::string_view row, const Place& place) {
+    has_tags_ |= label.starts_with('#') && row.find('"') == std::string_view::npos;
     if (is_spreadsheet_error(label)) place.fail("{} is a spreadsheet's error, not a name", excerpt(label));
-    if (has_stray_separator(label) && row.find('"') == std::string_view::npos) {
+    if (has_stray_separator(label) && row.find('"') == std::string_view::npos)
       place.fail("{} may be one name or several fields; quote it, or use one separator throughout",
                  excerpt(label));
-    }
+    if (label.find("E+") != std::string_view::npos && is_number(label)) expect_whole(label, "id", place);
     // A table of floats spells node 2 as "2.0" or "2e+00". Postcode "02" and hash "2e0" are other names.
     const std::optional<int64_t> number = parse_whole(label);
     if (!number) return;
     const bool as_float = label.find_first_of(".+", 1) != std::string_view::npos;
-    if (as_float ? labels_.contains(std::to_string(*number)) : spelled_as_float_.contains(*number)) {
+    if (as_float ? labels.slot_of(std::to_string(*number)) >= 0 : spelled_as_float_.contains(*number))
       place.fail("id {} is also written as {}; spell each node one way", excerpt(label),
                  as_float ? "an integer" : "a float");
-    }
     if (as_float) spelled_as_float_.insert(*number);
   }
 
@@ -118,56 +155,42 @@ class EdgeReader {
     if (last_blank == std::string_view::npos || !is_number(label.substr(last_blank + 1))) return false;
     // "1 0.5" is an id and a weight. So is the "a b 0" of "a b 0,5", if what follows is a number.
     if (is_number(label.substr(0, label.find_first_of(" \t")))) return true;
-    return layout_.separator == Separator::Commas && layout_.header.empty() && fields_.size() == 2 &&
+    return layout_.separator == Separator::Commas && !layout_.has_header && fields_.size() == 2 &&
            std::ranges::count(label, ' ') == 2 && is_number(fields_[1]);
   }
 
-  Layout layout_;
-  bool relabel_;
-  int64_t nodes_ = 0;  // the largest id plus one, without relabelling
-  Fields fields_;
+  const Layout& layout_;
+  const Columns& columns_ = layout_.columns;
+  const Preamble& preamble_;
+  const ReadGraphOptions& options_;
+  Fields fields_{std::max(columns_.source, columns_.target) + 1};
+  EdgeBuilder edges_{columns_.weight.has_value(), preamble_.bipartite};
   WeightParser weights_;
-  LabelTable labels_;
+  int64_t rows_ = 0;
+  std::array<int64_t, 2> sizes_{};  // Each is the largest id of its end, plus one.
+  bool has_node_zero_ = false;
+  bool has_tags_ = false;       // A name starts with "#".
+  std::optional<Line> tagged_;  // This comment would be an edge if it started with a name.
   std::unordered_set<int64_t> spelled_as_float_;
-  EdgeBuilder edges_;
 };
-
-// A MatrixMarket file that has lost its banner reads well as an edge list, but is another graph.
-void refuse_size_line(const EdgeList& graph, const Row& first) {
-  const int64_t count = graph.edge_index.size(1);
-  if (!graph.edge_weight || count < 2 || *graph.edge_weight->data<double>() != static_cast<double>(count - 1))
-    return;
-  for (const int end : {0, 1}) {
-    const auto id = [&](int64_t node) {
-      return graph.labels.empty() ? node : parse_whole(graph.labels[node]).value_or(0);
-    };
-    const std::span<const int64_t> nodes(graph.edge_index.select(0, end).data<int64_t>(), count);
-    if (!std::ranges::all_of(nodes, [&](int64_t node) { return id(node) >= 1 && id(node) <= id(nodes[0]); }))
-      return;
-  }
-  first.place.fail(
-      "{} may be an edge or a MatrixMarket size line; put a 'source target weight' header or the "
-      "%%MatrixMarket banner above it",
-      excerpt(first.text));
-}
 
 }  // namespace
 
-EdgeList read_edge_list(LineReader& lines, std::string_view first_row, std::string_view comment,
-                        const ReadGraphOptions& options) {
-  std::vector<Row> sample{{std::string(first_row), lines.place()}};
-  std::string_view line;
-  while (sample.size() < kSampleRows && next_row(lines, line)) {
-    sample.push_back({std::string(line), lines.place()});
-  }
-  const Layout layout = find_layout(sample, comment, options.relabel);
+EdgeList read_edge_list(LineReader& lines, const Head& head, const ReadGraphOptions& options) {
+  refuse_other_formats(head, !options.columns.empty());
+  const Layout layout = find_layout(head, options);
+  const Preamble preamble = read_preamble(head, layout, options);
 
-  EdgeReader reader(layout, options.relabel);
-  for (const Row& row : std::span(sample).subspan(layout.first_edge)) reader.read(row.text, row.place);
-  while (next_row(lines, line)) reader.read(line, lines.place());
-  EdgeList graph = std::move(reader).finish();
-  if (layout.header.empty()) refuse_size_line(graph, sample[layout.first_edge]);
-  return graph;
+  EdgeReader reader(layout, preamble, options);
+  for (const Line& comment : head.comments) reader.read_comment(comment.text, comment.place);
+  for (const Line& row : std::span(head.rows).subspan(layout.first_edge))
+    reader.read_row(row.text, row.place);
+  for (std::string_view line; lines.next(line);) {
+    const LineKind kind = classify(line);
+    if (kind == LineKind::Row) reader.read_row(line, lines.place());
+    if (kind == LineKind::Comment) reader.read_comment(line, lines.place());
+  }
+  return std::move(reader).finish(head);
 }
 
 }  // namespace tilewright::detail::io

@@ -2,8 +2,8 @@
 #include "kernels/io/fields.hpp"
 
 #include <algorithm>
-
-#include "kernels/io/numbers.hpp"
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/tokenizer.hpp>
 
 namespace tilewright::detail::io {
 namespace {
@@ -11,8 +11,10 @@ namespace {
 bool is_blank(char c) { return c == ' ' || c == '\t'; }
 bool is_marker(char c) { return c == '#' || c == '%'; }
 
-void skip_blanks(std::string_view& text) {
-  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+// Skips the blanks that pad a field. Between Tabs, each tab ends a field instead.
+void skip_blanks(std::string_view& text, Separator separator = Separator::Blanks) {
+  while (text.starts_with(' ') || (text.starts_with('\t') && separator != Separator::Tabs))
+    text.remove_prefix(1);
 }
 
 std::string_view without_last_blanks(std::string_view text) {
@@ -21,7 +23,7 @@ std::string_view without_last_blanks(std::string_view text) {
 }
 
 bool separates(char c, Separator separator) {
-  return c == static_cast<char>(separator) || (separator == Separator::Blanks && c == '\t');
+  return c == character_of(separator) || (separator == Separator::Blanks && c == '\t');
 }
 
 // Whether a comment starts at `rest`, which follows a blank or a separator. Where a name could stand, the
@@ -42,23 +44,18 @@ size_t plain_length(std::string_view rest, Separator separator, bool name_possib
 
 }  // namespace
 
-std::string_view to_string(Separator separator) {
-  if (separator == Separator::Commas) return "commas";
-  if (separator == Separator::Semicolons) return "semicolons";
-  return separator == Separator::Tabs ? "tabs" : "blanks";
-}
-
 Separator guess_separator(std::string_view line) {
+  take_attributes(line);
   Fields fields;
   const auto starts_with_numbers = [&] { return is_number(fields[0]) && is_number(fields[1]); };
   // "0 1 0,5" has a decimal comma, and "0\t1 2" mixes its blanks.
   const bool numbers_between_blanks = fields.split(line, Separator::Blanks) && starts_with_numbers();
   // The rarer a character is within a field, the sooner it is believed.
-  for (const Separator separator : {Separator::Tabs, Separator::Semicolons, Separator::Commas}) {
+  for (const Separator separator : {Separator::AlignedTabs, Separator::Semicolons, Separator::Commas}) {
     if (!fields.split(line, separator) || fields.size() < 2) continue;
     if (numbers_between_blanks && !starts_with_numbers()) break;
     const bool only_aligns =
-        separator == Separator::Tabs && (fields[0].ends_with(',') || fields[0].ends_with(';'));
+        separator == Separator::AlignedTabs && (fields[0].ends_with(',') || fields[0].ends_with(';'));
     if (!only_aligns) return separator;
   }
   return Separator::Blanks;
@@ -85,11 +82,36 @@ bool is_spreadsheet_error(std::string_view text) {
 }
 
 std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return lower;
+  return boost::to_lower_copy(std::string(text), std::locale::classic());
+}
+
+bool is_one_of(std::string_view word, std::string_view list) {
+  const std::string spaced = " " + std::string(list) + " ";
+  return word.find(' ') == std::string::npos &&
+         spaced.find(" " + std::string(word) + " ") != std::string::npos;
+}
+
+Words words_of(std::string_view line) {
+  const std::string lower = lower_case(line);
+  const boost::tokenizer words(lower, boost::char_separator<char>(" \t,;:=()\"#%"));
+  return {words.begin(), words.end()};
+}
+
+Words cells_of(std::string_view line, std::optional<Separator> separator) {
+  take_attributes(line);
+  Fields fields;
+  if (!fields.split(line, separator.value_or(guess_separator(line))) || fields.size() == 0)
+    return {std::string(line)};
+  return {fields.begin(), fields.end()};
+}
+
+std::string_view take_attributes(std::string_view& row) {
+  const std::string_view text = without_last_blanks(row);
+  const size_t open = text.ends_with('}') || text.ends_with("}\"") ? row.find('{') : std::string_view::npos;
+  if (open == std::string_view::npos || row.find_first_of("}'\"", open) != open + 1) return {};
+  const std::string_view attributes = row.substr(open);
+  row.remove_suffix(attributes.size() + (row.substr(0, open).ends_with('"') ? 1 : 0));
+  return attributes;
 }
 
 bool Fields::split(std::string_view line, Separator separator) {
@@ -98,22 +120,21 @@ bool Fields::split(std::string_view line, Separator separator) {
   // Views of unquoted_ stay valid only if it never grows.
   if (unquoted_.capacity() < line.size()) unquoted_.reserve(line.size());
 
-  const bool runs_count_once = is_blank(static_cast<char>(separator));
   std::string_view rest = without_last_blanks(line);
-  for (skip_blanks(rest); !rest.empty(); skip_blanks(rest)) {
-    if (!fields_.empty() && starts_comment(rest, size() < 2)) break;
+  for (skip_blanks(rest, separator); !rest.empty(); skip_blanks(rest, separator)) {
+    if (!fields_.empty() && starts_comment(rest, size() < names_)) break;
     if (rest.front() == '"') {
       if (!take_quoted(rest)) return false;
       while (!rest.empty() && is_blank(rest.front()) && !separates(rest.front(), separator))
         rest.remove_prefix(1);
       if (!rest.empty() && !separates(rest.front(), separator) && !starts_comment(rest, false)) return false;
     } else {
-      const size_t length = plain_length(rest, separator, size() < 2);
+      const size_t length = plain_length(rest, separator, size() < names_);
       fields_.push_back(without_last_blanks(rest.substr(0, length)));
       rest.remove_prefix(length);
     }
     if (rest.empty() || !separates(rest.front(), separator)) break;
-    if (!runs_count_once) rest.remove_prefix(1);
+    rest.remove_prefix(1);
   }
   while (!fields_.empty() && fields_.back().empty()) fields_.pop_back();
   return true;
@@ -134,10 +155,6 @@ bool Fields::take_quoted(std::string_view& rest) {
   skip_blanks(field);
   fields_.push_back(without_last_blanks(field));
   return true;
-}
-
-void fail_quotes(std::string_view line, const Place& place) {
-  place.fail("a quote in {} is not closed at the end of its field", excerpt(line));
 }
 
 }  // namespace tilewright::detail::io

@@ -5,36 +5,23 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <system_error>
 
 namespace tilewright::detail::io {
-namespace {
-
-namespace fs = std::filesystem;
-
-std::string last_error() { return std::generic_category().message(errno); }
-
-}  // namespace
 
 std::string excerpt(std::string_view text) {
   constexpr size_t kLongest = 60;
-  constexpr std::string_view kHex = "0123456789abcdef";
   std::string shown = "'";
-  for (const char c : text.substr(0, kLongest)) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (c == '\t') {
-      shown += "\\t";
-    } else if (byte < ' ' || byte > '~') {
-      shown += {'\\', 'x', kHex[byte / 16], kHex[byte % 16]};
-    } else {
-      shown += c;
-    }
+  for (const unsigned char byte : text.substr(0, kLongest)) {
+    char escaped[sizeof "\\xff"];
+    std::snprintf(escaped, sizeof escaped, byte < ' ' || byte > '~' ? "\\x%02x" : "%c", byte);
+    shown += byte == '\t' ? "\\t" : escaped;
   }
   return shown + (text.size() > kLongest ? "...'" : "'");
 }
 
-InputFile::InputFile(fs::path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe")) {
-  if (!file_) place().fail("cannot open: {}", last_error());
+InputFile::InputFile(std::filesystem::path path)
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe"), std::fclose) {
+  if (!file_) place().fail("cannot open: {}", std::generic_category().message(errno));
 }
 
 std::optional<uint64_t> InputFile::remaining() const {
@@ -48,7 +35,7 @@ size_t InputFile::read(void* to, size_t size) {
   while (count < size && std::feof(file_.get()) == 0) {
     count += std::fread(static_cast<char*>(to) + count, 1, size - count, file_.get());
     if (std::ferror(file_.get()) == 0) continue;
-    if (errno != EINTR) place().fail("cannot read: {}", last_error());
+    if (errno != EINTR) place().fail("cannot read: {}", std::generic_category().message(errno));
     std::clearerr(file_.get());
   }
   return count;

@@ -1,13 +1,10 @@
 // Files as bytes, and the form that every message about a file takes.
 #pragma once
 
-#include <cstdint>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <string>
-#include <string_view>
 
 #include "tilewright/detail/format.hpp"
 
@@ -26,13 +23,14 @@ struct Place {
   }
 };
 
+// A line, or a part of one, that is kept for a later message.
+struct Line {
+  std::string text;
+  Place place;
+};
+
 // Text from a file, made fit for a message: in quotes, short, and with every byte visible.
 std::string excerpt(std::string_view text);
-
-struct CloseFile {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using FileHandle = std::unique_ptr<std::FILE, CloseFile>;
 
 // Reads forwards only, so that pipes work too.
 class InputFile {
@@ -49,7 +47,7 @@ class InputFile {
 
  private:
   std::filesystem::path path_;
-  FileHandle file_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
 };
 
 }  // namespace tilewright::detail::io

@@ -1,279 +1,299 @@
 // Tells titles and headers from edges. Taking a damaged edge for a title, or a header for an edge between
 // two names, would change the graph without a word, so each rule below says what it takes as evidence.
-#include "kernels/io/layout.hpp"
-
-#include <algorithm>
 #include <map>
-#include <vector>
+#include <set>
 
-#include "kernels/io/numbers.hpp"
+#include "kernels/io/graph_formats.hpp"
 
 namespace tilewright::detail::io {
 namespace {
 
-using Words = std::vector<std::string>;
+using std::ranges::all_of, std::ranges::any_of, std::ranges::count;
 
-// A row, split without the empty columns to the left of the table.
-struct Sample {
-  const Row* row;
-  Words words;
-  size_t margin;  // the number of those columns
+struct Row : Line {
+  Words cells;
+  Words words;  // These cells would be the edge: the chosen ones, or else all from the first that is filled.
 };
 
-using Samples = std::span<const Sample>;
-
-// A title may misplace its quotes, and is then one word.
-Words split(std::string_view text, Separator separator) {
-  Fields fields;
-  if (!fields.split(text, separator)) return {std::string(text)};
-  return {fields.begin(), fields.end()};
+bool starts_with_numbers(const Words& words) {
+  return words.size() >= 2 && is_number(words[0]) && is_number(words[1]);
 }
+bool has_numeric_ends(const Row& row) { return starts_with_numbers(row.words); }
+bool is_usual(const std::string& name) { return role_of(name) <= Role::Ignored; }
+bool is_known(const std::string& name) { return role_of(name) != Role::Unknown; }
 
-// The separator of most rows. A tie goes to the later rows, since titles come first.
-Separator common_separator(std::span<const Row> rows) {
+// Returns the separator of most rows. A tie goes to the later rows, since titles come first.
+Separator common_separator(const std::vector<Line>& rows, const ReadGraphOptions& options) {
   std::map<Separator, int> votes;
   Separator best = Separator::Blanks;
-  for (const Row& row : rows) {
+  std::set<ptrdiff_t> tab_counts;
+  for (const Line& row : rows) {
     const Separator guess = guess_separator(row.text);
-    const int count = ++votes[guess];
-    if (count >= votes[best]) best = guess;
+    if (const int count = ++votes[guess]; count >= votes[best]) best = guess;
+    if (guess == Separator::AlignedTabs) tab_counts.insert(count(row.text, '\t'));
   }
-  return best;
-}
-
-Sample sample_of(const Row& row, Separator separator) {
-  Words words = split(row.text, separator);
-  // Numbers are safe to split at a separator of their own.
-  if (Words own = split(row.text, guess_separator(row.text));
-      own.size() >= 2 && is_number(own[0]) && is_number(own[1])) {
-    words = std::move(own);
-  }
-  const auto first = std::ranges::find_if_not(words, &std::string::empty);
-  return {&row, Words(first, words.end()), static_cast<size_t>(first - words.begin())};
-}
-
-bool has_numeric_ends(const Sample& sample) {
-  return sample.words.size() >= 2 && is_number(sample.words[0]) && is_number(sample.words[1]);
+  // Where any row has tabs, "Bo Lind" is one name.
+  if (best == Separator::Blanks && options.relabel && !tab_counts.empty()) best = Separator::AlignedTabs;
+  // A table has equally many tabs in each row, and a row without gaps shows that they do not align it.
+  const auto has_gap = [](const Line& row) { return row.text.find("\t\t") != std::string::npos; };
+  const bool is_table = tab_counts.size() == 1 && (!options.columns.empty() || !all_of(rows, has_gap));
+  return best == Separator::AlignedTabs && is_table ? Separator::Tabs : best;
 }
 
 // Whether `word` is a number, or what is left of one.
 bool is_like_number(std::string_view word) {
-  const std::string lower = lower_case(word);
-  const size_t start = lower.find_first_not_of("+-.,");
+  const size_t start = word.find_first_not_of("+-.,");
   if (start == std::string::npos) return !word.empty();
-  if (is_digit(lower[start])) return true;
-  return std::ranges::count(std::array{"nan", "inf", "na", "n/a", "null", "none", "?"}, lower.substr(start)) >
-         0;
+  return is_digit(word[start]) || is_one_of(lower_case(word.substr(start)), "nan inf na n/a null none ?");
 }
 
 // Whether a row above edges of `width` fields has too much of an edge in it to be prose.
-bool may_be_damaged_edge(const Sample& sample, size_t width) {
-  const Words& words = sample.words;
-  const Words own = split(sample.row->text, guess_separator(sample.row->text));
-  const auto numbers = static_cast<size_t>(std::ranges::count_if(words, is_number));
-  if (numbers > 0 && 2 * numbers >= words.size() && words.size() <= width + 1) return true;
-  if (words.size() == width && std::ranges::any_of(words, is_like_number)) return true;
+bool may_be_damaged_edge(const Row& row, size_t width) {
+  const Words own = cells_of(row.text);
+  const auto numbers = static_cast<size_t>(std::ranges::count_if(row.words, is_number));
+  if (numbers > 0 && 2 * numbers >= row.words.size() && row.words.size() <= width + 1) return true;
+  if (row.words.size() == width && any_of(row.words, is_like_number)) return true;
   return !own.empty() && own.size() <= width && is_like_number(own[0]) && !is_number(own[0]);
 }
 
+// Returns what "node1" shares with "node7", and "u" with "x".
+std::string family_of(const std::string& name) {
+  if (name.size() == 1 && !is_digit(name[0])) return "letter";
+  return name.substr(0, name.find_last_not_of("0123456789") + 1);
+}
+
 // Whether one of the first two `words` is an end of an edge in `rest`, once both pass `key`.
-template <class Key>
-bool recurs(const Words& words, Samples rest, const Key& key) {
+template <class Key = std::identity>
+bool recurs(const Words& words, std::span<const Row> rest, const Key& key = {}) {
   const auto ends = [](const Words& all) { return std::span(all).first(std::min<size_t>(all.size(), 2)); };
-  return std::ranges::any_of(rest, [&](const Sample& other) {
+  return any_of(rest, [&](const Row& other) {
     // Joined files repeat their header.
     return other.words != words &&
            std::ranges::find_first_of(ends(words), ends(other.words), {}, key, key) != ends(words).end();
   });
 }
 
-// What "node1" shares with "node7", and "u" with "x".
-std::string family_of(const std::string& name) {
-  return name.size() == 1 && !is_digit(name[0]) ? "letter"
-                                                : name.substr(0, name.find_last_not_of("0123456789") + 1);
-}
-
-// The names in `text` if they say which column is the source and which the target of rows like `edge`.
-std::optional<Words> explicit_header(std::string_view text, const Sample* edge) {
-  const Separator separator = guess_separator(text);
-  Words names = split(text, separator);
-  if (!names_both_ends(names) || std::ranges::any_of(names, is_number)) return std::nullopt;
-  if (separator != Separator::Blanks || edge == nullptr || names.size() == edge->words.size()) return names;
-  // "Source Node  Target Node" has two columns, and "Flights from Oslo to Rome" is a title.
-  std::erase_if(names, [](const std::string& name) { return role_of(name) == Role::Filler; });
-  const bool is_prose =
-      std::ranges::count(names, Role::Unknown, role_of) > 0 && names.size() > edge->words.size();
-  return is_prose ? std::nullopt : std::optional(names);
-}
-
-// numpy.savetxt and the SNAP collection put their header in a comment.
-std::optional<Words> header_in_comment(std::string_view comment, const Sample& edge) {
-  comment.remove_prefix(std::min(comment.find_first_not_of("#% \t"), comment.size()));
-  std::optional<Words> names = explicit_header(comment, &edge);
-  if (!names || names->size() != edge.margin + edge.words.size()) return std::nullopt;
-  // "# from A to" is as likely to be prose, so the ends must lead unless every name is known.
-  const bool all_known = std::ranges::count(*names, Role::Unknown, role_of) == 0;
-  return all_known || names_both_ends(std::span(*names).first(2)) ? names : std::nullopt;
-}
-
-[[noreturn]] void fail_unclear(const Sample& sample) {
-  sample.row->place.fail(
-      "cannot tell whether {} is a heading or an edge; put '#' before a heading, or a 'source target' header "
-      "above the first edge",
-      excerpt(sample.row->text));
+// Whether `cells` count from 0, as the header of a pandas table without names does. Its index has no number.
+bool counts_up(const Words& cells, size_t first) {
+  size_t column = first;
+  while (column < cells.size() && cells[column] == std::to_string(column - first)) ++column;
+  return column == cells.size() && column >= first + 2;
 }
 
 class LayoutFinder {
  public:
-  LayoutFinder(std::span<const Row> rows, bool relabel)
-      : relabel_(relabel), separator_(common_separator(rows)) {
-    for (const Row& row : rows) samples_.push_back(sample_of(row, separator_));
+  LayoutFinder(const Head& head, const ReadGraphOptions& options)
+      : head_(head), options_(options), separator_(common_separator(head.rows, options)) {
+    for (const Column& column : options.columns) {
+      if (const auto* name = std::get_if<std::string>(&column)) chosen_names_.push_back(*name);
+    }
+    for (const Line& line : head.rows) rows_.push_back(row_of(line));
   }
 
-  Layout find(std::string_view comment) const {
-    if (const std::optional<Layout> layout = below_explicit_header()) return *layout;
-
-    if (samples_.size() == 1 && is_usual_header(0) && !std::ranges::any_of(samples_[0].words, is_number)) {
-      // "node1 node2" may be the only edge, and there are no other names to compare with.
-      if (relabel_) fail_unclear(samples_[0]);
-      return below_header(0, samples_[0].words);
+  Layout find() const {
+    if (const std::optional<size_t> header = explicit_header()) return below(rows_[*header], *header + 1);
+    const Row* header = nullptr;
+    size_t first = 0;
+    // Among names, all that follows a header is an edge.
+    for (; first < rows_.size() && !(header && options_.relabel); ++first) {
+      const Kind kind = kind_of(first);
+      if (kind == Kind::Edge || (kind == Kind::Title && after(first).empty())) break;
+      if (kind == Kind::Header) header = &rows_[first];
     }
-
-    const size_t first = relabel_ ? first_edge_among_names() : first_edge_among_numbers();
-    if (first > 0 && is_header_of(first - 1, first)) {
-      return below_header(first - 1, split(samples_[first - 1].row->text, separator_));
+    if (header) return below(*header, first);
+    const Row& edge = rows_[first];
+    const Words names = header_in_comment(edge);
+    if (!names.empty() || !options_.columns.empty()) {
+      const Columns columns = columns_under(names.empty() ? edge.cells : names, options_.columns, edge.place);
+      return {separator_, columns, width_of(edge), first, edge};
     }
-    const Sample& edge = samples_[first];
-    const Place& place = edge.row->place;
-    const std::optional<Words> names = first == 0 ? header_in_comment(comment, edge) : std::nullopt;
-    return {separator_, names ? columns_under(*names, place) : columns_of(edge), first, place.line, {}};
+    if (edge.words.size() > 3) {
+      edge.place.fail(
+          "expected 'source target [weight]', but {} has {} fields; choose among them with columns, and "
+          "quote a field that holds a separator",
+          excerpt(edge.text), edge.words.size());
+    }
+    const size_t margin = edge.cells.size() - edge.words.size();
+    const bool weighted = edge.words.size() == 3;
+    const Columns columns{margin, margin + 1, weighted ? std::optional(margin + 2) : std::nullopt, weighted};
+    return {separator_, columns, margin + (weighted ? 3 : 2), first, edge, false, margin};
   }
 
  private:
-  Samples after(size_t index) const { return Samples(samples_).subspan(index + 1); }
+  enum class Kind { Title, Header, Edge };
 
-  size_t first_with_numeric_ends() const {
-    return std::ranges::find_if(samples_, has_numeric_ends) - samples_.begin();
+  bool by_position() const { return !options_.columns.empty() && chosen_names_.empty(); }
+  std::span<const Row> after(size_t index) const { return std::span(rows_).subspan(index + 1); }
+  // Returns the row at `index`, or the last if there are fewer.
+  const Row& row_near(size_t index) const { return rows_[std::min(index, rows_.size() - 1)]; }
+  size_t first_numeric() const { return std::ranges::find_if(rows_, has_numeric_ends) - rows_.begin(); }
+
+  Row row_of(const Line& line) const {
+    Row row{line, cells_of(line.text, separator_), {}};
+    // Numbers are safe to split at a separator of their own.
+    const Words own = cells_of(line.text);
+    if (own.size() > row.cells.size() && starts_with_numbers(own)) row.cells = own;
+    if (!by_position())
+      row.words.assign(std::ranges::find_if_not(row.cells, &std::string::empty), row.cells.end());
+    for (const Column& column : options_.columns) {
+      if (by_position() && std::get<int64_t>(column) < std::ssize(row.cells))
+        row.words.push_back(row.cells[std::get<int64_t>(column)]);
+    }
+    return row;
   }
 
-  bool is_header_of(size_t header, size_t edge) const {
-    const Sample& above = samples_[header];
-    const Sample& below = samples_[edge];
-    // pandas and R leave the column of row numbers unnamed. Passed over as a title, their header would let
-    // row numbers stand for sources.
-    const bool is_from_table = above.row->text.find_first_of("\t\"") == 0 || is_usual_header(header);
-    if (is_from_table && above.words.size() == 2 && below.words.size() == 3) return true;
-    if (above.margin + above.words.size() != below.margin + below.words.size()) return false;
-    // Between blanks, a short title has as many words as a header by chance.
-    return separator_ != Separator::Blanks || std::ranges::any_of(above.words, [](const std::string& name) {
-             return role_of(name) != Role::Unknown;
-           });
+  // The empty cells at the end of a row count too.
+  size_t width_of(const Row& row) const {
+    const size_t separators = count(row.text, character_of(separator_));
+    return std::max(row.cells.size(), separator_ >= Separator::Tabs ? separators + 1 : 0);
   }
 
-  Layout below_header(size_t index, const Words& names) const {
-    const Row& header = *samples_[index].row;
-    return {separator_, columns_under(names, header.place), index + 1, header.place.line, header.text};
+  // Returns the names in a header above rows like `edge`.
+  Words names_in(std::string_view header, const Row& edge) const {
+    const Separator own = guess_separator(header);
+    Words names =
+        cells_of(header, own == Separator::AlignedTabs && separator_ == Separator::Tabs ? separator_ : own);
+    // "Source Node  Target Node" has two columns.
+    if (own == Separator::Blanks && names.size() > edge.cells.size() && names_both_ends(names))
+      std::erase_if(names, [](const std::string& name) { return role_of(name) == Role::Filler; });
+    return names;
+  }
+
+  bool states_the_ends(const Words& names) const {
+    if (chosen_names_.empty()) return names_both_ends(names) && std::ranges::none_of(names, is_number);
+    return all_of(chosen_names_, [&](const std::string& name) { return count(names, name) > 0; });
   }
 
   // A row that names the source and the target is the header, and those above it are titles.
-  std::optional<Layout> below_explicit_header() const {
-    const size_t limit = first_with_numeric_ends();
-    for (size_t index = 0; index < limit; ++index) {
-      const Sample* edge = after(index).empty() ? nullptr : &after(index).front();
-      const std::optional<Words> names = explicit_header(samples_[index].row->text, edge);
-      if (!names) continue;
+  std::optional<size_t> explicit_header() const {
+    for (size_t index = 0; index < std::min(first_numeric() + 1, rows_.size()); ++index) {
+      const Row& edge = row_near(index + 1);
+      const Words names = names_in(rows_[index].text, edge);
+      if (!states_the_ends(names)) continue;
+      if (!chosen_names_.empty()) return index;
+      // "Flights from Oslo to Rome" is a title.
+      if (guess_separator(rows_[index].text) == Separator::Blanks && names.size() > edge.cells.size() &&
+          !all_of(names, is_usual))
+        continue;
       // "from to" may also be one edge among words. Rows of its shape above it would then be edges too.
-      const bool names_follow = edge != nullptr && !has_numeric_ends(*edge);
-      for (const Sample& title : Samples(samples_).first(index)) {
-        if (names_follow && title.words.size() == names->size()) fail_unclear(title);
-      }
-      return below_header(index, *names);
+      const Row& shaped = *std::ranges::find_if(
+          rows_, [&](const Row& row) { return row.words.size() == rows_[index].words.size(); });
+      if (&shaped == &rows_[index] || has_numeric_ends(edge) || after(index).empty()) return index;
+      refuse_as_unclear(shaped);
+      break;
     }
     return std::nullopt;
   }
 
-  // Ids are numbers, so text above them is a heading: any titles, but only one row in the shape of an edge.
-  size_t first_edge_among_numbers() const {
-    const size_t first = first_with_numeric_ends();
-    const auto has_two_words = [](const Sample& sample) { return sample.words.size() >= 2; };
-    if (first == samples_.size()) {
-      // The reader will refuse this row, and name the fix.
-      const auto row = std::ranges::find_if(samples_, has_two_words);
-      return row == samples_.end() ? 0 : row - samples_.begin();
-    }
-    const size_t width = samples_[first].words.size();
-    std::optional<size_t> shaped;
-    for (size_t index = 0; index < first; ++index) {
-      const Sample& sample = samples_[index];
-      if (may_be_damaged_edge(sample, width)) return index;
-      if (sample.words.size() != width || is_usual_header(index)) continue;
-      if (shaped) return *shaped;
-      shaped = index;
-    }
+  Kind kind_of(size_t index) const {
+    const Row& row = rows_[index];
+    const Row& next = row_near(index + 1);
+    const Row& model = row_near(first_numeric());
+    const size_t width = model.words.size();
+    const bool has_index = row.cells[0] == "Unnamed: 0" || (row.cells[0].empty() && !next.cells[0].empty());
+    if (has_index && counts_up(row.cells, 1)) return Kind::Header;
+    if (counts_up(row.cells, 0) && row.cells.size() > 3 && !options_.columns.empty()) refuse_as_unclear(row);
     // A name that comes again is a node.
-    return shaped && recurs(samples_[*shaped].words, after(*shaped), std::identity{}) ? *shaped : first;
-  }
-
-  // Any two words may be an edge, so a heading needs a shape or a wording that the edges lack.
-  size_t first_edge_among_names() const {
-    size_t index = 0;
-    while (!after(index).empty() && is_title_above_names(index)) ++index;
-    const Sample& sample = samples_[index];
-    if (after(index).empty() || std::ranges::any_of(sample.words, is_number)) return index;
-    if (is_usual_header(index) || heads_weights(index)) return index + 1;
+    if (has_numeric_ends(row) || may_be_damaged_edge(row, width) ||
+        recurs(by_position() ? row.words : cells_of(row.text), after(index)))
+      return Kind::Edge;
+    if (may_be_lone_name(index)) return refuse_as_unclear(row);
+    if (row.words.size() != width && width_of(row) != width_of(model)) {
+      // R leaves its row numbers out of the header, which as a title would let them stand for sources.
+      if (row.words.size() == 2 && width == 3 && (row.text.starts_with('"') || is_usual_header(index)))
+        return Kind::Header;
+      // Above names, two or three words are an edge that has lost or gained its weight.
+      return row.words.size() < 2 || row.words.size() > 3 || has_numeric_ends(model) ? Kind::Title
+                                                                                     : Kind::Edge;
+    }
+    if (row.words.size() < 2) return Kind::Title;
+    if (is_usual_header(index) && !(after(index).empty() && options_.relabel)) return Kind::Header;
+    if (!options_.relabel) {
+      // Ids are numbers, so text above them is a heading, but only one such row may have an edge's shape.
+      if (!has_numeric_ends(model) || after(index).empty()) return Kind::Edge;
+      if (!has_numeric_ends(next) && next.words.size() == width && !is_usual_header(index + 1))
+        return Kind::Edge;
+      // Between blanks, a short title has as many words as a header by chance.
+      return separator_ != Separator::Blanks || any_of(row.cells, is_known) || find_pair(row.cells)
+                 ? Kind::Header
+                 : Kind::Title;
+    }
+    if (heads_numbers(row, next)) return Kind::Header;
     // The only names above a table of numbers are likelier a header, but nothing proves it.
-    if (std::ranges::all_of(after(index), has_numeric_ends)) fail_unclear(sample);
-    return index;
+    if (after(index).empty() ? is_usual_header(index) : all_of(after(index), has_numeric_ends))
+      refuse_as_unclear(row);
+    return Kind::Edge;
   }
 
-  bool is_title_above_names(size_t index) const {
-    const Sample& sample = samples_[index];
-    const size_t width = samples_.back().words.size();
-    if (has_numeric_ends(sample) || sample.words.size() == width) return false;
-    if (may_be_damaged_edge(sample, width)) return false;
-    const Words own = split(sample.row->text, guess_separator(sample.row->text));
-    if (recurs(own, after(index), std::identity{})) return false;
-    // Above names, two or three words are an edge that has lost or gained its weight.
-    return sample.words.size() < 2 || sample.words.size() > 3 || has_numeric_ends(samples_.back());
+  // Right above names between tabs, "Bo Lind" may be a title or a row that has lost its other end.
+  bool may_be_lone_name(size_t index) const {
+    const Row& next = row_near(index + 1);
+    const size_t words = cells_of(rows_[index].text, Separator::Blanks).size();
+    return options_.relabel && character_of(separator_) == '\t' && rows_[index].words.size() == 1 &&
+           (words == 2 || words == 3) && next.place.line == rows_[index].place.line + 1 &&
+           !has_numeric_ends(next) && !is_usual_header(index + 1);
   }
 
-  // "node1,node2" or "user,item", unless the nodes below have such names themselves.
+  // Whether the row is like "node1,node2" or "h,r,t", and the nodes below have no such names themselves.
   bool is_usual_header(size_t index) const {
-    const Words& words = samples_[index].words;
-    return words.size() >= 2 && role_of(words[0]) != Role::Unknown && role_of(words[1]) != Role::Unknown &&
+    const Words& words = rows_[index].words;
+    if (rows_[index].cells.size() > 2 && find_pair(rows_[index].cells) &&
+        std::ranges::none_of(rows_[index].cells, is_number))
+      return true;
+    return words.size() >= 2 && is_usual(words[0]) && is_usual(words[1]) &&
            !recurs(words, after(index), family_of);
   }
 
-  // A word above a column of weights.
-  bool heads_weights(size_t index) const {
-    const Words& words = samples_[index].words;
-    const Words& below = samples_[index + 1].words;
-    return words.size() == 3 && below.size() == 3 && is_number(below[2]) && !is_like_number(words[2]) &&
-           !recurs(words, after(index), std::identity{});
-  }
-
-  static Columns columns_of(const Sample& edge) {
-    const size_t first = edge.margin;
-    if (edge.words.size() > 3) {
-      edge.row->place.fail(
-          "expected 'source target [weight]', but {} has {} fields; name the columns in a header, and quote "
-          "a "
-          "field that holds a separator",
-          excerpt(edge.row->text), edge.words.size());
+  // Whether the row has a word above a number in a column that holds no nodes, such as the weights.
+  static bool heads_numbers(const Row& row, const Row& next) {
+    for (size_t column = 0; column < std::min(row.cells.size(), next.cells.size()); ++column) {
+      const std::string& cell = row.cells[column];
+      const bool is_word = !is_like_number(cell) && (column == 0 || !cell.empty());
+      if (is_word && is_number(next.cells[column]) && cell != row.words[0] && cell != row.words[1])
+        return true;
     }
-    if (edge.words.size() == 3) return {first, first + 1, first + 2, first + 3};
-    return {first, first + 1, {}, first + 2};
+    return false;
   }
 
-  bool relabel_;
+  // numpy.savetxt and the SNAP collection put their header in the last comment above the edges.
+  Words header_in_comment(const Row& edge) const {
+    std::string_view text;
+    for (const Line& comment : head_.comments)
+      text = comment.place.line < edge.place.line ? comment.text : text;
+    const Words names = names_in(text.substr(std::min(text.find_first_not_of("#% \t"), text.size())), edge);
+    if (names.size() < 2 || names.size() < edge.cells.size() || names.size() > width_of(edge)) return {};
+    // "# from A to" is as likely to be prose, so the ends must lead unless every name is known.
+    const Words telling =
+        all_of(names, is_known) || !chosen_names_.empty() ? names : Words{names[0], names[1]};
+    return states_the_ends(telling) || find_pair(telling) ? names : Words{};
+  }
+
+  Layout below(const Row& header, size_t first) const {
+    const Words names = names_in(header.text, row_near(first));
+    const size_t width = std::max(names.size(), by_position() ? width_of(row_near(first)) : 0);
+    return {separator_, columns_under(names, options_.columns, header.place), width, first, header, true};
+  }
+
+  // Throws, unless skip_rows has settled that the row is an edge.
+  Kind refuse_as_unclear(const Row& row) const {
+    if (head_.starts_with_edge) return Kind::Edge;
+    row.place.fail(
+        "cannot tell whether {} is a heading or an edge; pass skip_rows={} for a heading, or skip_rows=0 for "
+        "an edge",
+        excerpt(row.text), row.place.line);
+  }
+
+  const Head& head_;
+  const ReadGraphOptions& options_;
   Separator separator_;
-  std::vector<Sample> samples_;
+  Words chosen_names_;
+  std::vector<Row> rows_;
 };
 
 }  // namespace
 
-Layout find_layout(std::span<const Row> rows, std::string_view comment, bool relabel) {
-  return LayoutFinder(rows, relabel).find(comment);
+Layout find_layout(const Head& head, const ReadGraphOptions& options) {
+  return head.rows.empty() ? Layout{} : LayoutFinder(head, options).find();
 }
 
 }  // namespace tilewright::detail::io

@@ -1,4 +1,4 @@
-// Decodes text and finds the ends of its lines.
+// Inflates with zlib, decodes with iconv, and finds the ends of the lines.
 #include "kernels/io/lines.hpp"
 
 #include <cerrno>
@@ -9,6 +9,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
+constexpr size_t kBlockSize = size_t{1} << 16;
 constexpr size_t kLongestLine = size_t{1} << 20;
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
@@ -33,8 +34,13 @@ void refuse_other_formats(std::string_view start, const Place& place) {
 
 }  // namespace
 
-LineReader::LineReader(const std::filesystem::path& path) : bytes_(path), place_(bytes_.place()) {
-  const std::string start = bytes_.read();
+LineReader::LineReader(const std::filesystem::path& path)
+    : file_(path), place_(file_.place()), input_(file_.read_up_to(kBlockSize)) {
+  if (input_.starts_with("\x1f\x8b")) {
+    if (inflateInit2(&stream_, MAX_WBITS + 16) != Z_OK) throw std::bad_alloc();  // 16 asks for gzip.
+    gzip_.reset(&stream_);
+  }
+  const std::string start = read_block();
   refuse_other_formats(start, place_);
   if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff")) {
     iconv_t decoder = iconv_open("UTF-8", "UTF-16");
@@ -72,35 +78,57 @@ bool LineReader::next(std::string_view& line) {
 
 void LineReader::verify_ahead() {
   constexpr size_t kLookAhead = 8 * kLongestLine;
-  if (!bytes_.is_gzipped() || text_.size() - start_ > kLongestLine) return;
-  for (size_t total = 0, size = 1; size > 0 && total < kLookAhead; total += size) size = bytes_.read().size();
+  if (!gzip_ || text_.size() - start_ > kLongestLine) return;
+  for (size_t total = 0, size = 1; size > 0 && total < kLookAhead; total += size) size = read_block().size();
+}
+
+// Returns the next block of the content, which is empty at the end. gzread would be shorter, but it takes a
+// damaged later member, or rows that were appended as text, for the end of the file.
+std::string LineReader::read_block() {
+  const auto has_input = [&] { return !input_.empty() || !(input_ = file_.read_up_to(kBlockSize)).empty(); };
+  if (!gzip_) return has_input() ? std::exchange(input_, {}) : "";
+  std::string block(kBlockSize, '\0');
+  stream_.next_out = reinterpret_cast<Bytef*>(block.data());
+  stream_.avail_out = kBlockSize;
+  while (stream_.avail_out > 0 && has_input()) {
+    // Block devices and archivers put zeros after a member.
+    if (stream_.total_in == 0 && input_.erase(0, input_.find_first_not_of('\0')).empty()) continue;
+    stream_.next_in = reinterpret_cast<Bytef*>(input_.data());
+    stream_.avail_in = input_.size();
+    const int status = inflate(&stream_, Z_NO_FLUSH);
+    input_.erase(0, input_.size() - stream_.avail_in);
+    if (status != Z_OK && status != Z_STREAM_END)
+      file_.place().fail("the gzip data is damaged: {}",
+                         stream_.msg != nullptr ? stream_.msg : zError(status));
+    if (status == Z_STREAM_END) inflateReset(&stream_);
+  }
+  if (stream_.avail_out > 0 && stream_.total_in > 0) file_.place().fail("the gzip data is cut short");
+  block.resize(kBlockSize - stream_.avail_out);
+  return block;
 }
 
 // Drops the lines already returned. Returns whether there was more text.
 bool LineReader::refill() {
   text_.erase(0, std::exchange(start_, 0));
   for (const size_t held = text_.size(); text_.size() == held;) {
-    const std::string block = bytes_.read();
+    const std::string block = read_block();
     if (block.empty() && undecoded_.empty()) return false;
-    if (block.empty()) bytes_.place().fail("the UTF-16 text is cut short within a character");
+    if (block.empty()) file_.place().fail("the UTF-16 text is cut short within a character");
     append(block);
   }
   return true;
 }
 
 void LineReader::append(std::string_view block) {
-  if (!utf16_) {
-    text_ += block;
-    return;
-  }
-  undecoded_ += block;
+  (utf16_ ? undecoded_ : text_) += block;
+  if (!utf16_) return;
   std::string decoded(2 * undecoded_.size(), '\0');
   char* from = undecoded_.data();
   char* to = decoded.data();
   size_t unread = undecoded_.size();
   size_t room = decoded.size();
   if (iconv(utf16_.get(), &from, &unread, &to, &room) != 0 && errno == EILSEQ)
-    bytes_.place().fail("the UTF-16 text has an unpaired surrogate");
+    file_.place().fail("the UTF-16 text has an unpaired surrogate");
   text_.append(decoded.data(), to);
   undecoded_.erase(0, undecoded_.size() - unread);
 }

@@ -2,12 +2,9 @@
 #pragma once
 
 #include <iconv.h>
+#include <zlib.h>
 
-#include <memory>
-#include <string>
-#include <string_view>
-
-#include "kernels/io/gzip.hpp"
+#include "kernels/io/file.hpp"
 
 namespace tilewright::detail::io {
 
@@ -23,12 +20,16 @@ class LineReader {
   void verify_ahead();
 
  private:
+  std::string read_block();
   bool refill();
   void append(std::string_view block);
 
-  GzipReader bytes_;
+  InputFile file_;
   Place place_;
-  std::unique_ptr<void, int (*)(iconv_t)> utf16_{nullptr, iconv_close};  // This is null for UTF-8.
+  std::string input_;  // These bytes are read, but not yet inflated.
+  z_stream stream_{};
+  std::unique_ptr<z_stream, int (*)(z_stream*)> gzip_{nullptr, inflateEnd};  // This is null for plain text.
+  std::unique_ptr<void, int (*)(iconv_t)> utf16_{nullptr, iconv_close};      // This is null for UTF-8.
   std::string undecoded_;  // A block may end within a character.
   std::string text_;
   size_t start_ = 0;           // The next line starts here in text_.

@@ -1,12 +1,13 @@
 // The spellings of numbers that are accepted, and those refused because they have two readings.
-#include "kernels/io/numbers.hpp"
-
 #include <algorithm>
 #include <charconv>
-#include <limits>
+
+#include "kernels/io/fields.hpp"
 
 namespace tilewright::detail::io {
 namespace {
+
+constexpr std::string_view kAdvice = "use decimal points and no thousands separator";
 
 // Like from_chars, but for all of `text`.
 template <class T>
@@ -59,28 +60,19 @@ std::optional<Decimal> scan(std::string_view text) {
   return text.empty() ? std::optional(number) : std::nullopt;
 }
 
-struct Whole {
-  int64_t value = 0;
-  std::string_view fault;  // empty if there is a value
-};
-
-// Works on the digits, because a double would round a large id.
-Whole read_whole(std::string_view text) {
+// Sets `value`, or else returns the fault. It works on the digits, because a double would round a large id.
+std::string_view read_whole(std::string_view text, int64_t& value) {
   const std::optional<Decimal> number = scan(text);
-  if (!number) return {0, "is not a number"};
-  if (number->negative) return {0, "is negative"};
-  if (number->may_be_thousands()) return {0, "may be a fraction or have a thousands separator"};
+  if (!number) return "is not a number";
+  if (number->negative) return "is negative";
+  if (number->may_be_thousands()) return "may be a fraction or have a thousands separator";
 
   const std::string digits = std::string(number->whole).append(number->fraction);
   const int64_t point = std::max<int64_t>(std::ssize(number->whole) + number->exponent.value_or(0), 0);
-  if (point > std::ssize(digits)) return {0, "may have been rounded, as its last digits are not written"};
-  if (digits.find_first_not_of('0', point) != std::string::npos) return {0, "is not a whole number"};
-  int64_t value = 0;
-  if (parse_all("0" + digits.substr(0, point), value) != std::errc{} ||
-      value == std::numeric_limits<int64_t>::max()) {
-    return {0, "is too large for 64 bits"};
-  }
-  return {value, {}};
+  if (point > std::ssize(digits)) return "may have been rounded, as its last digits are not written";
+  if (digits.find_first_not_of('0', point) != std::string::npos) return "is not a whole number";
+  const bool fits = parse_all("0" + digits.substr(0, point), value) == std::errc{} && value < INT64_MAX;
+  return fits ? "" : "is too large for 64 bits";
 }
 
 }  // namespace
@@ -90,53 +82,51 @@ bool is_number(std::string_view text) {
 }
 
 std::optional<int64_t> parse_whole(std::string_view text) {
-  uint64_t plain = 0;
-  if (parse_all(text, plain) == std::errc{} && plain < uint64_t{std::numeric_limits<int64_t>::max()}) {
-    return static_cast<int64_t>(plain);
-  }
-  const Whole whole = read_whole(text);
-  return whole.fault.empty() ? std::optional(whole.value) : std::nullopt;
+  int64_t value = 0;
+  const bool is_plain = parse_all(text, value) == std::errc{} && text[0] != '-' && value < INT64_MAX;
+  return is_plain || read_whole(text, value).empty() ? std::optional(value) : std::nullopt;
 }
 
-std::string_view why_not_whole(std::string_view text) { return read_whole(text).fault; }
+int64_t expect_whole(std::string_view text, std::string_view what, const Place& place,
+                     std::string_view advice) {
+  if (const std::optional<int64_t> value = parse_whole(text)) return *value;
+  int64_t unused = 0;
+  place.fail("{} {} {}{}", what, excerpt(text), read_whole(text, unused), advice);
+}
 
-double WeightParser::parse(std::string_view text, const Place& place) {
+int64_t expect_size(std::string_view text, std::string_view what, const Place& place) {
+  constexpr int64_t kLargest = int64_t{1} << 40;
+  const int64_t size = expect_whole(text, format("the number of {}", what), place);
+  if (size > kLargest) place.fail("the number of {} is {}, but the limit is {}", what, size, kLargest);
+  return size;
+}
+
+double WeightParser::parse(std::string_view text, const Place& place, std::string_view advice) {
   double value = 0;
   std::errc error = parse_all(text, value);
   if (error == std::errc::invalid_argument && is_number(text)) {
-    respelled_ = text.substr(text.starts_with('+') ? 1 : 0);
-    std::ranges::replace(respelled_, ',', '.');
-    std::ranges::replace_if(
-        respelled_, [](char c) { return c == 'd' || c == 'D'; }, 'e');
-    error = parse_all(respelled_, value);
+    std::string respelled(text.substr(text.starts_with('+') ? 1 : 0));
+    for (char& c : respelled) c = c == ',' ? '.' : c == 'd' || c == 'D' ? 'e' : c;
+    error = parse_all(respelled, value);
   }
-  if (error == std::errc::result_out_of_range)
-    place.fail("weight {} is beyond the range of f64", excerpt(text));
-  if (error != std::errc{}) place.fail("weight {} is not a number", excerpt(text));
-  note_decimal_mark(text, place);
+  if (error == std::errc::invalid_argument) place.fail("weight {} is not a number{}", excerpt(text), advice);
+  if (error != std::errc{}) place.fail("weight {} is beyond the range of f64", excerpt(text));
+
+  const auto mark = std::ranges::find_if(text, [](char c) { return c == '.' || c == ','; });
+  if (mark == text.end()) return value;
+  const bool is_comma = *mark == ',';
+  if (const std::optional<Line>& other = is_comma ? point_ : comma_)
+    place.fail("weight {} and {} on line {} mix points and commas; {}", excerpt(text), excerpt(other->text),
+               other->place.line, kAdvice);
+  if (std::optional<Line>& first = is_comma ? comma_ : point_; !first) first = {std::string(text), place};
+  if (is_comma && !comma_is_decimal_) comma_is_decimal_ = !scan(text).value_or(Decimal{}).may_be_thousands();
   return value;
 }
 
-void WeightParser::note_decimal_mark(std::string_view text, const Place& place) {
-  const auto mark = std::ranges::find_if(text, [](char c) { return c == '.' || c == ','; });
-  if (mark == text.end()) return;
-  const bool is_comma = *mark == ',';
-  if (const std::optional<Example>& other = is_comma ? point_ : comma_) {
-    place.fail(
-        "weight {} and {} on line {} mix points and commas; use one decimal mark and no thousands separator",
-        excerpt(text), excerpt(other->text), other->place.line);
-  }
-  if (std::optional<Example>& first = is_comma ? comma_ : point_; !first) first = {std::string(text), place};
-  if (is_comma && !comma_is_decimal_) comma_is_decimal_ = !scan(text).value_or(Decimal{}).may_be_thousands();
-}
-
 void WeightParser::finish() const {
-  if (comma_ && !comma_is_decimal_) {
-    comma_->place.fail(
-        "the comma in weight {} may mark decimals or thousands; use a decimal point and no thousands "
-        "separator",
-        excerpt(comma_->text));
-  }
+  if (!comma_ || comma_is_decimal_) return;
+  comma_->place.fail("the comma in weight {} may mark decimals or thousands; {}", excerpt(comma_->text),
+                     kAdvice);
 }
 
 }  // namespace tilewright::detail::io

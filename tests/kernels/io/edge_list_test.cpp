@@ -47,6 +47,7 @@ TEST_F(EdgeListFile, EverySpellingGivesOneGraph) {
            "target,source\n1,0\n0,2\n",
            "# ToNodeId\tFromNodeId\n1\t0\n0\t2\n",
            ",source,target\n0,0,1\n1,2,0\n",
+           "\ta\tb\n0\t0\t1\n1\t2\t0\n",
            "\"\",\"node1\",\"node2\"\n\"1\",0,1\n\"2\",2,0\n",
            "id,source,target,timestamp,label\n7,0,1,99,x\n8,2,0,99,\n",
        }) {
@@ -64,6 +65,7 @@ TEST_F(EdgeListFile, EverySpellingOfWeightsGivesOneGraph) {
            "0 1 0,5\n2 0 -2,000\n",
            "0,1,\"0,5\"\n2,0,-2\n",
            "a,b,c\n0,1,0.5\n2,0,-2\n",
+           "weight,a,b\n0.5,0,1\n-2,2,0\n",
            "source,target,cost\n0,1,0.5\n2,0,-2\n",
            "Weight,Colour,To,From\n0.5,,1,0\n-2,red,0,2\n",
        }) {
@@ -102,17 +104,17 @@ TEST_F(EdgeListFile, RefusesDamagedRows) {
   EXPECT_EQ(read("0 1\n1 2 3\n"), "g:2: expected 2 fields between blanks, as on line 1, but found '1 2 3'");
   EXPECT_EQ(read("0 1 2\n1 2\n"), "g:2: the weight is missing from '1 2', but line 1 has one");
   EXPECT_THAT(read("0,1\n#N/A,2\n"), StartsWith("g:2: source '#N/A' is not a number"));
-  EXPECT_EQ(read("0,1,#DIV/0!\n"), "g:1: weight '#DIV/0!' is not a number");
+  EXPECT_EQ(read("0,1,#DIV/0!\n"), "g:1: weight '#DIV/0!' is not a number; use columns if it is no weight");
   EXPECT_EQ(relabel("a,b\n#REF!,c\n"), "g:2: '#REF!' is a spreadsheet's error, not a name");
   EXPECT_THAT(read("0,1\n1,2,3\n"), StartsWith("g:2: expected 2 fields between commas"));
   EXPECT_THAT(read("0 1\n1"), StartsWith("g:2: expected 2 fields"));
-  EXPECT_THAT(read(",0,1\n5,1,2\n"), StartsWith("g:2: expected 3 fields"));
+  EXPECT_THAT(read(",2,1\n5,1,2\n"), StartsWith("g:2: expected 3 fields"));
   EXPECT_THAT(read("source target\n0 1 2\n"), StartsWith("g:2: expected 2 fields"));
   EXPECT_THAT(read("0,1,0,5\n"), StartsWith("g:1: expected 'source target [weight]', but '0,1,0,5' has 4"));
   EXPECT_EQ(read("0,1,2\n0,,2\n"), "g:2: the target is missing from '0,,2'");
   EXPECT_THAT(read("0,1\n\"1,2\n"), StartsWith("g:2: a quote in '\"1,2' is not closed"));
   EXPECT_EQ(read("0 1 2\n0 1 2kg\n"), "g:2: weight '2kg' is not a number");
-  EXPECT_EQ(read("0,1,50 %\n"), "g:1: weight '50 %' is not a number");
+  EXPECT_EQ(read("0,1,50 %\n"), "g:1: weight '50 %' is not a number; use columns if it is no weight");
   EXPECT_EQ(read("0 1 1e999\n"), "g:1: weight '1e999' is beyond the range of f64");
 }
 
@@ -125,17 +127,18 @@ TEST_F(EdgeListFile, ADamagedFirstRowIsNoHeader) {
   EXPECT_THAT(read("ann bob\n1 2\n2 bob\n"), StartsWith("g:1: source 'ann' is not a number"));
   EXPECT_THAT(relabel("ann\nann bob\nbob cy\n"), StartsWith("g:1: expected 'source target [weight]'"));
   EXPECT_THAT(relabel("ann bob\ncy di 1\ned flo 2\n"), StartsWith("g:2: expected 2 fields"));
-  EXPECT_EQ(relabel("ann,bob,NA\ncy,di,1\n"), "g:1: weight 'NA' is not a number");
-  EXPECT_EQ(relabel("ann,bob,heavy\nbob,cy,1\n"), "g:1: weight 'heavy' is not a number");
+  EXPECT_EQ(relabel("ann,bob,NA\ncy,di,1\n"),
+            "g:1: weight 'NA' is not a number; use columns if it is no weight");
+  EXPECT_EQ(relabel("ann,bob,heavy\nbob,cy,1\n"),
+            "g:1: weight 'heavy' is not a number; use columns if it is no weight");
 }
 
 TEST_F(EdgeListFile, RefusesUnclearColumns) {
   EXPECT_THAT(read("source,target,cost,size\n0,1,2,3\n"),
               StartsWith("g:1: cannot tell whether column 'cost'"));
   EXPECT_THAT(read("n,source,target\n0,1,2\n"), StartsWith("g:1: cannot tell whether column 'n'"));
-  EXPECT_THAT(read("\ta\tb\n0\t5\t6\n"), StartsWith("g:2: expected 2 fields"));
   EXPECT_THAT(read("\"V1\" \"V2\"\n\"1\" 5 6\n"), StartsWith("g:2: expected 2 fields"));
-  for (const char* header : {"weight,a,b", "target,other,x", "id,node1,node2", "id_2,id_1,w"}) {
+  for (const char* header : {"weight,who,whom", "target,other,x", "id,node1,node2", "id_2,id_1,w"}) {
     EXPECT_THAT(read(header + std::string("\n0,1,2\n")), StartsWith("g:1: cannot tell the ends")) << header;
   }
 }
@@ -145,7 +148,7 @@ TEST_F(EdgeListFile, DecimalCommasNeedProof) {
   EXPECT_THAT(read("0;1;7\n1;2;1,250\n"),
               StartsWith("g:2: the comma in weight '1,250' may mark decimals or"));
   EXPECT_THAT(read("0;1;1.250\n1;2;0,5\n"), StartsWith("g:2: weight '0,5' and '1.250' on line 1 mix"));
-  EXPECT_EQ(read("0;1;1.234,5\n"), "g:1: weight '1.234,5' is not a number");
+  EXPECT_EQ(read("0;1;1.234,5\n"), "g:1: weight '1.234,5' is not a number; use columns if it is no weight");
 }
 
 TEST_F(EdgeListFile, RefusesAMatrixWithoutItsBanner) {

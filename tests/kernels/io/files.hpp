@@ -20,12 +20,13 @@ namespace tilewright::test {
 inline std::string describe(const EdgeList& graph) {
   const std::vector<int64_t> index = graph.edge_index.to_vector<int64_t>();
   const size_t count = index.size() / 2;
-  const auto name = [&](int64_t node) {
-    return graph.labels.empty() ? std::to_string(node) : graph.labels.at(node);
+  const auto name = [](std::span<const std::string> labels, int64_t node) {
+    return labels.empty() ? std::to_string(node) : labels[node];
   };
   std::string text = detail::format("{}x{}:", graph.num_sources, graph.num_targets);
   for (size_t edge = 0; edge < count; ++edge) {
-    text += detail::format(" {}>{}", name(index[edge]), name(index[count + edge]));
+    text += detail::format(" {}>{}", name(graph.source_labels(), index[edge]),
+                           name(graph.target_labels(), index[count + edge]));
     if (graph.edge_weight) {
       std::ostringstream weight;
       weight.precision(15);

@@ -141,6 +141,9 @@ TEST_F(TextFile, MutatedFilesGiveAValidGraphOrAFileError) {
   const std::string seeds[] = {
       "My graph\nsource,target,weight\n0,1,0.5\n\"2\",3,1e3\n",
       "# to from\nann bob\nbob 7\n",
+      ",0,1\n0,5,7\n",
+      "% sym\n% 2 3 3\n1 2 {}\n2 3 {'weight': 2}\n",
+      "My graph\nh\tr\tt\nAnn Lee\t1\tBo\n",
       "id_1;id_2;w\n1;2;0,5\n",
       "%%MatrixMarket matrix coordinate pattern general\n% note\n2 4 2\n1 4\n2 1\n",
       "\xff\xfe"
@@ -150,13 +153,17 @@ TEST_F(TextFile, MutatedFilesGiveAValidGraphOrAFileError) {
       "%%MatrixMarket matrix coordinate real symmetric\n3 3 2\n2 1 .5\n3 3 1\n",
   };
   const std::string alphabet = "0129 \t,;\"#%\n\r.-+eax\xff\0"s;
+  const std::vector<Column> choices[] = {{}, {}, {}, {0, 1}, {2, 1, 0}, {"source", 1}};
   std::mt19937 random(2);
   for (int trial = 0; trial < fuzz_trials(4000); ++trial) {
     const std::string& seed = seeds[random() % std::size(seeds)];
     const std::string text = mutated(seed, alphabet, random);
     SCOPED_TRACE(text);
     const std::string error = error_of([&] {
-      const EdgeList graph = read_graph(save("g", text), {.relabel = trial % 2 == 0});
+      const EdgeList graph = read_graph(save("g", text), {.relabel = trial % 2 == 0,
+                                                          .columns = choices[trial / 2 % std::size(choices)],
+                                                          .undirected = trial % 7 == 0,
+                                                          .bipartite = trial % 7 == 1});
       for (const int end : {0, 1}) {
         for (const int64_t node : graph.edge_index.select(0, end).to_vector<int64_t>()) {
           ASSERT_TRUE(node >= 0 && node < (end == 0 ? graph.num_sources : graph.num_targets));
