@@ -37,8 +37,7 @@ class EdgeReader {
     if (weight && options_.columns.size() != 2) value = weights_.parse(*weight, place, advice);
     const std::string type = columns_.direction ? lower_case(fields_[*columns_.direction]) : "";
     const bool undirected = type.starts_with("undirected") || type == "mutual";
-    if (undirected && preamble_.bipartite)
-      place.fail("this edge is undirected; read the file without bipartite");
+    if (undirected && preamble_.bipartite) place.fail("this edge is undirected; read it without bipartite");
     edges_.add(source, target, value, undirected && !preamble_.undirected);
     ++rows_;
   }
@@ -105,8 +104,7 @@ class EdgeReader {
   bool fits(Separator separator) const {
     if (fields_.size() <= std::max({columns_.source, columns_.target, columns_.weight.value_or(0)}))
       return false;
-    // Where a run of separators counts once, an empty field cannot be seen, and the rest shift into its
-    // place.
+    // Where a run of separators counts once, the fields after an empty one would shift into its place.
     if (separator < Separator::Tabs) return fields_.size() == layout_.width;
     return fields_.size() <= layout_.width && (layout_.margin == 0 || fields_[layout_.margin - 1].empty());
   }
@@ -122,10 +120,10 @@ class EdgeReader {
       if (number == known) check_new_label(id, labels, row, place);
       return number;
     }
-    const int64_t number = expect_whole(id, what, place,
-                                        rows_ > 0 || layout_.has_header
-                                            ? "; use relabel if ids are names"
-                                            : "; use relabel if ids are names, or skip_rows for a heading");
+    const char* advice = "; use relabel if ids are names";
+    if (rows_ == 0 && !layout_.has_header)
+      advice = "; use relabel if ids are names, or skip_rows for a heading";
+    const int64_t number = expect_whole(id, what, place, advice);
     sizes_[end] = std::max(sizes_[end], number + 1);
     has_node_zero_ |= number == 0;
     return number;

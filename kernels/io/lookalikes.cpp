@@ -44,8 +44,7 @@ void refuse_other_formats(const Head& head, bool columns_chosen) {
     has_problem_line |= words.size() == 4 && words[0] == "p" && is_number(words[2]);
   }
   if (!columns_chosen && is_metis(rows))
-    head.rows[0].place.fail(
-        "the rows look like METIS adjacency lists, which are not read; write a row per edge");
+    head.rows[0].place.fail("this looks like a METIS file, which is not read; convert it to an edge list");
 }
 
 void refuse_cut_short(const EdgeBuilder& edges, int64_t rows, const Preamble& preamble) {
@@ -88,33 +87,28 @@ void refuse_counts_as_edge(EdgeBuilder& edges, const Line& first) {
     return std::ssize(ids) <= nodes && (within || (least < 0 && std::ssize(ids) == nodes));
   };
   const bool is_long = below >= 8;  // In a shorter file, the rarer forms fit by chance.
-  const auto refuse = [&](std::string_view meaning) {
-    first.place.fail("{} may be an edge or {}, or pass skip_rows=0 for an edge", excerpt(first.text),
-                     meaning);
-  };
-  if (counts[2] == below && are_among(std::max(counts[0], counts[1]), is_long ? 0 : 1))
-    refuse("a MatrixMarket size line; put the %%MatrixMarket banner above it");
-  const bool counts_edges = counts[1] == below || (below % 2 == 0 && counts[1] == below / 2);
-  if (((is_long ? counts_edges : words.size() == 2 && counts[1] == below) && are_among(counts[0])) ||
-      (is_long && counts[0] == below && are_among(counts[1])))
-    refuse(
-        format("the counts of nodes and edges; pass skip_rows={} for counts above a row per edge (METIS "
-               "adjacency lists are not read)",
-               first.place.line));
+  const bool is_size_line = counts[2] == below && are_among(std::max(counts[0], counts[1]), is_long ? 0 : 1);
+  const bool counts_edges = is_long ? counts[1] == below || (below % 2 == 0 && counts[1] == below / 2)
+                                    : counts[1] == below && words.size() == 2;
+  if (!is_size_line && !(counts_edges && are_among(counts[0])) &&
+      !(is_long && counts[0] == below && are_among(counts[1])))
+    return;
+  first.place.fail(
+      is_size_line ? "{} may be an edge or a MatrixMarket size line; put the %%MatrixMarket banner above it, "
+                     "or pass skip_rows=0 for an edge"
+                   : "{} may be an edge or the counts of nodes and edges; pass skip_rows=0 for an edge, or "
+                     "skip_rows={} for counts above a row per edge (METIS adjacency lists are not read)",
+      excerpt(first.text), first.place.line);
 }
 
 void refuse_times_as_weights(const std::vector<double>& weights, const Line& model) {
-  if (weights.empty()) return;
   const auto is_year = [](double year) { return year >= 1900 && year <= 2040 && year == std::trunc(year); };
-  const bool are_years =
-      std::ranges::all_of(weights, is_year) && std::ranges::min(weights) < std::ranges::max(weights);
+  const bool vary = std::ranges::adjacent_find(weights, std::not_equal_to{}) != weights.end();
   // Real logs have a few times that are missing or wrong.
-  if (are_years || 2 * std::ranges::count_if(weights, is_like_time) > std::ssize(weights)) {
-    model.place.fail(
-        "the last column of {} may hold times or weights; choose with columns, such as 0,1 without weights "
-        "or 0,1,2 with them",
-        excerpt(model.text));
-  }
+  const bool are_times = 2 * std::ranges::count_if(weights, is_like_time) > std::ssize(weights);
+  if (!are_times && !(vary && std::ranges::all_of(weights, is_year))) return;
+  model.place.fail("the last column of {} may hold times or weights; choose with columns: 0,1 or 0,1,2",
+                   excerpt(model.text));
 }
 
 }  // namespace tilewright::detail::io

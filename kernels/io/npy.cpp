@@ -29,16 +29,11 @@ std::string type_code(DType dtype) {
 }
 
 std::string_view describe_kind(std::string_view code) {
-  switch (code.empty() ? '\0' : code.front()) {
-    case 'c': return "complex numbers";
-    case 'O': return "pickled Python objects";
-    case 'S':
-    case 'U': return "strings";
-    case 'M':
-    case 'm': return "dates or times";
-    case 'V': return "raw bytes";
-    default: return "elements";
-  }
+  if (code.starts_with('c')) return "complex numbers";
+  if (code.starts_with('O')) return "pickled Python objects";
+  if (code.find_first_of("SU") == 0) return "strings";
+  if (code.find_first_of("Mm") == 0) return "dates or times";
+  return code.starts_with('V') ? "raw bytes" : "elements";
 }
 
 struct Header {
@@ -167,9 +162,8 @@ Header read_header(InputFile& file) {
   };
   const uint64_t major = read_little_endian(1);
   const uint64_t minor = read_little_endian(1);
-  if (major < 1 || major > 3 || minor != 0) {
+  if (major < 1 || major > 3 || minor != 0)
     place.fail("version {}.{} of the .npy format is not supported: expected 1.0, 2.0 or 3.0", major, minor);
-  }
   const std::string text = read_exactly(read_little_endian(major == 1 ? 2 : 4));
   return HeaderParser(text, place).parse();
 }

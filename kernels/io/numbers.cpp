@@ -125,8 +125,8 @@ double WeightParser::parse(std::string_view text, const Place& place, std::strin
 
 void WeightParser::finish() const {
   if (!comma_ || comma_is_decimal_) return;
-  comma_->place.fail("the comma in weight {} may mark decimals or thousands; {}", excerpt(comma_->text),
-                     kAdvice);
+  const auto& [text, place] = *comma_;
+  place.fail("the comma in weight {} may mark decimals or thousands; {}", excerpt(text), kAdvice);
 }
 
 }  // namespace tilewright::detail::io

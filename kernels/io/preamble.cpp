@@ -27,8 +27,7 @@ void read_line(const Line& line, Preamble& preamble) {
   const Words words = words_of(line.text);
   // KONECT writes "% bip unweighted", and then "% EDGES SOURCES TARGETS".
   const std::string first = words.empty() ? "" : words[0];
-  if (line.text.find('%') <= 1 && words.size() <= 3 && is_one_of(first, "sym asym bip"))
-    preamble.is_konect = true;
+  preamble.is_konect |= line.text.find('%') <= 1 && words.size() <= 3 && is_one_of(first, "sym asym bip");
   preamble.bipartite |= preamble.is_konect && first == "bip";
   preamble.undirected |= preamble.is_konect && first == "sym";
   // SNAP writes "# Undirected graph: NAME".
@@ -51,10 +50,10 @@ void read_line(const Line& line, Preamble& preamble) {
 
 Preamble read_preamble(const Head& head, const Layout& layout, const ReadGraphOptions& options) {
   Preamble preamble{options.undirected, options.bipartite};
-  const bool has_edges = layout.first_edge < head.rows.size();
+  const int64_t end =
+      layout.first_edge < head.rows.size() ? head.rows[layout.first_edge].place.line : INT64_MAX;
   for (const Line& comment : head.comments) {
-    if (!has_edges || comment.place.line < head.rows[layout.first_edge].place.line)
-      read_line(comment, preamble);
+    if (comment.place.line < end) read_line(comment, preamble);
   }
   for (const Line& title : std::span(head.rows).first(layout.first_edge)) read_line(title, preamble);
   return preamble;
