@@ -1,13 +1,16 @@
 // tilewright._native
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/variant.h>
 
 #include "operators.hpp"
 
 namespace tilewright::python {
 namespace {
 
-auto read(const Stream& /*stream*/, const std::filesystem::path& path, bool relabel) {
-  const EdgeList file = read_graph(path, {relabel});
+auto read(const Stream& /*stream*/, const std::filesystem::path& path, bool relabel,
+          const std::vector<Column>& columns, std::optional<int64_t> skip_rows, bool undirected,
+          bool bipartite) {
+  const EdgeList file = read_graph(path, {relabel, columns, skip_rows, undirected, bipartite});
   std::string labels;  // as bytes, since they need not be UTF-8
   for (const std::string& label : file.labels) labels += label + '\n';
   return std::tuple(file.edge_index, file.edge_weight, file.num_sources, file.num_targets,
@@ -40,7 +43,8 @@ void define_runtime(nanobind::module_& module) {
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace tilewright::python;
   def(module, "Graph", make_graph, "edge_index", "num_sources", "num_targets");
-  def(module, "read_graph", tilewright::python::read, "path", "relabel");
+  def(module, "read_graph", tilewright::python::read, "path", "relabel", "columns", "skip_rows", "undirected",
+      "bipartite");
   define_operators(module);
   define_gradients(module);
   define_runtime(module);
