@@ -90,9 +90,9 @@ void refuse_counts_as_edge(EdgeBuilder& edges, const Line& first) {
   const bool is_size_line = counts[2] == below && are_among(std::max(counts[0], counts[1]), is_long ? 0 : 1);
   const bool counts_edges = is_long ? counts[1] == below || (below % 2 == 0 && counts[1] == below / 2)
                                     : counts[1] == below && words.size() == 2;
-  if (!is_size_line && !(counts_edges && are_among(counts[0])) &&
-      !(is_long && counts[0] == below && are_among(counts[1])))
-    return;
+  const bool are_counts =
+      (counts_edges && are_among(counts[0])) || (is_long && counts[0] == below && are_among(counts[1]));
+  if (!is_size_line && !are_counts) return;
   first.place.fail(
       is_size_line ? "{} may be an edge or a MatrixMarket size line; put the %%MatrixMarket banner above it, "
                      "or pass skip_rows=0 for an edge"
