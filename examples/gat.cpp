@@ -160,7 +160,6 @@ bool gat(const examples::CommandLine& arguments) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const examples::Syntax syntax{
-      .usage = "gat [GRAPH] [--device D] [--relabel]", .flags = {"--relabel"}, .most_operands = 1};
-  return examples::run(argc, argv, syntax, gat);
+  const examples::Syntax syntax{.usage = "gat [GRAPH] [--device D]"};
+  return examples::run(argc, argv, examples::with_graph_file(syntax), gat);
 }

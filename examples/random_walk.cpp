@@ -92,10 +92,7 @@ bool random_walk(const examples::CommandLine& arguments) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const examples::Syntax syntax{
-      .usage = "random_walk [GRAPH] [--length N] [--p P] [--q Q] [--device D] [--relabel]",
-      .options = {"--length", "--p", "--q"},
-      .flags = {"--relabel"},
-      .most_operands = 1};
-  return examples::run(argc, argv, syntax, random_walk);
+  const examples::Syntax syntax{.usage = "random_walk [GRAPH] [--length N] [--p P] [--q Q] [--device D]",
+                                .options = {"--length", "--p", "--q"}};
+  return examples::run(argc, argv, examples::with_graph_file(syntax), random_walk);
 }

@@ -117,9 +117,7 @@ bool spmm(const CommandLine& arguments) {
 
 int main(int argc, char** argv) {
   const examples::Syntax syntax{
-      .usage = "spmm [GRAPH] [--input X.npy | --features N] [--output Y.npy] [--device D] [--relabel]",
-      .options = {"--input", "--features", "--output"},
-      .flags = {"--relabel"},
-      .most_operands = 1};
-  return examples::run(argc, argv, syntax, spmm);
+      .usage = "spmm [GRAPH] [--input X.npy | --features N] [--output Y.npy] [--device D]",
+      .options = {"--input", "--features", "--output"}};
+  return examples::run(argc, argv, examples::with_graph_file(syntax), spmm);
 }

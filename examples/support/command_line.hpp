@@ -13,7 +13,7 @@
 namespace examples {
 
 struct Syntax {
-  const char* usage;
+  std::string usage;
   std::set<std::string> options = {};  // each takes a value, as does --device
   std::set<std::string> flags = {};
   size_t most_operands = 0;
@@ -22,6 +22,13 @@ struct Syntax {
 struct UsageError : std::runtime_error {
   using runtime_error::runtime_error;
 };
+
+template <class Number = int64_t>
+std::optional<Number> parse_number(const std::string& digits) {
+  Number number = 0;
+  const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  return error == std::errc{} && stop == digits.data() + digits.size() ? std::optional(number) : std::nullopt;
+}
 
 class CommandLine {
  public:
@@ -48,9 +55,7 @@ class CommandLine {
   Number positive(const std::string& name, std::type_identity_t<Number> otherwise) const {
     if (!has(name)) return otherwise;
     const std::string& digits = text(name);
-    Number number = 0;
-    const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-    if (error == std::errc{} && stop == digits.data() + digits.size() && number > 0) return number;
+    if (const std::optional<Number> number = parse_number<Number>(digits); number > 0) return *number;
     throw UsageError(name + " is '" + digits + "', but must be a positive " +
                      (std::integral<Number> ? "whole number" : "number"));
   }
@@ -75,10 +80,10 @@ inline int run(int argc, char** argv, const Syntax& syntax,
   try {
     const CommandLine arguments(syntax, {argv + 1, argv + argc});
     if (!arguments.has("--help")) return example(arguments) ? 0 : 1;
-    std::printf("usage: ./run.sh %s\n", syntax.usage);
+    std::printf("usage: ./run.sh %s\n", syntax.usage.c_str());
     return 0;
   } catch (const UsageError& error) {
-    std::fprintf(stderr, "error: %s\nusage: ./run.sh %s\n", error.what(), syntax.usage);
+    std::fprintf(stderr, "error: %s\nusage: ./run.sh %s\n", error.what(), syntax.usage.c_str());
     return 2;
   } catch (const std::exception& error) {
     std::fflush(stdout);

@@ -1,6 +1,8 @@
 // The graph that an example runs on: the file that its command line names, or else a generated one.
 #pragma once
 
+#include <sstream>
+
 #include "command_line.hpp"
 #include "memory.hpp"
 #include "random.hpp"
@@ -15,12 +17,44 @@ inline tilewright::EdgeList generate_graph(Random& random) {
   return {tilewright::Tensor::from(ends, {2, kEdges}), std::nullopt, kNodes, kNodes, {}};
 }
 
+// Adds the operand GRAPH and the options that say how to read it.
+inline Syntax with_graph_file(Syntax syntax) {
+  syntax.usage +=
+      "\n  GRAPH takes [--relabel] [--columns SOURCE,TARGET[,WEIGHT]] [--skip-rows N] [--undirected] "
+      "[--bipartite]";
+  // The spelling "--skip_rows" is the one that the reader's messages use.
+  syntax.options.insert({"--columns", "--skip-rows", "--skip_rows"});
+  syntax.flags.insert({"--relabel", "--undirected", "--bipartite"});
+  syntax.most_operands = 1;
+  return syntax;
+}
+
+inline tilewright::ReadGraphOptions read_options(const CommandLine& arguments) {
+  tilewright::ReadGraphOptions options{.relabel = arguments.has("--relabel"),
+                                       .undirected = arguments.has("--undirected"),
+                                       .bipartite = arguments.has("--bipartite")};
+  std::istringstream columns(arguments.has("--columns") ? arguments.text("--columns") + "," : "");
+  for (std::string column; std::getline(columns >> std::ws, column, ',');) {
+    const std::optional<int64_t> position = parse_number(column);
+    options.columns.push_back(position ? tilewright::Column(*position) : column);
+  }
+  for (const std::string name : {"--skip-rows", "--skip_rows"}) {
+    if (!arguments.has(name)) continue;
+    options.skip_rows = parse_number(arguments.text(name));
+    if (!options.skip_rows)
+      throw UsageError(name + " is '" + arguments.text(name) + "', but must be a whole number");
+  }
+  return options;
+}
+
 // Prints what it has loaded.
 inline tilewright::EdgeList load_graph(const CommandLine& arguments, Random& random) {
   const bool generated = arguments.operands.empty();
+  const tilewright::ReadGraphOptions options = read_options(arguments);
+  if (generated && (!options.columns.empty() || options.skip_rows || options.undirected || options.bipartite))
+    throw UsageError("--columns, --skip-rows, --undirected and --bipartite need a GRAPH");
   tilewright::EdgeList graph =
-      generated ? generate_graph(random)
-                : tilewright::read_graph(arguments.operands[0], {.relabel = arguments.has("--relabel")});
+      generated ? generate_graph(random) : tilewright::read_graph(arguments.operands[0], options);
   std::printf("graph:     %s: %ld sources, %ld targets, %ld %sedges\n",
               generated ? "generated" : arguments.operands[0].c_str(), graph.num_sources, graph.num_targets,
               graph.edge_index.size(1), graph.edge_weight ? "weighted " : "");
@@ -30,6 +64,8 @@ inline tilewright::EdgeList load_graph(const CommandLine& arguments, Random& ran
 
 // For the examples that follow one edge after another, and give all the same weight.
 inline tilewright::EdgeList load_square_graph(const CommandLine& arguments, Random& random) {
+  if (arguments.has("--bipartite"))
+    throw UsageError("this example needs one set of nodes, so it cannot be --bipartite");
   tilewright::EdgeList graph = load_graph(arguments, random);
   if (graph.num_sources != graph.num_targets) {
     throw std::runtime_error(arguments.operands[0] + " has " + std::to_string(graph.num_targets) +
