@@ -35,7 +35,7 @@ def is_tensor(array: object) -> bool:
 
 
 def as_number(operator: str, name: str, value: Any) -> Any:
-    """Python's own number for one of NumPy's, which no schema takes, or for a tensor, which must be a constant."""
+    """Python's own number for NumPy's, which no schema takes, or for a tensor that is a constant."""
     if type(value) in _SCALARS:
         return value
     if not is_tensor(value):

@@ -157,7 +157,7 @@ _GAT = (
 def gat_aggregate(
     x: Tensor, alpha_src: Tensor, alpha_dst: Tensor, edge_index: Tensor, *rest: Any
 ) -> list[Tensor]:
-    """The sums, the normalizers of each softmax, perhaps the attention, and perhaps the sums before rounding."""
+    """The sums and the normalizers of each softmax; then perhaps the attention and the unrounded sums."""
     targets, heads = alpha_dst.shape
     normalizers = x.new_empty(targets, 2, heads, dtype=torch.promote_types(x.dtype, torch.float32))
     return_attention, needs_backward = rest[-2:]

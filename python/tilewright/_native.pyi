@@ -5,7 +5,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 def read_graph(
-    path: str | PathLike[str], relabel: bool
+    path: str | PathLike[str],
+    relabel: bool,
+    columns: list[int | str],
+    skip_rows: int | None,
+    undirected: bool,
+    bipartite: bool,
 ) -> tuple[NDArray[Any], NDArray[Any] | None, int, int, NDArray[Any]]: ...
 def synchronize(device: str) -> None: ...
 def get_num_threads() -> int: ...

@@ -90,7 +90,7 @@ def index_add(input: Array, dim: int, index: Index, source: Array, alpha: float 
 
 
 def index_add_(input: Array, dim: int, index: Index, source: Array, alpha: float = 1) -> Array:
-    """As `Tensor.index_add_`. Where it is differentiated, it costs a copy. Ctrl-C never leaves it half done."""
+    """As `Tensor.index_add_`. Where it is differentiated, it costs a copy."""
     target: Any = input
     if needs_gradient(input, source):
         target.copy_(index_add(input, dim, index, source, alpha))

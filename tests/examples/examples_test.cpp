@@ -48,6 +48,16 @@ TEST_P(Examples, SpmmIsRightOnRealGraphs) {
               AllOf(HasSubstr("147892 weighted edges"), HasSubstr("right;")));
 }
 
+TEST(SpmmExample, TakesTheOptionsOfTheReader) {
+  const TemporaryFolder folder;
+  const std::string graph = folder.path() / "ratings.csv";
+  detail::replace_file(graph, "7,7\nuser,movie,stars,when\n0,3,2,9\n1,2,4,9\n");
+  EXPECT_THAT(run_example("spmm", {graph, "--skip-rows=1", "--columns=user,1,stars", "--bipartite"}).output,
+              HasSubstr("2 sources, 4 targets, 2 weighted edges"));
+  EXPECT_THAT(run_example("spmm", {graph, "--skip_rows=2", "--columns=0,1", "--undirected"}).output,
+              HasSubstr("4 sources, 4 targets, 4 edges"));
+}
+
 TEST(SpmmExample, BadInputIsNamedAndLeavesTheOutputAlone) {
   const TemporaryFolder folder;
   const auto file = [&](const char* name, const char* content) {

@@ -17,6 +17,7 @@ target_link_libraries(tilewright_precompiled_tests PRIVATE own_kernels bundled_k
 
 # A stand-in for the NVIDIA driver, which fails on request.
 add_library(fake_driver SHARED fake_driver.cpp)
+target_include_directories(fake_driver PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(fake_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/fake")
 add_executable(tilewright_driver_tests driver.cpp)
@@ -32,7 +33,6 @@ add_test(NAME Precompiled.OnTheBestTarget COMMAND tilewright_precompiled_tests)
 set_tests_properties(Precompiled.OnTheBestTarget PROPERTIES ENVIRONMENT "${bare}")
 add_test(NAME Precompiled.OnTheBaseline COMMAND tilewright_precompiled_tests)
 set_tests_properties(Precompiled.OnTheBaseline PROPERTIES ENVIRONMENT "${bare};TILEWRIGHT_CPU_TARGET=baseline")
-target_include_directories(tilewright_driver_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tilewright_driver_tests PRIVATE "NVRTC_FILE=\"${TILEWRIGHT_TESTS_NVRTC}\"")
 add_test(NAME FakeDriver COMMAND tilewright_driver_tests)
 set_tests_properties(FakeDriver PROPERTIES ENVIRONMENT "${bare}" SKIP_REGULAR_EXPRESSION "there are no cubins")

@@ -3,7 +3,6 @@
 
 #include <future>
 
-#include "backends/cuda/prelude/abi.hpp"
 #include "fake_driver.hpp"
 #include "kernels.hpp"
 
@@ -123,18 +122,10 @@ TEST_F(Driver, AnNvrtcThatIsNewerThanTheDriverIsNotUsed) {
 
 class FailedCheck : public Driver {
  protected:
-  // As if the check in `scale` failed. Its five tensor words and its factor come before the launch's own.
   static void launch_failing() {
-    fake_driver().on_launch = [](void** parameters) {
-      const auto& launch = *static_cast<tw::gpu_abi::Launch*>(parameters[kScaleParameters]);
-      launch.reports->failure.number = launch.first_message;
-      launch.reports->state = tw::gpu_abi::Reports::kReady;
-    };
+    fake_driver().fails_check_after = 5;  // the address and size of each view, and the factor
     launch_scale(tw::Device::cuda());
-    fake_driver().on_launch = nullptr;
   }
-
-  static constexpr int kScaleParameters = 7;
 };
 
 TEST_F(FailedCheck, IsBlamedOnTheEarlierCall) {

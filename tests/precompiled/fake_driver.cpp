@@ -7,6 +7,8 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/cuda/prelude/abi.hpp"
+
 FakeDriver& fake_driver() {
   static FakeDriver state;
   return state;
@@ -156,7 +158,11 @@ int cuLaunchKernel(void* /*function*/, int /*x*/, int /*y*/, int /*z*/, int /*th
                    int /*threads_z*/, int /*shared_bytes*/, void* /*stream*/, void** parameters) {
   if (fake_driver().failing == __func__) return kOutOfMemory;
   ++fake_driver().launches;
-  if (fake_driver().on_launch) fake_driver().on_launch(parameters);
+  if (const std::optional<int> count = std::exchange(fake_driver().fails_check_after, std::nullopt)) {
+    const auto& launch = *static_cast<tw::gpu_abi::Launch*>(parameters[*count]);
+    launch.reports->failure.number = launch.first_message;
+    launch.reports->state = tw::gpu_abi::Reports::kReady;
+  }
   return 0;
 }
 

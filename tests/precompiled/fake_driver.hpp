@@ -2,7 +2,9 @@
 // GPUs are an sm_90, an sm_86, and an sm_80 without memory pools.
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -17,7 +19,8 @@ struct FakeDriver {
   std::set<int> opened;            // the GPUs whose contexts have been retained
   std::vector<int> architectures;  // of the cubins that were loaded
   int launches = 0;
-  std::function<void(void** parameters)> on_launch;
+  // If set, the next launch reports that its first check has failed. Its kernel has so many parameters.
+  std::optional<int> fails_check_after;
 
   void* capturing = nullptr;  // the stream that is being captured
   uint64_t capture_id = 1;

@@ -1,4 +1,4 @@
-"""Forks, exits and Ctrl-C. Each script has a process of its own, and a call that must be cut short is endless."""
+"""Forks, exits and Ctrl-C. Each script has its own process, and a call to be cut short is endless."""
 
 import os
 import textwrap
@@ -45,7 +45,7 @@ def script(run):
 
 @pytest.fixture
 def slow_compiler(tmp_path):
-    """Variables for a new cache, and a compiler whose first run waits between the pipes `started` and `resumed`."""
+    """Variables for a new cache, and a compiler that first waits between the pipes `started` and `resumed`."""
     path = tmp_path / "compiler"
     path.write_text("""#!/bin/sh
 echo >> runs

@@ -1,4 +1,5 @@
 // Every operator serves every GPU from sm_80 on.
+#include <cstring>
 #include <list>
 
 #include "backends/cuda/architecture.hpp"

@@ -143,17 +143,23 @@ TEST_P(SortedEdges, BucketsHoldEachEdgeOnceAndInOrder) {
   draw(700, 30);
   const detail::Buckets buckets =
       sorted_by([](const auto& call, auto& edges) { return bucket_edges(call, edges, Side::Target); });
-  const Doubles targets = doubles_of(buckets.ends(Side::Target));
-  expect_each_edge_once(doubles_of(buckets.ends(Side::Source)), targets,
-                        doubles_of(buckets.field(detail::Buckets::kEdge)));
-  EXPECT_TRUE(std::ranges::is_sorted(targets, {}, [](double target) { return target < 0 ? 1e9 : target; }));
-  for (const Side side : {Side::Source, Side::Target})
-    EXPECT_EQ(doubles_of(buckets.ends(side).slice(0, 698, 700)), (Doubles{-1, -1}));
+  Doubles sources = doubles_of(buckets.field(detail::Buckets::kOther));
+  const Doubles numbers = doubles_of(buckets.field(detail::Buckets::kEdge));
+  Doubles targets;
+  const Doubles starts = doubles_of(buckets.starts);
+  for (int node = 0; node < 30; ++node) targets.resize(static_cast<size_t>(starts[node + 1]), node);
+  ASSERT_EQ(targets.size(), 700);
+  // A bad end counts as node 0, and the complement of the other end marks the edge.
+  const auto position = [&](double edge) { return std::ranges::find(numbers, edge) - numbers.begin(); };
+  EXPECT_EQ(targets[position(5)], ends_[1][5]);
+  EXPECT_EQ(targets[position(600)], 0);
+  EXPECT_EQ(std::exchange(sources[position(600)], -1), -1 - ends_[0][600]);
+  expect_each_edge_once(sources, targets, numbers);
 }
 
 // Writes a table again, as a reduction sees it.
 void copy_runs(tl::Ptr<const int32_t> table, tl::View<int64_t> out) {
-  const detail::EdgeTile edges = detail::edges_in_runs(table, out.size(1), detail::Numbers::Kept, 256);
+  const detail::EdgeTile edges = detail::edges_in_runs(table, out.size(1), detail::Numbers::Kept, 256, false);
   auto position = detail::own_block(256);
   tl::store(out(0, position), tl::where(edges.present, edges.source.number, -1));
   tl::store(out(1, position), tl::where(edges.present, edges.target.number, -1));
