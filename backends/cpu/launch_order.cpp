@@ -2,9 +2,10 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <condition_variable>
+#include <memory>
 #include <mutex>
-
 
 namespace tilewright::detail::cpu {
 namespace {
@@ -15,13 +16,18 @@ struct Running {
   std::vector<const LaunchTurn*> launches;
 };
 
-Running*& running() {
-  static Running* instance = new Running;
-  return instance;
+// Not a function's static, whose initialisation a handler of fork() must not wait for.
+constinit std::atomic<Running*> instance = nullptr;
+
+Running* running() {
+  if (Running* known = instance) return known;
+  Running* none = nullptr;
+  auto fresh = std::make_unique<Running>();
+  return instance.compare_exchange_strong(none, fresh.get()) ? fresh.release() : none;
 }
 
 // The launches of other threads do not go on in a forked child.
-[[maybe_unused]] const int registered = pthread_atfork(nullptr, nullptr, [] { running() = new Running; });
+[[maybe_unused]] const int registered = pthread_atfork(nullptr, nullptr, [] { instance = nullptr; });
 
 }  // namespace
 

@@ -32,8 +32,14 @@ DeferInterrupts::~DeferInterrupts() {
 
 bool is_interruptible() { return newest != nullptr; }
 
+// What the check itself launches is not checked again.
+void InterruptScope::run_check(bool is_deferred) const {
+  const InterruptScope inside([](bool /*is_deferred*/) {});
+  check_(is_deferred);
+}
+
 void check_interrupt() {
-  if (newest != nullptr) newest->check_(false);
+  if (newest != nullptr) newest->run_check(false);
 }
 
 void poll_interrupt(std::span<const ByteRange> touched) {
@@ -41,7 +47,7 @@ void poll_interrupt(std::span<const ByteRange> touched) {
   if (scope == nullptr || coarse_milliseconds() < scope->next_check_) return;
   // The first poll only starts the clock, so a short call never runs the check.
   if (scope->next_check_ != 0)
-    scope->check_(
+    scope->run_check(
         std::ranges::any_of(touched, [&](ByteRange range) { return range.overlaps(scope->whole_); }));
   scope->next_check_ = coarse_milliseconds() + kMillisecondsBetweenChecks;
 }

@@ -23,6 +23,13 @@ struct Tiling {
 
 inline int64_t count_batches(const Tensor& rows) { return rows.rank() == 3 ? rows.size(0) : 1; }
 
+// A message whose destination is out of range has no place in a reduction. `poison` gets those edges, away
+// from the loop over the messages, to which even a select would cost registers.
+struct Stray {
+  Side side;  // of the destination
+  std::function<void(const tl::Tile<bool, 1>& is_stray)> poison;
+};
+
 // The first parameters of a kernel.
 struct Blocks {
   auto fields() const {
@@ -32,8 +39,12 @@ struct Blocks {
 
   tl::Tile<int64_t, 1> own_positions() const { return own_block(EDGES); }
   // An edge with a bad end is not present, and is reported if there is a complaint for that.
-  EdgeTile own_edges() const { return edges_at(own_positions()); }
-  EdgeTile edges_at(const tl::Tile<int64_t, 1>& edge) const;
+  EdgeTile own_edges(const Stray* stray = nullptr) const { return edges_at(own_positions(), stray); }
+  EdgeTile edges_at(const tl::Tile<int64_t, 1>& edge, const Stray* stray = nullptr) const;
+  const std::optional<Indices>& index_of(Side side) const { return side == Side::Source ? sources : targets; }
+  const tl::Scalar<int64_t>& nodes_at(Side side) const {
+    return side == Side::Source ? num_sources : num_targets;
+  }
   Columns own_columns(const tl::Scalar<int64_t>& width) const {
     return {tl::program_id(1), width, SLICE, is_even};
   }

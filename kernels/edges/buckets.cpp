@@ -8,7 +8,7 @@ namespace tilewright::detail {
 namespace {
 
 tl::Tile<int64_t, 1> node_of(const Blocks& blocks, const EdgeTile& edges, Side side) {
-  return node_or_first(edges[side].number, side == Side::Source ? blocks.num_sources : blocks.num_targets);
+  return node_or_first(edges[side].number, blocks.nodes_at(side));
 }
 
 void take_places(const Blocks& blocks, tl::Constexpr<Side> side, tl::View<int32_t> counts,

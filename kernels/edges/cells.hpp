@@ -29,6 +29,11 @@ struct Rows {
 };
 
 struct EdgeTile {
+  struct Poisoning {
+    tl::Tile<bool, 1> is_bad;  // among those that arrive
+    tl::Tile<bool, 1> arrives;
+  };
+
   const Rows& operator[](Side side) const { return side == Side::Source ? source : target; }
 
   // One value of a vector for each edge, as a column.
@@ -39,18 +44,19 @@ struct EdgeTile {
   }
 
   // The edges whose messages reach the result.
-  tl::Tile<bool, 1> arrives() const { return is_bad ? tl::Tile<bool, 1>(present || *is_bad) : present; }
+  const tl::Tile<bool, 1>& arrives() const { return poisoning ? poisoning->arrives : present; }
 
   template <class T>
   tl::Tile<T, 2> poisoned(const tl::Tile<T, 2>& values) const {
-    return is_bad ? tl::Tile<T, 2>(tl::where(tl::expand_dims(*is_bad, 1), kPoison<T>, values)) : values;
+    return poisoning ? tl::Tile<T, 2>(tl::where(tl::expand_dims(poisoning->is_bad, 1), kPoison<T>, values))
+                     : values;
   }
 
   tl::Tile<bool, 1> present;  // the edge exists, and both its ends do
   Rows edge;
   Rows source;
   Rows target;
-  std::optional<tl::Tile<bool, 1>> is_bad = {};  // only where bad edges are poisoned
+  std::optional<Poisoning> poisoning = {};  // only where bad edges are poisoned
 };
 
 // Slice `number` of the columns of rows.hpp's tensors. Grid axis 2 gives the batch.

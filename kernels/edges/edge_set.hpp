@@ -47,7 +47,7 @@ struct End {
 enum class BadEdges : uint8_t {
   None,  // there are none
   Skipped,
-  Poisoned,  // its message is NaN, and goes to node 0 in place of a bad end
+  Poisoned,  // its message is NaN; if its destination is bad, node 0 gets a NaN
 };
 
 // In a kernel: the node that an end counts as.

@@ -68,10 +68,13 @@ void add_hub_messages(const Message<float>& message, const Blocks& blocks, tl::C
   for (auto first :
        tl::range(tl::program_id(0) * blocks.EDGES, blocks.edges, tl::num_programs(0) * blocks.EDGES)) {
     const EdgeTile all = blocks.edges_at(first + tl::arange(0, blocks.EDGES));
-    const Rows hub{table ? look_up_hubs(*table, all[side].number, all.arrives()) : all[side].number};
+    const tl::Tile node =
+        all.poisoning ? node_or_first(all[side].number, blocks.nodes_at(side)) : all[side].number;
+    const Rows hub{table ? look_up_hubs(*table, node, all.arrives()) : node};
     const tl::Tile<bool, 1> is_hub = !table || hub.number >= 0;
     EdgeTile own{all.present && is_hub, all.edge, all.source, all.target};
-    if (all.is_bad) own.is_bad.emplace(*all.is_bad && is_hub);
+    if (all.poisoning)
+      own.poisoning.emplace(EdgeTile::Poisoning{all.poisoning->is_bad, all.arrives() && is_hub});
     for (auto slice : tl::range(tl::cdiv(sums.size(-1), blocks.SLICE))) {
       const Cells at{own, {slice, sums.size(-1), blocks.SLICE, blocks.is_even}};
       tl::atomic_add(at.destination(sums, hub), message(at), tl::relaxed);

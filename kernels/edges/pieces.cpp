@@ -83,8 +83,6 @@ void for_each_by_chunks(const Pieces& pieces, const Body& body) {
                               tl::minimum(end, tl::where(takes_parts, unit + 1, first_part) * chunk_size));
       piece.parts.emplace(
           Piece::Parts{pieces.pass, takes_parts, unit, first_part, tl::where(takes_parts, 0, end_part)});
-      if (pieces.bad_edges == BadEdges::Poisoned && !pieces.edges)
-        piece.is_bad.emplace(begin != tl::load(starts.at(group)) || end != tl::load(starts.at(group + 1)));
       body(piece);
     });
   }
@@ -118,6 +116,17 @@ void Pieces::for_each(const Body& body) const {
   ranks ? for_each_by_rank(*this, *ranks, body) : for_each_by_chunks(*this, body);
 }
 
+void Pieces::for_bad_groups(const std::function<void(const tl::Tile<int64_t, 1>&)>& body) const {
+  if (bad_edges != BadEdges::Poisoned || edges || ranks || pass == Pass::Parts) return;
+  auto first = tl::program_id(0) * per_program;
+  for (auto group : tl::range(
+           first, tl::where(takes_parts(), first, tl::minimum(first + per_program, starts.size(0) - 1)))) {
+    auto begin = tl::load(starts.at(group));
+    auto end = tl::load(starts.at(group + 1));
+    tl::if_(begin < 0 || end < begin || end > positions, [&] { body(tl::full<int64_t>(1, group)); });
+  }
+}
+
 void Pieces::for_edges(const Piece& piece, const std::function<void(const EdgeTile&)>& body) const {
   const auto visit = [&](const tl::Tile<int64_t, 1>& position, const tl::Tile<bool, 1>& present) {
     const auto look_up = [&](const Indices& table) {
@@ -134,7 +143,8 @@ void Pieces::for_edges(const Piece& piece, const std::function<void(const EdgeTi
     const Rows own{tl::broadcast_to(piece.group, {LANES})};
     EdgeTile tile{present && !is_bad, others ? listed : other, side == Side::Target ? other : own,
                   side == Side::Target ? own : other};
-    if (has_marks && bad_edges == BadEdges::Poisoned) tile.is_bad.emplace(is_bad);
+    if (has_marks && bad_edges == BadEdges::Poisoned)
+      tile.poisoning.emplace(EdgeTile::Poisoning{is_bad, present});
     body(tile);
   };
   if (piece.begins) {

@@ -55,7 +55,6 @@ struct Piece {
   tl::Scalar<int64_t> end;
   std::optional<tl::Tile<int64_t, 1>> begins = {};
   std::optional<Parts> parts = {};
-  std::optional<tl::Scalar<bool>> is_bad = {};  // the group's bounds, where such a group is poisoned
 };
 
 // The first parameters of a kernel. A tile has LANES edges or parts.
@@ -78,6 +77,9 @@ struct Pieces {
   }
 
   void for_each(const std::function<void(const Piece&)>& body) const;
+  // This program's groups whose bounds are bad, if those are poisoned. They have a loop of their own, which
+  // leaves the other all its registers.
+  void for_bad_groups(const std::function<void(const tl::Tile<int64_t, 1>& group)>& body) const;
   void for_edges(const Piece& piece, const std::function<void(const EdgeTile&)>& body) const;
   void for_parts(const Piece& piece, const std::function<void(const tl::Tile<int64_t, 1>& chunk,
                                                               const tl::Tile<bool, 1>& present)>& body) const;

@@ -24,11 +24,12 @@ template <class T>
 struct Keys {
   using Key = type_of<integer_dtype(sizeof(T), false)>;
   static constexpr Key kSign = Key{1} << (8 * sizeof(T) - 1);
+  static constexpr Key kNan = ~Key{0};
 
   static tl::Tile<Key, 2> encode(const tl::Tile<T, 2>& value, ops::Reduce reduce) {
     auto bits = tl::bitcast<Key>(value);
     auto rising = tl::where(bits < kSign, bits | kSign, ~bits);
-    return tl::where(value != value, ~Key{0}, tl::where(reduce == ops::Reduce::Max, rising, ~rising));
+    return tl::where(value != value, kNan, tl::where(reduce == ops::Reduce::Max, rising, ~rising));
   }
 
   static tl::Tile<T, 2> decode(const Cells& at, In<Key> keys, tl::Constexpr<ops::Reduce> reduce) {
@@ -43,18 +44,22 @@ using RunTable = std::optional<tl::Ptr<const int32_t>>;
 
 // Gives `body` this program's cells, from the runs if the device has made them.
 inline void with_own_cells(const Blocks& blocks, const HasRuns& has_runs, const RunTable& runs,
-                           const tl::Scalar<int64_t>& width, const std::function<void(const Cells&)>& body) {
-  if (!runs) return body(blocks.own_cells(width));
+                           const tl::Scalar<int64_t>& width, const Stray& stray,
+                           const std::function<void(const Cells&)>& body) {
+  const auto from_index = [&] { body({blocks.own_edges(&stray), blocks.own_columns(width)}); };
+  if (!runs) return from_index();
   tl::if_(tl::load(*has_runs), [&] {
     body({edges_in_runs(*runs, blocks.edges, Numbers::Kept, blocks.EDGES, blocks.poisons),
           blocks.own_columns(width)});
-  }).else_([&] { body(blocks.own_cells(width)); });
+  }).else_(from_index);
 }
 
 template <class T>
 void add_messages(const Message<T>& message, const Blocks& blocks, HasRuns has_runs, RunTable runs,
                   tl::Constexpr<Side> side, tl::View<T> sums) {
-  with_own_cells(blocks, has_runs, runs, sums.size(-1), [&](const Cells& at) {
+  const Stray stray{
+      side, [&](const auto& is_stray) { tl::atomic_add(sums.data(), kPoison<T>, is_stray, tl::relaxed); }};
+  with_own_cells(blocks, has_runs, runs, sums.size(-1), stray, [&](const Cells& at) {
     tl::atomic_add(at.destination(sums, at[side]), message(at), tl::relaxed);
   });
 }
@@ -63,7 +68,9 @@ template <class T>
 void raise_keys(const Message<T>& message, const Blocks& blocks, HasRuns has_runs, RunTable runs,
                 tl::Constexpr<Side> side, tl::View<typename Keys<T>::Key> keys,
                 tl::Constexpr<ops::Reduce> reduce) {
-  with_own_cells(blocks, has_runs, runs, keys.size(-1), [&](const Cells& at) {
+  const Stray stray{
+      side, [&](const auto& is_stray) { tl::atomic_max(keys.data(), Keys<T>::kNan, is_stray, tl::relaxed); }};
+  with_own_cells(blocks, has_runs, runs, keys.size(-1), stray, [&](const Cells& at) {
     tl::atomic_max(at.destination(keys, at[side]), Keys<T>::encode(message(at), reduce), tl::relaxed);
   });
 }

@@ -67,19 +67,17 @@ void reduce_pieces(const Message<T>& message, const Pieces& pieces, Out<T> out, 
         [&](const auto& group, const auto& mask) {
           auto rows = columns.of(out, group, mask);
           auto size = tl::expand_dims(piece.group_size, 1);
-          const auto put = [&](const auto& value) {
-            piece.is_bad ? tl::store(rows, tl::where(*piece.is_bad, kPoison<T>, value))
-                         : tl::store(rows, value);
-          };
           if (writing == Writing::Add) {
             tl::store(rows, tl::load(rows, size > 0) + total, size > 0);
           } else if (reduce == Reduce::Mean) {
-            put(total / tl::maximum(size, 1));
+            tl::store(rows, total / tl::maximum(size, 1));
           } else {
-            put(tl::where(size > 0 || reduce == Reduce::Sum || reduce == Reduce::Mul, total, 0));
+            tl::store(rows, tl::where(size > 0 || reduce == Reduce::Sum || reduce == Reduce::Mul, total, 0));
           }
         });
   });
+  pieces.for_bad_groups(
+      [&](const auto& group) { tl::store(columns.of(out, group, tl::full<bool>(1, true)), kPoison<T>); });
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)

@@ -63,7 +63,7 @@ void file_under_ranges(const Blocks& blocks, tl::Constexpr<Side> side, tl::Const
   const EdgeTile edges = blocks.own_edges();
   const tl::Tile exists = blocks.own_positions() < blocks.edges;
   // Whatever the other end is, this one goes to the range in which it was counted.
-  auto own = narrowed(edges[side].number, side == Side::Source ? blocks.num_sources : blocks.num_targets);
+  auto own = narrowed(edges[side].number, blocks.nodes_at(side));
   const BlockSort order(range_of(own, shift), exists, kBins);
 
   auto room = tl::scratch<int32_t>(kBlock);
@@ -147,7 +147,7 @@ EdgeTile edges_in_runs(const tl::Ptr<const int32_t>& table, const tl::Scalar<int
   const Rows target = read(Row::Targets);
   EdgeTile tile{source.number >= 0 && target.number >= 0,
                 numbers == Numbers::Kept ? read(Row::Numbers) : Rows{position}, source, target};
-  if (poisons) tile.is_bad.emplace(position < edges && !tile.present);
+  if (poisons) tile.poisoning.emplace(EdgeTile::Poisoning{!tile.present, position < edges});
   return tile;
 }
 

@@ -27,9 +27,12 @@ void add_and_write(Out<T> out, std::optional<In<T>> input, Indices index, In<T> 
     const Entries entries(index, out.size(-2), first, step);
     // It does not wait for the index, since a short launch is little but such waits.
     auto value = tl::load(box.cells(source, entries.position), box.mask(entries.present));
-    auto term = tl::where(tl::expand_dims(entries.in_range || !poisons, 1), -alpha * value, kPoison<T>);
-    tl::atomic_add(sums_of(entries.slice(poisons)), term, box.mask(entries.arrives(poisons)), tl::relaxed);
-    tl::if_(Box::is_first(), [&] { entries.check(dim); });
+    tl::atomic_add(sums_of(entries.value), -alpha * value, box.mask(entries.present && entries.in_range),
+                   tl::relaxed);
+    tl::if_(Box::is_first(), [&] {
+      if (poisons) entries.poison(sums);
+      entries.check(dim);
+    });
   }
   auto slice = tl::arange(0, SLICES);
   auto exists = box.mask(slice < out.size(-2));

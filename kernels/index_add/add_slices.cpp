@@ -16,14 +16,19 @@ const Kernel& add_kernel() {
                       tl::Constexpr<bool> poisons, tl::Constexpr<bool> whole_rows, tl::Constexpr<int> OUTER,
                       tl::Constexpr<int> ENTRIES, tl::Constexpr<int> INNER) {
         const Entries entries(index, to.size(-2), tl::program_id(0) * ENTRIES, ENTRIES);
-        if (checks) tl::if_(Box::is_first(), [&] { entries.check(dim); });
+        if (checks)
+          tl::if_(Box::is_first(), [&] {
+            if constexpr (std::floating_point<To>) {
+              if (poisons) entries.poison(to.data());
+            }
+            entries.check(dim);
+          });
 
         const Box box(to, OUTER, INNER, whole_rows);
         auto mask = box.mask(entries.present && entries.in_range);
-        auto value = alpha * tl::load(box.cells(from, entries.position), mask, poisons ? kPoison<Sum> : 0);
+        auto value = alpha * tl::load(box.cells(from, entries.position), mask);
         if constexpr (std::same_as<To, Sum>) {
-          tl::atomic_add(box.cells(to, entries.slice(poisons)), value, box.mask(entries.arrives(poisons)),
-                         tl::relaxed);
+          tl::atomic_add(box.cells(to, entries.value), value, mask, tl::relaxed);
         } else {
           tl::store(box.cells(to, entries.value), tl::load(box.cells(to, entries.value), mask) + value, mask);
         }

@@ -48,11 +48,11 @@ struct Entries {
               dim, size);
   }
 
-  // Where bad entries poison the result, they go to slice 0.
-  tl::Tile<bool, 1> arrives(bool poisons) const {
-    return poisons ? present : tl::Tile<bool, 1>(present && in_range);
+  // A bad entry has no place of its own in the result, so it leaves NaN in this one cell.
+  template <class T>
+  void poison(const tl::Ptr<T>& cell) const {
+    tl::atomic_add(cell, kPoison<T>, present && !in_range, tl::relaxed);
   }
-  tl::Tile<int64_t, 1> slice(bool poisons) const { return tl::where(in_range || !poisons, value, 0); }
 
   tl::Scalar<int64_t> size;
   tl::Tile<int64_t, 1> position;

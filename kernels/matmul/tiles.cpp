@@ -35,7 +35,7 @@ int fitted(std::optional<int64_t> size, int most) {
 
 int64_t longest_usual_depth(DType type, bool allow_tf32) {
   if (type == DType::F64) return std::numeric_limits<int64_t>::max();
-  return is_half(type) || allow_tf32 ? 1 << 17 : 1 << 14;
+  return is_half(type) || allow_tf32 ? 1 << 17 : 1 << 13;
 }
 
 TilePlan::TilePlan(const Call& call, DType type, const ProductSizes& given, bool allow_tf32)

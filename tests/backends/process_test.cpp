@@ -8,6 +8,7 @@
 #include <latch>
 #include <thread>
 
+#include "backends/runtime/fork_safe_statics.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/environment.hpp"
 #include "tilewright/detail/interrupt.hpp"

@@ -23,7 +23,7 @@ def press_ctrl_c():
 def in_child(body):
     if (child := os.fork()) == 0:
         signal.alarm(200)
-        sys.exit(0 if body() else 1)
+        os._exit(0 if body() else 1)
     return os.waitpid(child, 0)[1] == 0
 
 def selects():

@@ -9,6 +9,9 @@ namespace tilewright::testing {
 class CudaGraph {
  public:
   CudaGraph(Stream stream, const std::function<void()>& work) : stream_(std::move(stream)) {
+    Handle context = nullptr;
+    call("cuDevicePrimaryCtxRetain", &context, stream_.device().index());
+    call("cuCtxSetCurrent", context);
     Handle graph = nullptr;
     call("cuStreamBeginCapture_v2", stream_.handle(), 0);
     work();

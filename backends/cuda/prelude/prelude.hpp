@@ -46,10 +46,9 @@ TW_COLD void report(Reports* reports, bool traps, int number, Values... values) 
       compare_and_swap(&reports->state, Reports::kNone, Reports::kBeingWritten) == Reports::kNone) {
     write_message(reports->failure, number, values...);
     publish_to_host(&reports->state, Reports::kReady);
-    if (traps) trap();
-  } else if (traps && state != Reports::kBeingWritten) {
-    trap();  // for a failure that is still being written, its writer does so
   }
+  // The writer traps too, and its read returns only once the host has the message.
+  if (traps && state != Reports::kBeingWritten) trap();
 }
 
 template <class... Values>

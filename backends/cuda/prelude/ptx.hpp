@@ -39,8 +39,8 @@ TW_INLINE void publish_to_host(uint32_t* address, uint32_t value) {
   asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
 }
 
-// Ends all work in the context, for good. What was written for the host reaches it first.
-TW_INLINE void trap() { asm volatile("fence.acq_rel.sys; trap;" ::: "memory"); }
+// Ends all work in the context, for good.
+TW_INLINE void trap() { asm volatile("trap;" ::: "memory"); }
 
 template <class T>
 TW_INLINE T* shared_memory(int offset) {

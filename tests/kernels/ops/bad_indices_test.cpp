@@ -118,7 +118,8 @@ TEST_P(BadIndices, PoisonWhatAPtrBounds) {
     });
   }
   Doubles many(700, 10);
-  many[600] = 3;
+  // Groups that overlap race for their rows until the NaN comes, which the interpreter would refuse.
+  many.back() = is_interpreted() ? 11 : 3;
   EXPECT_POISONED(ops::segment_matmul(rows, indices(many), normal(F32, {699, 3, 3})));
 }
 

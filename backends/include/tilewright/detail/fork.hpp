@@ -8,7 +8,7 @@
 namespace tilewright::detail {
 
 // While one lives, fork() waits. They nest, and do not exclude each other. Its thread must not wait for the
-// user's code or for Python's GIL, nor call pthread_atfork.
+// user's code or for Python's GIL, nor call pthread_atfork. A handler of fork() must not make one.
 class DeferFork {
  public:
   DeferFork() { begin(); }

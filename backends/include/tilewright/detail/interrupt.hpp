@@ -24,6 +24,8 @@ class InterruptScope {
   friend void check_interrupt();
   friend void poll_interrupt(std::span<const ByteRange> touched);
 
+  void run_check(bool is_deferred) const;
+
   Check check_;
   InterruptScope* outer_;
   ByteRange whole_ = {};
