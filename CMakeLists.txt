@@ -11,6 +11,7 @@ endif()
 option(TILEWRIGHT_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_BUILD_BENCHMARK "Build what the benchmark loads" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_BUILD_PYTHON "Build the Python module, as pip does" OFF)
+option(TILEWRIGHT_UNITY_BUILD "Compile each folder as one translation unit" ON)
 option(TILEWRIGHT_SANITIZE "Build with AddressSanitizer and UBSan, also the CPU kernels that are generated" OFF)
 
 set(CMAKE_EXPORT_COMPILE_COMMANDS ${PROJECT_IS_TOP_LEVEL})
@@ -21,6 +22,7 @@ include(GNUInstallDirs)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Highway.cmake)
+include(cmake/Unity.cmake)
 
 add_library(tilewright)
 add_library(tilewright::tilewright ALIAS tilewright)
@@ -51,6 +53,7 @@ foreach(layer dsl backends kernels)
   target_include_directories(tilewright PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
   install(DIRECTORY ${layer}/include/ TYPE INCLUDE)
 endforeach()
+tilewright_unite_folders(tilewright)
 
 set_property(SOURCE backends/runtime/version.cpp PROPERTY COMPILE_DEFINITIONS "TILEWRIGHT_VERSION=\"${PROJECT_VERSION}\"")
 # Link-time optimisation would apply the aliases to their own wrappers.

@@ -1,19 +1,30 @@
 #!/usr/bin/env bash
-# Builds everything and runs all tests. `./test.sh cpp ARGS` runs ctest alone, as in `./test.sh cpp -R Spmm`, and
-# `./test.sh python ARGS` pytest alone. PYTHON names the interpreter. `./test.sh sanitize ARGS` runs ctest
-# under AddressSanitizer and UBSan, in a build of its own.
+# Builds everything and runs all tests. PYTHON names the interpreter. These run a part:
+#   cpp ARGS       ctest, as in `./test.sh cpp -R Spmm`
+#   python ARGS    pytest
+#   sanitize ARGS  ctest under AddressSanitizer and UBSan, in a build of its own
+#   quick          after an edit to the compiler: the golden files, and random kernels against the interpreter
+#   golden         rewrites the golden files
 set -euo pipefail
 # shellcheck source=cmake/prepare.sh
 source "$(dirname "$0")/cmake/prepare.sh"
 
 part=${1:-all}
-if [[ $# -gt 0 && $part != cpp && $part != python && $part != sanitize ]]; then
-  echo "usage: ./test.sh [cpp CTEST_ARGS... | python PYTEST_ARGS... | sanitize CTEST_ARGS...]" >&2
+if [[ $# -gt 0 && ! $part =~ ^(cpp|python|sanitize|quick|golden)$ ]]; then
+  echo "usage: ./test.sh [cpp CTEST_ARGS... | python PYTEST_ARGS... | sanitize CTEST_ARGS... | quick | golden]" >&2
   exit 2
 fi
 
 # Tests run side by side, so a thread that spins takes its core from another test.
 export OMP_WAIT_POLICY=passive
+if [[ $part == quick || $part == golden ]]; then
+  with_tests=ON build_targets tilewright_tests
+  if [[ $part == golden ]]; then
+    TILEWRIGHT_REWRITE_GOLDEN=1 exec "$build/tests/tilewright_tests" --gtest_brief=1 --gtest_filter='Golden.*'
+  fi
+  exec ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
+    -R '^(Golden|NestProgram|Methods|Inspect)\.|^(RandomKernels|Dot|Control|Views)\..*/(cpu|host_cuda)$'
+fi
 if [[ $part == sanitize ]]; then
   build=$build/sanitize
   cmake_options=(-DTILEWRIGHT_SANITIZE=ON -DTILEWRIGHT_BUILD_BENCHMARK=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-Og)

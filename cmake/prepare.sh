@@ -47,11 +47,12 @@ install_clang() {
   install_packages "${missing[@]}"
 }
 
-# Runs a build. With ccache, the Python package takes the library's objects from the C++ build.
+# Runs a command that builds in the folder $1. With ccache, the Python package takes the library's objects from the
+# C++ build.
 sharing_objects() {
   local settings=()
-  if has ccache; then settings=(CMAKE_CXX_COMPILER_LAUNCHER=ccache "CCACHE_DIR=$build/ccache"); fi
-  env CXX="${CXX:-c++}" "${settings[@]}" "$@" >&2
+  if has ccache; then settings=(CMAKE_CXX_COMPILER_LAUNCHER=ccache "CCACHE_DIR=$build/ccache" "CCACHE_BASEDIR=$1"); fi
+  env CXX="${CXX:-c++}" "${settings[@]}" "${@:2}" >&2
 }
 
 build_targets() {
@@ -59,11 +60,11 @@ build_targets() {
   if [[ ! -f $build/cmake_install.cmake ]]; then
     local generator=()
     if has ninja && [[ ! -f $build/CMakeCache.txt ]]; then generator=(-G Ninja); fi
-    sharing_objects cmake -S "$root" -B "$build" "${generator[@]}" -DBUILD_TESTING="${with_tests:-OFF}" "${cmake_options[@]}"
+    sharing_objects "$build" cmake -S "$root" -B "$build" "${generator[@]}" -DBUILD_TESTING="${with_tests:-OFF}" "${cmake_options[@]}"
   elif [[ ${with_tests:-OFF} == ON ]]; then
     cmake -S "$root" -B "$build" -DBUILD_TESTING=ON >&2
   fi
-  sharing_objects cmake --build "$build" --parallel "$(nproc)" --target "$@"
+  sharing_objects "$build" cmake --build "$build" --parallel "$(nproc)" --target "$@"
 }
 
 # Sets $python to $PYTHON if that has all it needs, and else to a virtual environment with python/requirements.txt and
@@ -90,7 +91,7 @@ build_python() {
   fi
   echo "Building the Python package." >&2
   rm -rf "$build/site"
-  sharing_objects "$python" -m pip install --quiet --no-deps --no-build-isolation \
+  sharing_objects "$build/python" "$python" -m pip install --quiet --no-deps --no-build-isolation \
     --config-settings "build-dir=$build/python" --target "$build/site" "$root"
   export PYTHONPATH=$build/site${PYTHONPATH:+:$PYTHONPATH}
 }

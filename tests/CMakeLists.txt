@@ -10,7 +10,9 @@ file(GLOB pages CONFIGURE_DEPENDS ../README.md ../docs/*.md)
 add_custom_command(OUTPUT manual_test.cpp DEPENDS manual/extract.cmake ${pages} VERBATIM
                    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=manual_test.cpp
                            -P ${CMAKE_CURRENT_SOURCE_DIR}/manual/extract.cmake)
-add_executable(tilewright_tests ${sources} ${CMAKE_CURRENT_BINARY_DIR}/manual_test.cpp)
+add_executable(tilewright_tests ${sources})
+tilewright_unite_folders(tilewright_tests)
+target_sources(tilewright_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/manual_test.cpp)
 target_include_directories(tilewright_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tilewright_tests PRIVATE "TILEWRIGHT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
                            "TILEWRIGHT_BOOST_DIR=\"${Boost_INCLUDE_DIRS}\"")

@@ -80,7 +80,7 @@ void Emitter::emit(const nest::Scan& scan) {
 
   std::vector<std::string> tiles;
   tiles.reserve(scan.tiles.size());
-  for (const int tile : scan.tiles) tiles.push_back(buffer_name(program_, tile));
+  for (const int tile : scan.tiles) tiles.push_back(program_.name_of(tile));
   emit_scan(scan, combine, join(tiles));
 }
 
@@ -129,7 +129,6 @@ void Emitter::emit(nest::Signal signal) {
     case nest::Signal::Break: return line("break;");
     case nest::Signal::Return: return line("return;");
     case nest::Signal::Fence: return emit_fence();
-    case nest::Signal::CloseBatch: return line("close_batch();");
   }
 }
 
@@ -197,10 +196,10 @@ Code Emitter::spell_node(Expr expr) {
   const auto number = static_cast<int>(expr->number);
   switch (expr->kind) {
     case Kind::Constant: return literal(held_type(expr), expr->number);
-    case Kind::Parameter: return {buffer_name(program_, number)};
+    case Kind::Parameter: return {program_.name_of(number)};
     case Kind::Distance:
-      return {format("distance({}, {})", buffer_name(program_, program_.buffers[number].base),
-                     buffer_name(program_, number))};
+      return {format("distance({}, {})", program_.name_of(program_.buffers[number].base),
+                     program_.name_of(number))};
     case Kind::ProgramId: return spell_program_id(number);
     case Kind::NumPrograms: return spell_num_programs(number);
     case Kind::Local: return {locals_.at(number)};
@@ -243,14 +242,14 @@ Code Emitter::spell_element_load(Expr load, Expr mask) {
 }
 
 std::string Emitter::address(int buffer, Expr offset) {
-  const std::string base = buffer_name(program_, buffer);
+  const std::string base = program_.name_of(buffer);
   return offset->is_constant(0)
              ? base
              : format("{} + {}", base, spell_offset(buffer, offset).within(kProductPrecedence));
 }
 
 std::string Emitter::element(int buffer, Expr offset) {
-  return format("{}[{}]", buffer_name(program_, buffer), spell_offset(buffer, offset));
+  return format("{}[{}]", program_.name_of(buffer), spell_offset(buffer, offset));
 }
 
 }  // namespace tilewright::detail::codegen

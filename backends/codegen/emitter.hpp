@@ -23,7 +23,7 @@ class Emitter {
   virtual void emit_scan(const nest::Scan& scan, const std::string& combine, const std::string& tiles) = 0;
   virtual void emit_sort(const nest::Sort& sort) = 0;
   virtual void emit_dot(const nest::Dot& dot) = 0;
-  virtual void emit_await(const nest::Await& /*await*/) {}
+  virtual void emit_extension(const nest::Extension& /*statement*/) {}
   virtual void emit_prefetch(const nest::Prefetch& hint) = 0;
   virtual void emit_fence() = 0;
   virtual void before(const nest::Statement& /*statement*/) {}  // of any other kind
@@ -86,7 +86,7 @@ class Emitter {
   void emit(const nest::Scan& scan);
   void emit(const nest::Sort& sort) { emit_sort(sort); }
   void emit(const nest::Dot& dot) { emit_dot(dot); }
-  void emit(const nest::Await& await) { emit_await(await); }
+  void emit(const nest::Extension& statement) { emit_extension(statement); }
   void emit(const nest::Prefetch& hint) { emit_prefetch(hint); }
   void emit(const nest::For& loop);
   void emit(const nest::Loop& loop);

@@ -69,20 +69,6 @@ std::string fold_name(Op op) {
 
 std::string function_name(const nest::Program& program) { return "tw_" + safe_name(program.name); }
 
-std::string buffer_name(const nest::Program& program, int buffer) {
-  if (const nest::Buffer& own = program.buffers[buffer]; own.is_private())
-    return format("{}{}", own.tile ? "tile" : "scratch", buffer - program.parameters.size());
-  const ir::Parameter& parameter = program.parameters[buffer];
-  switch (parameter.role) {
-    case Role::Pointer:
-      if (parameter.target == ir::Parameter::Target::Table) return format("table{}", parameter.position);
-      return format("{}{}", program.buffers[buffer].written ? "out" : "in", parameter.position);
-    case Role::Scalar: return format("arg{}", parameter.position);
-    case Role::Size: return format("size{}_{}", parameter.position, parameter.dim);
-    default: return format("stride{}_{}", parameter.position, parameter.dim);
-  }
-}
-
 std::string pointer_type(const nest::Program& program, int buffer) {
   const nest::Buffer& pointee = program.buffers[buffer];
   return format("{}{}*", pointee.written ? "" : "const ", type_name(pointee.element));
@@ -97,24 +83,9 @@ std::vector<std::string> parameter_declarations(const nest::Program& program) {
                                             &nest::Buffer::alias_class) == 1;
       type = pointer_type(program, n) + (alone ? " __restrict__" : "");
     }
-    declarations.push_back(format("{} {}", type, buffer_name(program, n)));
+    declarations.push_back(format("{} {}", type, program.name_of(n)));
   }
   return declarations;
-}
-
-std::string describe(Location where) {
-  std::string place = ir::short_location(where);
-  // A file's name is the user's text, and must not end the comment.
-  std::ranges::replace_if(
-      place, [](char c) { return c < ' ' || c > '~' || c == '\\'; }, '_');
-  return place;
-}
-
-std::string describe(const nest::Nest& nest) {
-  std::string effect =
-      std::array{"store", "atomic", "reduction", "check", "print"}[static_cast<size_t>(nest.effect)];
-  if (nest.effect == nest::Effect::Atomic) effect += format(" {}", nest.combine);
-  return format("{} over {}, from {}", effect, nest.extents, describe(nest.where));
 }
 
 }  // namespace tilewright::detail::codegen

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "dsl/nest/program.hpp"
+#include "dsl/nest/print.hpp"
 
 namespace tilewright::detail::codegen {
 
@@ -24,9 +24,6 @@ inline constexpr int kSumPrecedence = 6;
 inline constexpr int kAndPrecedence = 14;
 inline constexpr int kConditionalPrecedence = 16;
 
-// The index along each axis of a nest.
-inline constexpr std::string_view kAxisNames = "ijlmp";
-
 std::string_view type_name(DType type);
 Code literal(DType type, Word word);
 
@@ -37,15 +34,9 @@ Code spell(Op op, DType type, std::span<const Code> operands);
 std::string fold_name(Op op);
 
 std::string function_name(const nest::Program& program);
-// Of a tile, scratch memory, or any parameter.
-std::string buffer_name(const nest::Program& program, int buffer);
 // "const float*"
 std::string pointer_type(const nest::Program& program, int buffer);
 // Each like "const float* __restrict__ in1".
 std::vector<std::string> parameter_declarations(const nest::Program& program);
-
-// "atomic add over [32, 32], from spmm.cpp:14"
-std::string describe(const nest::Nest& nest);
-std::string describe(Location where);
 
 }  // namespace tilewright::detail::codegen

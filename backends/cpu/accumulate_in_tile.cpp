@@ -2,17 +2,13 @@
 
 #include <algorithm>
 
+#include "backends/cpu/tuning.hpp"
 #include "dsl/core/evaluate.hpp"
 
 namespace tilewright::detail::cpu {
 namespace {
 
 using nest::Expr;
-
-// Each takes a register for its address.
-constexpr int64_t kMostRows = 8;
-// Of floating operations in one step. A value that has more dwarfs the load and the store of its total.
-constexpr int64_t kMostWork = 64;
 
 int64_t rows_in_a_step(const nest::Nest& reduction, int axis) {
   // Rows that are reached through an index are prefetched, one in each step.
@@ -22,7 +18,7 @@ int64_t rows_in_a_step(const nest::Nest& reduction, int axis) {
   nest::visit({&reduction.value, 1}, [&](Expr expr) {
     work += expr->varies_along(axis) && expr->type != DType::I64 && expr->type != DType::Bool ? 1 : 0;
   });
-  int64_t rows = std::clamp<int64_t>(kMostWork / work, 1, kMostRows);
+  int64_t rows = std::clamp<int64_t>(kMostWorkInAStep / work, 1, kMostRowsInAStep);
   while (reduction.extents[axis] % rows != 0) --rows;
   return rows;
 }

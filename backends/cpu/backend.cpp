@@ -6,7 +6,6 @@
 #include "backends/cpu/compiler.hpp"
 #include "backends/cpu/emit.hpp"
 #include "backends/cpu/executable.hpp"
-#include "backends/cpu/plan.hpp"
 #include "backends/cpu/threads.hpp"
 #include "backends/runtime/dump.hpp"
 #include "backends/runtime/precompiled.hpp"
@@ -19,8 +18,10 @@ namespace {
 
 constexpr const char* kExport = "tilewright_module";
 
-// From `best` down. A CPU that runs one target runs those after it.
-std::vector<const Target*> precompiled_targets(const Target& best) {
+std::string library_of(const Source& source) { return library_source({{{kExport, source.text}}}); }
+
+// They go from `best` down. A CPU that runs one target runs those after it.
+std::vector<const Target*> precompiled_from(const Target& best) {
   std::vector<const Target*> found;
   for (const Target& target : targets()) {
     if (&target >= &best && has_precompiled_for(target.name)) found.push_back(&target);
@@ -60,25 +61,42 @@ void CpuBackend::zero(void* data, size_t bytes, void* /*stream*/) {
 }
 
 std::unique_ptr<Executable> CpuBackend::compile(const Specialization& kernel) {
-  nest::Program program = lower_for_cpu(kernel.function, kernel.facts);
-  const std::string source = library_source({{{kExport, emit(program, target_.vector_bytes)}}});
-  dump(program.name, "cpp", source);
-  const void* module = load_symbol(cpu::compile(program.name, source, target_), kExport);
-  return make_executable(kernel.function, program, *static_cast<const tw::abi::Module*>(module));
+  Listing listing;
+  const Source source = generate(kernel, target_, dump_is_on() ? &listing : nullptr);
+  const std::string library = library_of(source);
+  dump(kernel.function.name, "cpp", library, listing);
+  const void* module = load_symbol(cpu::compile(kernel.function.name, library, target_), kExport);
+  return make_executable(kernel.function, source, *static_cast<const tw::abi::Module*>(module));
 }
 
-bool CpuBackend::has_precompiled() const { return !precompiled_targets(target_).empty(); }
+std::vector<std::string> CpuBackend::precompiled_targets() const {
+  std::vector<std::string> names;
+  for (const Target* target : precompiled_from(target_)) names.push_back(target->name);
+  return names;
+}
 
 std::unique_ptr<Executable> CpuBackend::find_precompiled(const Specialization& kernel) {
-  for (const Target* target : precompiled_targets(target_)) {
-    nest::Program program = lower_for_cpu(kernel.function, kernel.facts);
-    if (const void* module = find_precompiled_code(target->name, emit(program, target->vector_bytes)))
-      return make_executable(kernel.function, program, *static_cast<const tw::abi::Module*>(module));
+  for (const Target* target : precompiled_from(target_)) {
+    const Source source = generate(kernel, *target);
+    if (const void* module = find_precompiled_code(target->name, source.text))
+      return make_executable(kernel.function, source, *static_cast<const tw::abi::Module*>(module));
   }
   return nullptr;
 }
 
 }  // namespace cpu
+
+KernelReport inspect_for_cpu(const Specialization& kernel, std::string_view target) {
+  std::vector<std::string> names;
+  for (const cpu::Target& own : cpu::targets()) {
+    if (names.emplace_back(own.name) != target) continue;
+    Listing listing;
+    const cpu::Source source = generate(kernel, own, &listing);
+    return {cpu::library_of(source), listing.passes, listing.plan, source.stack_bytes};
+  }
+  fail(ErrorKind::Value, "inspect: the target is '{}', but must be a GPU's, as in sm_90, or one of {}",
+       target, join(names));
+}
 
 Backend& cpu_backend() {
   static auto* const backend = new cpu::CpuBackend(cpu::default_target());

@@ -7,21 +7,10 @@
 #include <new>
 #include <utility>
 
+#include "backends/cpu/tuning.hpp"
+
 namespace tilewright::detail::cpu {
 namespace {
-
-constexpr int64_t kCacheLine = 64;
-// Half of a small second-level cache, which the sources pass through too.
-constexpr int64_t kBinBytes = 1 << 18;
-// So that the threads end their replays together.
-constexpr int64_t kBinsForAThread = 16;
-// Past this many updates of a row for each time that it is fetched, there is little left to save.
-constexpr int64_t kRecordsForARow = 16;
-// Each box starts with cold prefetches, and takes a lock.
-constexpr int64_t kLeastRecords = 64;
-constexpr int64_t kMostRecords = 2048;
-// Over all threads' boxes for one site.
-constexpr int64_t kMostBytes = int64_t{64} << 20;
 
 // How a buffer is cut into bins. The first and the last also take the targets beyond their end of it: a
 // masked row may overhang the buffer, and a pointer may have chosen another argument.
@@ -95,17 +84,18 @@ void Sorter::finish() {
   }
 }
 
-Box* Sorter::replay(int bin) {
+Box* Sorter::flush(int bin) {
   Box* const boxes = bins_[bin].take();
-  if (boxes != nullptr) order_.replay(*site_, boxes, BinMap(*site_).span_of(bin));
+  if (boxes != nullptr) order_.flush(*site_, boxes, BinMap(*site_).span_of(bin));
   return boxes;
 }
 
-// The memory holds the slots, then the boxes, then room for a replay to look ahead.
+// The memory holds the slots, then the boxes, then room for a flush to look ahead.
 bool Sorter::set_up() {
   count_ = BinMap(*site_).count();
   const int64_t rows = cdiv(site_->bytes(), std::max(site_->row_bytes, kCacheLine));
-  const int64_t records = std::min(kRecordsForARow * rows, kMostBytes / site_->record_bytes) / site_->threads;
+  const int64_t records =
+      std::min(kRecordsForARow * rows, kMostBytesOfBoxes / site_->record_bytes) / site_->threads;
   room_ = std::clamp<int64_t>(records / count_ / 8, kLeastRecords, kMostRecords) * site_->record_bytes;
   // An odd number of lines, so that the places being written do not share a set of the cache.
   box_bytes_ = (cdiv(sizeof(Box) + room_, kCacheLine) | 1) * kCacheLine;
@@ -117,7 +107,7 @@ bool Sorter::set_up() {
   if (memory == nullptr) return false;
   unused_ = std::span(memory + kSlotBytes, boxes * box_bytes_);
   empty_ = nullptr;
-  turn_ = 0;
+  next_bin_ = 0;
   slots_ = reinterpret_cast<Slot*>(memory);
   for (int bin = 0; bin < count_; ++bin) new (slots_ + bin) Slot(open(find_empty_box()));
   return true;
@@ -146,7 +136,7 @@ void Sorter::replace_box(int bin) {
   if (empty != nullptr) {
     bins_[bin].post(full);
   } else {
-    site_->replay_within(BinMap(*site_).span_of(bin).cells, full->begin(), full->end);
+    site_->flush_within(BinMap(*site_).span_of(bin).cells, full->begin(), full->end);
   }
   slots_[bin] = open(empty != nullptr ? empty : full);
 }
@@ -160,8 +150,8 @@ Box* Sorter::find_empty_box() {
   const int first = count_ * thread_ / site_->threads;
   const int own = count_ * (thread_ + 1) / site_->threads - first;
   for (int tried = 0; empty_ == nullptr && tried < own; ++tried) {
-    empty_ = replay(first + turn_);
-    turn_ = (turn_ + 1) % own;
+    empty_ = flush(first + next_bin_);
+    next_bin_ = (next_bin_ + 1) % own;
   }
   return empty_ != nullptr ? std::exchange(empty_, empty_->next) : nullptr;
 }

@@ -1,9 +1,9 @@
 // Scattered updates of a large buffer, sorted by target so that they meet in the cache.
 //
 // The buffer is cut into bins that fit a core's cache. A thread fills a box of records for each, and posts a
-// full one to its bin. Boxes wait there as long as they can: the more are replayed together, the fewer times
-// a row comes from memory. A thread that runs out of boxes replays one of its own bins, and keeps the boxes.
-// If those are all empty, it replays the box in hand. So no thread waits for another to make progress, and
+// full one to its bin. Boxes wait there as long as they can: the more are flushed together, the fewer times
+// a row comes from memory. A thread that runs out of boxes flushes one of its own bins, and keeps the boxes.
+// If those are all empty, it flushes the box in hand. So no thread waits for another to make progress, and
 // the memory is bounded.
 #pragma once
 
@@ -36,11 +36,11 @@ class Sorter {
   // Sorts a batch, unless that cannot be done.
   bool take(const char* begin, const char* end);
 
-  // Posts what is left. The bins must be replayed once all threads have done so.
+  // Posts what is left. The bins must be flushed once all threads have done so.
   void finish();
 
   // Empties a bin, and returns the boxes that it held.
-  Box* replay(int bin);
+  Box* flush(int bin);
 
   // Those that it may have posted to.
   int bins_in_use() const { return slots_ != nullptr ? count_ : 0; }
@@ -73,7 +73,7 @@ class Sorter {
   int64_t box_bytes_ = 0;
   std::span<char> unused_;
   Box* empty_ = nullptr;
-  int turn_ = 0;  // among this thread's bins
+  int next_bin_ = 0;  // among this thread's bins
 };
 
 }  // namespace tilewright::detail::cpu

@@ -219,7 +219,7 @@ fs::path find_compiler() {
 CacheEntry compile(std::string_view name, const std::string& source, const Target& target) {
   try {
     const Toolchain toolchain(target);
-    return find_or_compile(name, toolchain.identity() + source,
+    return find_or_compile(name, toolchain.identity() + without_comments(source),
                            [&] { return toolchain.build(name, source); });
   } catch (const fs::filesystem_error& error) {
     fail(ErrorKind::File, "kernel {}: {}", name, error.what());

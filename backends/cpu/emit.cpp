@@ -4,8 +4,6 @@
 #include <utility>
 
 #include "backends/codegen/emitter.hpp"
-#include "backends/cpu/fuse_loops.hpp"
-#include "backends/cpu/plan.hpp"
 #include "dsl/core/evaluate.hpp"
 #include "dsl/nest/facts.hpp"
 
@@ -13,17 +11,14 @@ namespace tilewright::detail::cpu {
 namespace {
 
 using codegen::Code;
-using codegen::kAxisNames;
 using codegen::type_name;
 using nest::Effect;
 using nest::Expr;
-
-// Further along a row, the hardware's prefetcher has caught up.
-constexpr int64_t kMaxPrefetchBytes = 512;
+using nest::kAxisNames;
 
 constexpr std::string_view kLoopBody = "[&](int32_t column, auto lanes) TW_INLINE_LAMBDA {";
 
-// In the order of a VectorPlan's.
+// The names of a VectorPlan's rows, in its order.
 struct RowNames {
   std::vector<std::string> rows;
   std::vector<std::string> next_rows;
@@ -32,7 +27,7 @@ struct RowNames {
 
 class CpuEmitter final : public codegen::Emitter {
  public:
-  CpuEmitter(nest::Program& program, int vector_bytes) : Emitter(program), vector_bytes_(vector_bytes) {}
+  CpuEmitter(nest::Program& program, const Plan& plan) : Emitter(program), whole_(plan) {}
 
   std::string source() {
     emit_program_function();
@@ -46,12 +41,10 @@ class CpuEmitter final : public codegen::Emitter {
     std::vector<std::string> parameters = codegen::parameter_declarations(program());
     parameters.insert(parameters.begin(), {"Worker& worker", "ProgramId program", "Safepoint& safepoint"});
     open("TW_INLINE void {}(\n    {}) {", codegen::function_name(program()), join(parameters, ",\n    "));
-    for (int n = 0; n < std::ssize(program().buffers); ++n) {
+    for (const auto& [n, room] : whole_.room) {
       const nest::Buffer& buffer = program().buffers[n];
-      if (!buffer.is_private()) continue;
-      const int64_t room = padded_elements(buffer, vector_bytes_);
       // Stale padding could hold subnormals, which are slow.
-      line("alignas(64) {} {}[{}]{};", type_name(buffer.element), codegen::buffer_name(program(), n), room,
+      line("alignas(64) {} {}[{}]{};", type_name(buffer.element), program().name_of(n), room,
            room > buffer.elements() ? "{}" : "");
     }
     emit(program().body);
@@ -64,12 +57,12 @@ class CpuEmitter final : public codegen::Emitter {
     for (int n = 0; n < std::ssize(program().parameters); ++n) {
       const ir::Parameter& parameter = program().parameters[n];
       const bool is_pointer = parameter.role == ir::Parameter::Role::Pointer;
-      arguments.push_back(codegen::buffer_name(program(), n));
+      arguments.push_back(program().name_of(n));
       line("const auto {} = parameter<{}>(worker, {});", arguments.back(),
            is_pointer ? codegen::pointer_type(program(), n) : text_of(type_name(parameter.element)), n);
     }
     open("for_programs(worker, first, end, {}, [&](ProgramId program, Safepoint& safepoint) {",
-         work_of(program(), program().body));
+         whole_.work.at(&program().body));
     line("{}({});", codegen::function_name(program()), join(arguments));
     close("});");
     if (streams_) line("finish_streaming(worker);");
@@ -81,20 +74,12 @@ class CpuEmitter final : public codegen::Emitter {
   }
 
   void begin_iteration(const nest::Block& body) override {
-    line("if (safepoint.stops_before({})) return;", work_of(program(), body));
+    line("if (safepoint.stops_before({})) return;", whole_.work.at(&body));
   }
 
   void emit_nests(std::span<const nest::Statement> nests) override {
-    std::vector<NestPlan> plans;
-    for (const nest::Statement& statement : nests) {
-      std::ranges::move(plan_nest(program(), std::get<nest::Nest>(statement), vector_bytes_, load_counts_),
-                        std::back_inserter(plans));
-    }
-    for (std::span<const NestPlan> rest = plans; !rest.empty();) {
-      const size_t count = count_fused(program(), rest);
-      count > 1 ? emit_fused(rest.first(count)) : emit_loops(rest.front());
-      rest = rest.subspan(count);
-    }
+    for (const FusedNests& fused : whole_.loops.at(nests.data()))
+      fused.nests.size() > 1 ? emit_fused(fused.nests, fused.clear_end) : emit_loops(fused.nests.front());
     plan_ = nullptr;
   }
 
@@ -112,22 +97,19 @@ class CpuEmitter final : public codegen::Emitter {
     count_uses(roots);
   }
 
-  void emit_fused(std::span<const NestPlan> plans) {
+  void emit_fused(std::span<const NestPlan> plans, Expr clear_end) {
     open("{  // {} nests in one loop", plans.size());
     std::vector<RowNames> names;
-    Expr clear_end = plans[0].vector->clear_end;
     for (const NestPlan& plan : plans) {
       select(plan);
       names.push_back(declare_rows(*plan.vector));
-      if (plan.vector->clear_end != clear_end)
-        clear_end = program().builder.map(Op::Minimum, clear_end, plan.vector->clear_end);
     }
     open("for_vectors<{}>(0, {}, {}, {}", plans[0].vector->lanes, name(clear_end), plans[0].width(),
          kLoopBody);
     for (size_t n = 0; n < plans.size(); ++n) {
       select(plans[n]);
       names_ = names[n];
-      open("{  // {}", codegen::describe(plans[n].nest));
+      open("{  // {}", nest::describe(plans[n].nest));
       emit_vector(*plans[n].vector);
       close();
     }
@@ -138,9 +120,9 @@ class CpuEmitter final : public codegen::Emitter {
   void emit_loops(const NestPlan& plan) {
     select(plan);
     const nest::Nest& nest = plan.nest;
-    open("{  // {}", codegen::describe(nest));
+    open("{  // {}", nest::describe(nest));
     const size_t outside = depth();
-    if (plan_->files_updates) line("Queue<Update{0}> updates(worker, {0});", sites_.size());
+    if (plan_->enqueues_updates) line("Queue<Update{0}> updates(worker, {0});", sites_.size());
     for (const Expr guard : plan_->guards) open("if ({}) {", print(guard));
     const auto is_reduced = [&](const LoopPlan& loop) {
       return (nest.reduced & nest::axis_bit(loop.axis)) != 0;
@@ -159,7 +141,7 @@ class CpuEmitter final : public codegen::Emitter {
       line("{} = {};", element(nest.target->buffer, nest.target->offset), plan_->vector ? lanes : "total");
     }
     close_to(outside);
-    if (plan_->files_updates && !plan_->outlives_nest) line("updates.drain();");
+    if (plan_->enqueues_updates && !plan_->outlives_nest) line("updates.hand_over();");
     close();
   }
 
@@ -167,16 +149,12 @@ class CpuEmitter final : public codegen::Emitter {
     const char index = kAxisNames[loop.axis];
     const Code begin = print(loop.begin);
     const Code end = name(loop.end);
-    // So short a body would spend much of its time on the loop.
-    if (&loop == &plan_->loops.back() && !plan_->vector && plan_->nest.effect == Effect::Atomic)
-      line("#pragma GCC unroll 4");
+    if (&loop == &plan_->loops.back() && plan_->unroll > 1) line("#pragma GCC unroll {}", plan_->unroll);
     open("for (int32_t {0} = {1}; {0} < {2}; ++{0}) {", index, begin, end);
     if (&loop == &plan_->loops.back() && !plan_->prefetches.empty()) {
       open("if ({} + {} < {}) {", index, kPrefetchRows, end);
-      for (const auto [buffer, origin] : plan_->prefetches) {
-        const int64_t most = kMaxPrefetchBytes / size_of(program().buffers[buffer].element);
-        line("prefetch<{}>({});", std::min(most, plan_->width()), address(buffer, origin));
-      }
+      for (const auto& [row, elements] : plan_->prefetches)
+        line("prefetch<{}>({});", elements, address(row.buffer, row.origin));
       close();
     }
     for (const Expr guard : loop.guards) open("if ({}) {", print(guard));
@@ -192,11 +170,11 @@ class CpuEmitter final : public codegen::Emitter {
       return line("{} = {};", element(nest.target->buffer, nest.target->offset), value);
 
     const std::string target = address(nest.target->buffer, nest.target->offset);
-    if (plan_->files_updates) {
-      line("updates.file({{}, {}});", target, value);
+    if (plan_->enqueues_updates) {
+      line("updates.enqueue({{}, {}});", target, value);
       records_.line("struct Update{0} {\n  {1}* target;\n  {1} value;\n};\n", sites_.size(),
                     type_name(nest.value->type));
-      add_site(format("replay_elements<{}, Update{}>", fold(), sites_.size()));
+      add_site(format("flush_elements<{}, Update{}>", fold(), sites_.size()));
     } else {
       const std::string result =
           nest.old_value ? element(nest.old_value->buffer, nest.old_value->offset) + " = " : "";
@@ -212,7 +190,7 @@ class CpuEmitter final : public codegen::Emitter {
     const Code end = name(vector.loop.end);
     // The row's own loads may rely on it having a column.
     if (!plan_->is_whole_row()) open("if ({} < {}) {", begin, end);
-    if (plan_->files_updates) return file_row(vector, begin, end);
+    if (plan_->enqueues_updates) return enqueue_row(vector, begin, end);
 
     names_ = declare_rows(vector);
     const std::string loop =
@@ -264,7 +242,7 @@ class CpuEmitter final : public codegen::Emitter {
   }
 
   // Files what the vector loop would take from outside, and writes that loop's body into the record's type.
-  void file_row(const VectorPlan& vector, const Code& begin, const Code& end) {
+  void enqueue_row(const VectorPlan& vector, const Code& begin, const Code& end) {
     const DType type = plan_->nest.value->type;
     std::vector<std::string> fields;
     std::vector<std::string> values;
@@ -294,7 +272,7 @@ class CpuEmitter final : public codegen::Emitter {
       add_field("int32_t", "begin", format("int32_t({})", begin));
       add_field("int32_t", "end", format("int32_t({})", end));
     }
-    line("updates.file({{}});", join(values));
+    line("updates.enqueue({{}});", join(values));
 
     std::swap(out(), records_);
     open("struct Update{} {", sites_.size());
@@ -310,14 +288,14 @@ class CpuEmitter final : public codegen::Emitter {
     close();
     close("};\n");
     std::swap(out(), records_);
-    add_site(format("RowReplay<{}, Update{}, {}, {}, {}>::replay", fold(), sites_.size(), type_name(type),
+    add_site(format("RowFlush<{}, Update{}, {}, {}, {}>::flush", fold(), sites_.size(), type_name(type),
                     vector.lanes, plan_->width()));
   }
 
-  void add_site(const std::string& replay) {
+  void add_site(const std::string& flush) {
     const DType type = plan_->nest.value->type;
     const std::string totals = format("PrivateTotals<{}, {}>", fold(), type_name(type));
-    sites_.push_back(format("{{},\n     {}::clear, {}::merge, sizeof(Update{}), {}, {}, {}}", replay, totals,
+    sites_.push_back(format("{{},\n     {}::clear, {}::merge, sizeof(Update{}), {}, {}, {}}", flush, totals,
                             totals, sites_.size(), plan_->width() * size_of(type), plan_->nest.target->buffer,
                             plan_->outlives_nest ? "true" : "false"));
   }
@@ -327,22 +305,22 @@ class CpuEmitter final : public codegen::Emitter {
   }
 
   void emit_sort(const nest::Sort& sort) override {
-    line("sort<{}, {}>({});", sort.lines, sort.length, codegen::buffer_name(program(), sort.tile));
+    line("sort<{}, {}>({});", sort.lines, sort.length, program().name_of(sort.tile));
   }
 
   void emit_dot(const nest::Dot& dot) override {
     const auto buffer = [&](int side) -> const nest::Buffer& {
       return program().buffers[dot.operands[side].buffer];
     };
-    const auto tile = [&](int number) { return codegen::buffer_name(program(), number); };
+    const auto tile = [&](int number) { return program().name_of(number); };
     const Shape& total = *program().buffers[dot.total].tile;
     const int64_t pitch = (*buffer(0).tile)[1];
-    const bool by_rows = buffer(0).staging->inner_axis == 1;
+    const bool by_rows = buffer(0).operand_inner_axis == 1;
     line("dot<{}>({}, {}, {});  // from {}",
          join(Shape{total[0], total[1], (*buffer(1).tile)[0], by_rows ? pitch : 1, by_rows ? 1 : pitch,
                     (*buffer(1).tile)[1]}),
          tile(dot.total), tile(dot.operands[0].buffer), tile(dot.operands[1].buffer),
-         codegen::describe(dot.where));
+         nest::describe(dot.where));
   }
 
   void emit_prefetch(const nest::Prefetch& hint) override {
@@ -378,9 +356,9 @@ class CpuEmitter final : public codegen::Emitter {
     std::string lanes = "lanes";
     if (active.limit != nullptr) {
       const std::string count = print(active.limit).within(codegen::kSumPrecedence) + " - column";
-      // A replay knows nothing of where the limits begin.
-      lanes = plan_->files_updates ? format("lanes & first<{}>({})", plan_->vector->lanes, count)
-                                   : format("at_most({}, lanes)", count);
+      // A flush knows nothing of where the limits begin.
+      lanes = plan_->enqueues_updates ? format("lanes & first<{}>({})", plan_->vector->lanes, count)
+                                      : format("at_most({}, lanes)", count);
     }
     if (active.mask != nullptr) lanes += " & " + as_vector(active.mask, DType::Bool).within(0);
     return lanes;
@@ -427,9 +405,8 @@ class CpuEmitter final : public codegen::Emitter {
 
   std::string fold() const { return codegen::fold_name(plan_->nest.combine); }
 
-  int vector_bytes_;
+  const Plan& whole_;
   bool streams_ = false;
-  LoadCounts load_counts_;
   const NestPlan* plan_ = nullptr;
   RowNames names_;
   codegen::Writer records_;
@@ -438,9 +415,7 @@ class CpuEmitter final : public codegen::Emitter {
 
 }  // namespace
 
-std::string emit(nest::Program& program, int vector_bytes) {
-  return CpuEmitter(program, vector_bytes).source();
-}
+std::string emit(nest::Program& program, const Plan& plan) { return CpuEmitter(program, plan).source(); }
 
 std::string library_source(std::span<const std::pair<std::string, std::string>> exports_and_kernels) {
   std::string source = "#include \"backends/cpu/prelude/prelude.hpp\"\n";

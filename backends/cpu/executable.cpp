@@ -1,17 +1,14 @@
 #include "backends/cpu/executable.hpp"
 
 #include "backends/cpu/last_cache.hpp"
-#include "backends/cpu/launch_order.hpp"
-#include "backends/cpu/plan.hpp"
+#include "backends/cpu/launch_lock.hpp"
 #include "backends/cpu/threads.hpp"
+#include "backends/cpu/tuning.hpp"
 #include "backends/cpu/updates.hpp"
 #include "backends/runtime/messages.hpp"
 
 namespace tilewright::detail::cpu {
 namespace {
-
-// Elements that repay waking one more thread.
-constexpr int64_t kWorkForAThread = 1 << 14;
 
 // An output stays cached for its next reader only if it fits beside the inputs of both kernels.
 uint64_t find_large_buffers(std::span<const ByteRange> ranges, int threads) {
@@ -29,11 +26,12 @@ struct alignas(64) Worker : abi::Worker {
     ShownValues values;
   };
 
-  static void drain_site(abi::Worker* self, int site) {
+  static void empty_queue(abi::Worker* self, int site) {
     Worker& worker = *static_cast<Worker*>(self);
     PendingUpdates& updates = worker.updates[site];
     const int64_t started = std::max<int64_t>(worker.program + 1 - worker.skipped, 1);
-    updates.drain(worker.queues[site].next, static_cast<double>(started) / static_cast<double>(worker.share));
+    updates.hand_over(worker.queues[site].next,
+                      static_cast<double>(started) / static_cast<double>(worker.share));
     worker.queues[site] = updates.empty_queue();
   }
 
@@ -81,18 +79,13 @@ struct Workspace {
 
 class CpuKernel final : public Executable {
  public:
-  CpuKernel(const ir::Function& function, nest::Program& program, const abi::Module& module)
+  CpuKernel(const ir::Function& function, const Source& source, const abi::Module& module)
       : parameters_(function.parameters),
         messages_(function.messages),
         module_(&module),
-        work_(static_work(program).value_or(kWorkForAThread)),
-        first_message_(register_messages(function)) {
-    nest::for_each_nest(program.body, [&](const nest::Nest& nest) {
-      for (size_t n = 0; nest.effect == nest::Effect::Atomic && n < parameters_.size(); ++n) {
-        if (program.buffers[n].base == nest.target->buffer) updated_.push_back(parameters_[n].position);
-      }
-    });
-  }
+        work_(source.work.value_or(kWorkForAThread)),
+        first_message_(register_messages(function)),
+        updated_(source.updated) {}
 
   void launch(const Launch& launch) const override {
     const int64_t programs = launch.grid.x * launch.grid.y * launch.grid.z;
@@ -114,7 +107,7 @@ class CpuKernel final : public Executable {
     for (int thread = 0; thread < threads; ++thread) prepare(workspace, launch, large_buffers, thread);
 
     const Schedule schedule(programs, {workspace.shares.data(), workers.size()});
-    const LaunchTurn turn(launch.ranges, updated_, module_->site_count > 0);
+    const LaunchLock lock(launch.ranges, updated_, module_->site_count > 0);
     Team team(threads, launch.ranges);
     team.run([&](int thread) {
       Worker& worker = workers[thread];
@@ -128,11 +121,11 @@ class CpuKernel final : public Executable {
         done += end - begin;
       });
       for (int site = 0; site < module_->site_count && !team.is_stopped(); ++site) {
-        Worker::drain_site(&worker, site);
+        Worker::empty_queue(&worker, site);
         worker.updates[site].finish();
       }
     });
-    for (int site = 0; site < module_->site_count; ++site) replay_bins(team, workspace, site);
+    for (int site = 0; site < module_->site_count; ++site) flush_bins(team, workspace, site);
     idle = std::move(taken);
     throw_first_failure(workers);
   }
@@ -153,7 +146,7 @@ class CpuKernel final : public Executable {
                                          {launch.grid.x, launch.grid.y, launch.grid.z},
                                          0,
                                          worker.queue_storage.data(),
-                                         Worker::drain_site,
+                                         Worker::empty_queue,
                                          Worker::take_report,
                                          large_buffers,
                                          Worker::poll_team,
@@ -163,7 +156,7 @@ class CpuKernel final : public Executable {
     worker.failure.reset();
   }
 
-  static void replay_bins(Team& team, Workspace& workspace, int site) {
+  static void flush_bins(Team& team, Workspace& workspace, int site) {
     const int threads = workspace.sites[site].threads;
     int count = 0;
     for (const Worker& worker : std::span(workspace.workers).first(threads))
@@ -173,7 +166,7 @@ class CpuKernel final : public Executable {
     team.run([&](int thread) {
       schedule.work(thread, [&](int64_t begin, int64_t end) {
         for (int64_t bin = begin; bin < end && !team.poll(); ++bin)
-          workspace.workers[thread].updates[site].replay_bin(static_cast<int>(bin));
+          workspace.workers[thread].updates[site].flush_bin(static_cast<int>(bin));
       });
     });
   }
@@ -196,9 +189,9 @@ class CpuKernel final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> make_executable(const ir::Function& function, nest::Program& program,
+std::unique_ptr<Executable> make_executable(const ir::Function& function, const Source& source,
                                             const abi::Module& module) {
-  return std::make_unique<CpuKernel>(function, program, module);
+  return std::make_unique<CpuKernel>(function, source, module);
 }
 
 }  // namespace tilewright::detail::cpu

@@ -1,13 +1,13 @@
 // A kernel compiled for the CPU, and its launch.
 #pragma once
 
+#include "backends/cpu/generate.hpp"
 #include "backends/cpu/prelude/abi.hpp"
-#include "backends/runtime/executable.hpp"
 
 namespace tilewright::detail::cpu {
 
-// `module` was compiled from `program`, and that lowered from `function`.
-std::unique_ptr<Executable> make_executable(const ir::Function& function, nest::Program& program,
+// `module` was compiled from `source`, and that generated from `function`.
+std::unique_ptr<Executable> make_executable(const ir::Function& function, const Source& source,
                                             const tw::abi::Module& module);
 
 }  // namespace tilewright::detail::cpu

@@ -5,9 +5,6 @@
 namespace tilewright::detail::cpu {
 namespace {
 
-// A longer body only spills.
-constexpr size_t kMostFused = 16;
-
 bool stores_one_row(const NestPlan& plan) {
   return plan.nest.effect == nest::Effect::Store && plan.guards.empty() && plan.loops.empty() &&
          plan.vector && plan.is_whole_row() && plan.vector->target->offsets == nullptr;
@@ -34,7 +31,7 @@ bool keeps_step(const nest::Program& program, const NestPlan& writer, const Nest
 size_t count_fused(const nest::Program& program, std::span<const NestPlan> plans) {
   if (!stores_one_row(plans[0])) return 1;
   size_t count = 1;
-  for (; count < std::min(plans.size(), kMostFused) && stores_one_row(plans[count]); ++count) {
+  for (; count < std::min<size_t>(plans.size(), kMostFusedNests) && stores_one_row(plans[count]); ++count) {
     const NestPlan& next = plans[count];
     const auto suits = [&](const NestPlan& earlier) {
       return earlier.width() == next.width() && earlier.vector->lanes == next.vector->lanes &&

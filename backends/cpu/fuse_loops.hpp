@@ -1,8 +1,8 @@
-// Neighbouring nests that each store one row of the same length can share a vector loop. What one hands to
-// the next through a tile then stays in a register, and what both load is loaded once.
+// Loop fusion: neighbouring nests that each store one row of the same length can share a vector loop. What
+// one hands to the next through a tile then stays in a register, and what both load is loaded once.
 #pragma once
 
-#include "backends/cpu/plan.hpp"
+#include "backends/cpu/nest_plan.hpp"
 
 namespace tilewright::detail::cpu {
 

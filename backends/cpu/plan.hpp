@@ -1,98 +1,30 @@
-// How a nest runs on the CPU: the order of its loops, which one is vectorised, what each mask turns into, and
-// whether its updates are filed for later.
+// How a program runs on a CPU: the loops of each nest, which of those are fused, and the room for each tile.
 #pragma once
 
-#include <map>
-
-#include "dsl/passes/compile.hpp"
+#include "backends/cpu/nest_plan.hpp"
+#include "backends/cpu/target.hpp"
 
 namespace tilewright::detail::cpu {
 
-// The conjuncts of a nest's mask become loop bounds and guards, at the outermost loop that can evaluate them.
-struct LoopPlan {
-  int axis;
-  nest::Expr begin;
-  nest::Expr end;
-  std::vector<nest::Expr> guards = {};  // in order: each may rely on those before it
+// One loop nest of the generated code. Several nests in it share a vector loop.
+struct FusedNests {
+  std::vector<NestPlan> nests;
+  nest::Expr clear_end = nullptr;  // the least of theirs, if there are several
 };
 
-// Where column 0 of a contiguous access lies, or the start of the buffer that a scattered one indexes.
-struct Row {
-  int buffer;
-  nest::Expr origin;
-
-  friend bool operator==(const Row&, const Row&) = default;
+struct Plan {
+  // These are the loops for each run of neighbouring nests, by the first statement of the run.
+  std::map<const nest::Statement*, std::vector<FusedNests>> loops = {};
+  std::map<int, int64_t> room = {};  // the elements of each private buffer, with its padding
+  // The elements that a block touches, with one iteration of each loop in it. Its safepoint pays for so many.
+  std::map<const nest::Block*, int64_t> work = {};
+  bool has_loops = false;
 };
 
-// The lanes below `limit` in which `mask` holds. Either is null if there is none.
-struct LanePlan {
-  nest::Expr limit = nullptr;
-  nest::Expr mask = nullptr;
-};
+// The plan points at the program's statements.
+Plan make_plan(nest::Program& program, const Target& target);
 
-// A load or a store in the vector loop.
-struct AccessPlan {
-  Row row;
-  nest::Expr offsets;  // null if contiguous
-  LanePlan lanes;
-  bool is_padded = false;  // the last vector may run on into a tile's padding, and so needs no mask
-};
-
-struct VectorPlan {
-  LoopPlan loop;
-  int lanes = 0;
-  nest::Expr clear_end = nullptr;  // up to here no access has reached its limit
-  int totals = 1;                  // of a reduction
-  std::map<nest::Expr, AccessPlan> loads = {};
-  std::optional<AccessPlan> target = {};
-  bool may_stream = false;  // past the caches, if the launch finds the target's buffer too large for them
-  bool is_unrolled = false;
-  // Each `where` whose condition is the limit of an access. In a whole vector it costs nothing.
-  std::map<nest::Expr, LanePlan> choices = {};
-  // All that the vector loop takes from outside. A filed update is a record of these.
-  std::vector<Row> rows = {};
-  std::vector<nest::Expr> scalars = {};
-  // While a program goes over a row for the second time, memory would be idle. So it fetches the row of
-  // its loop's next turn, or else of the next program.
-  std::vector<Row> next_rows = {};
-};
-
-struct NestPlan {
-  int64_t width() const { return vector ? nest.extents[vector->loop.axis] : 1; }
-  bool is_whole_row() const {
-    return vector->loop.begin->is_constant(0) && vector->loop.end->is_constant(width());
-  }
-
-  nest::Nest nest;  // simplified by what the bounds and guards establish
-  std::vector<nest::Expr> guards = {};
-  std::vector<LoopPlan> loops = {};  // scalar, outermost first
-  std::optional<VectorPlan> vector = {};
-  bool files_updates = false;
-  bool outlives_nest = true;  // whether a filed update can wait: it reads nothing that the program may change
-  // Rows reached through an index, as they will be kPrefetchRows steps of the last scalar loop from now.
-  std::vector<Row> prefetches = {};
-};
-
-inline constexpr int kPrefetchRows = 8;
-
-// What a private buffer is given room for. A short tile is rounded up to whole vectors: a load has to wait
-// for a masked store to reach the cache, and a whole vector can stay in a register.
-int64_t padded_elements(const nest::Buffer& buffer, int vector_bytes);
-
-// Throws if the kernel's tiles do not fit.
-nest::Program lower_for_cpu(const ir::Function& function, std::span<const ParameterFacts> facts);
-
-// How many of the nests so far have loaded from a buffer at an offset.
-using LoadCounts = std::map<std::pair<int, nest::Expr>, int>;
-
-// A nest may become several.
-std::vector<NestPlan> plan_nest(nest::Program& program, const nest::Nest& nest, int vector_bytes,
-                                LoadCounts& counts);
-
-// The elements that a block touches, with one iteration of each of its loops.
-int64_t work_of(const nest::Program& program, const nest::Block& block);
-
-// The elements that one program touches, or nothing if that depends on a loop.
-std::optional<int64_t> static_work(nest::Program& program);
+// Gives the plan as TILEWRIGHT_DUMP writes it.
+std::string describe(const nest::Program& program, const Plan& plan, const Target& target);
 
 }  // namespace tilewright::detail::cpu

@@ -3,17 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cpu/tuning.hpp"
+
 namespace tilewright::detail::cpu {
 namespace {
 
 constexpr int64_t kMiB = 1 << 20;
-// Of all threads' copies of one buffer.
-constexpr int64_t kMostBytes = 64 * kMiB;
-// Clearing and merging a copy costs about as much as it saves on this many updates of each row.
-constexpr double kPassesThatPay = 3;
-constexpr int64_t kCacheLine = 64;
-// Merged under one lock.
-constexpr int64_t kPieceBytes = 1 << 14;
 
 // A larger copy leaves the cache, and sorting the updates is faster: the sooner, the more of a row each of
 // them stands for.
@@ -49,8 +44,8 @@ bool PrivateCopy::take(char* records, int64_t count, double progress) {
   // A few long programs show no progress, so at least as much again is expected.
   const double to_come = static_cast<double>(scattered_bytes_) * std::max(1 / progress - 1, 1.0);
   const bool pays =
-      site_->bytes() <= std::min(most_bytes_of_one(site_->row_bytes), kMostBytes / site_->threads) &&
-      to_come >= kPassesThatPay * static_cast<double>(site_->bytes());
+      site_->bytes() <= std::min(most_bytes_of_one(site_->row_bytes), kMostBytesOfCopies / site_->threads) &&
+      to_come >= kPassesThatRepayACopy * static_cast<double>(site_->bytes());
   if ((totals_ == nullptr && !pays) || site_->row_bytes > site_->bytes()) return false;
   if (totals_ == nullptr && !set_up()) return false;
 
@@ -64,7 +59,7 @@ bool PrivateCopy::take(char* records, int64_t count, double progress) {
     move(totals, site_->buffer.begin);
     return false;
   }
-  site_->replay(records, count, nullptr);
+  site_->flush(records, count, nullptr);
   return true;
 }
 
@@ -76,10 +71,10 @@ bool PrivateCopy::set_up() {
 }
 
 void PrivateCopy::merge(int thread) const {
-  const int64_t pieces = totals_ != nullptr ? cdiv(site_->bytes(), kPieceBytes) : 0;
+  const int64_t pieces = totals_ != nullptr ? cdiv(site_->bytes(), kMergedBytes) : 0;
   for (int64_t n = 0; n < pieces; ++n) {
-    const int64_t first = (n + pieces * thread / site_->threads) % pieces * kPieceBytes;
-    const int64_t size = std::min(kPieceBytes, site_->bytes() - first);
+    const int64_t first = (n + pieces * thread / site_->threads) % pieces * kMergedBytes;
+    const int64_t size = std::min(kMergedBytes, site_->bytes() - first);
     const abi::Locks::Guard guard(&site_->locks, site_->buffer.begin + first,
                                   site_->buffer.begin + first + size);
     site_->merge(site_->buffer.begin + first, totals_ + first, size);

@@ -12,7 +12,7 @@ class PrivateCopy {
   // Forgets the last launch, but keeps its memory.
   void start(const UpdateSite& site);
 
-  // Replays a scattered batch into the copy, unless that would not pay or cannot be done. `progress` is the
+  // Flushes a scattered batch into the copy, unless that would not pay or cannot be done. `progress` is the
   // part of its share of the programs that the thread has started.
   bool take(char* records, int64_t count, double progress);
 

@@ -5,15 +5,13 @@
 #include <cstring>
 #include <numeric>
 
+#include "backends/cpu/tuning.hpp"
+
 namespace tilewright::detail::cpu {
 namespace {
 
-// A shorter row is as quick to update as its record is to move.
-constexpr int64_t kLeastRowBytes = 256;
-// Of the records that are ordered at a time, so that they stay in the cache.
-constexpr int64_t kMostBytes = 1 << 20;
 // There is a place for each row, there are no more rows than records, and a record holds an address.
-constexpr int64_t kPlaceBytes = kMostBytes / sizeof(void*) * sizeof(uint32_t);
+constexpr int64_t kPlaceBytes = kMostSortedBytes / sizeof(void*) * sizeof(uint32_t);
 
 // Rows of one bin that do not overlap have different numbers. A stray record has some number too.
 class Rows {
@@ -36,7 +34,7 @@ struct Stretch {
   explicit Stretch(Box* boxes) : first(boxes), end(boxes) {
     for (; end != nullptr; end = end->next) {
       const int64_t more = end->end - end->begin();
-      if (end != first && bytes + more > kMostBytes) break;
+      if (end != first && bytes + more > kMostSortedBytes) break;
       bytes += more;
     }
   }
@@ -63,24 +61,25 @@ void order(const Stretch& boxes, Bytes bytes, Rows rows, uint32_t* places, char*
 
 }  // namespace
 
-void RowOrder::replay(const UpdateSite& site, Box* boxes, const BinSpan& span) {
+void RowOrder::flush(const UpdateSite& site, Box* boxes, const BinSpan& span) {
   const Rows rows(site.row_bytes, span.bits);
   while (boxes != nullptr) {
     const Stretch some(boxes);
     boxes = some.end;
-    const bool pays = site.row_bytes >= kLeastRowBytes && some.bytes <= kMostBytes &&
+    const bool pays = site.row_bytes >= kLeastSortedRowBytes && some.bytes <= kMostSortedBytes &&
                       some.bytes / site.record_bytes >= rows.count();
     char* const memory =
-        pays ? memory_.reserve(kPlaceBytes + kMostBytes + abi::kLookAhead * site.record_bytes) : nullptr;
+        pays ? memory_.reserve(kPlaceBytes + kMostSortedBytes + abi::kLookAhead * site.record_bytes)
+             : nullptr;
     if (memory == nullptr) {
       for (Box* box = some.first; box != some.end; box = box->next)
-        site.replay_within(span.cells, box->begin(), box->end);
+        site.flush_within(span.cells, box->begin(), box->end);
       continue;
     }
     char* const ordered = memory + kPlaceBytes;
     site.with_record_bytes(
         [&](auto bytes) { order(some, bytes, rows, reinterpret_cast<uint32_t*>(memory), ordered); });
-    site.replay_within(span.cells, ordered, ordered + some.bytes);
+    site.flush_within(span.cells, ordered, ordered + some.bytes);
   }
 }
 

@@ -1,4 +1,4 @@
-// The records of one bin, put in the order of their rows by a counting sort. A replay then adds up a row's
+// The records of one bin, put in the order of their rows by a counting sort. A flush then adds up a row's
 // updates in registers, and goes over the row once for all of them.
 #pragma once
 
@@ -11,8 +11,8 @@ namespace tilewright::detail::cpu {
 // One thread's room for that.
 class RowOrder {
  public:
-  // Replays a list of boxes from one bin, and orders them first where that pays.
-  void replay(const UpdateSite& site, Box* boxes, const BinSpan& span);
+  // Flushes a list of boxes from one bin, and orders them first where that pays.
+  void flush(const UpdateSite& site, Box* boxes, const BinSpan& span);
 
  private:
   KeptMemory memory_;

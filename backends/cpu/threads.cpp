@@ -7,6 +7,7 @@
 #include <sstream>
 #include <thread>
 
+#include "backends/cpu/tuning.hpp"
 #include "backends/runtime/system.hpp"
 #include "tilewright/detail/format.hpp"
 #include "tilewright/detail/interrupt.hpp"
@@ -107,7 +108,6 @@ void Team::poll_until(const std::atomic<int>& finished, int count) {
 }
 
 Schedule::Schedule(int64_t count, std::span<Share> shares) : shares_(shares) {
-  constexpr int64_t kChunksInShare = 32;
   const int64_t threads = std::ssize(shares);
   chunk_ = threads == 1 ? count : std::max<int64_t>(1, count / threads / kChunksInShare);
   int64_t begin = 0;

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/cpu/tuning.hpp"
+
 namespace tilewright::detail::cpu {
 namespace {
-
-constexpr int kMostPartitions = 512;
-constexpr int kLeastPartitionBits = 10;
 
 abi::Locks partition_buffer(ByteRange buffer, std::span<abi::Locks::Lock> table) {
   const auto bits = static_cast<int>(std::bit_width((buffer.end - buffer.begin) / table.size()));
@@ -24,19 +23,19 @@ UpdateSite::UpdateSite(const abi::Site& site, ByteRange buffer, int threads,
                        std::span<abi::Locks::Lock> table)
     : abi::Site(site), buffer(buffer), threads(threads), locks(partition_buffer(buffer, table)) {}
 
-void UpdateSite::replay_together(const char* begin, const char* end) const {
+void UpdateSite::flush_together(const char* begin, const char* end) const {
   uintptr_t low = abi::target_of(begin);
   uintptr_t high = low;
   for (const char* record = begin; record != end; record += record_bytes) {
     low = std::min(low, abi::target_of(record));
     high = std::max(high, abi::target_of(record));
   }
-  replay_within({low, high + row_bytes}, begin, end);
+  flush_within({low, high + row_bytes}, begin, end);
 }
 
-void UpdateSite::replay_within(ByteRange cells, const char* begin, const char* end) const {
+void UpdateSite::flush_within(ByteRange cells, const char* begin, const char* end) const {
   const abi::Locks::Guard guard(&locks, cells.begin, cells.end);
-  replay(begin, (end - begin) / record_bytes, nullptr);
+  flush(begin, (end - begin) / record_bytes, nullptr);
 }
 
 }  // namespace tilewright::detail::cpu

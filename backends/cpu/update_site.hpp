@@ -31,10 +31,10 @@ struct UpdateSite : abi::Site {
     }
   }
 
-  // Replays records whose targets are close together, and takes their locks once.
-  void replay_together(const char* begin, const char* end) const;
+  // Flushes records whose targets are close together, and takes their locks once.
+  void flush_together(const char* begin, const char* end) const;
   // The same, where it is known which locks those are.
-  void replay_within(ByteRange cells, const char* begin, const char* end) const;
+  void flush_within(ByteRange cells, const char* begin, const char* end) const;
 
   ByteRange buffer;
   int threads;

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/tuning.hpp"
+
 namespace tilewright::detail::cpu {
 namespace {
 
 using abi::target_of;
-
-constexpr int64_t kBatchRecords = 512;
 
 }  // namespace
 
@@ -25,15 +25,15 @@ abi::Queue PendingUpdates::empty_queue() {
   return {batch_.data(), batch_.data() + kBatchRecords * site_->record_bytes};
 }
 
-void PendingUpdates::drain(const char* end, double progress) {
+void PendingUpdates::hand_over(const char* end, double progress) {
   char* const begin = batch_.data();
   const int64_t count = (end - begin) / site_->record_bytes;
   if (count == 0) return;
-  if (site_->threads == 1) return site_->replay(begin, count, nullptr);
-  if (has_long_runs(count)) return site_->replay(begin, count, &site_->locks);
-  if (is_local(count)) return site_->replay_together(begin, end);
+  if (site_->threads == 1) return site_->flush(begin, count, nullptr);
+  if (has_long_runs(count)) return site_->flush(begin, count, &site_->locks);
+  if (is_local(count)) return site_->flush_together(begin, end);
   if (copy_.take(begin, count, progress) || sorter_.take(begin, end)) return;
-  site_->replay(begin, count, &site_->locks);
+  site_->flush(begin, count, &site_->locks);
 }
 
 void PendingUpdates::finish() {

@@ -1,12 +1,12 @@
 // Merged atomics without a compare-and-swap for each element.
 //
-// A kernel files a small record for each row that it updates: the target, and the addresses and scalars from
-// which the values follow. Records are replayed in batches, with plain vector adds under a lock for the
+// A kernel enqueues a small record for each row that it updates: the target, and the addresses and scalars
+// from which the values follow. Records are flushed in batches, with plain vector adds under a lock for the
 // target's partition. What is done with a full batch depends on how it looks:
 //  - Long runs of one target, as sorted edges give, are added up in registers and take one lock a run.
 //  - A batch that stays within a partition or two takes their locks once.
 //  - A scattered batch for a small buffer goes to the thread's private copy: private_copy.hpp.
-//  - Any other is sorted into bins, and replayed later: bins.hpp.
+//  - Any other is sorted into bins, and flushed later: bins.hpp.
 #pragma once
 
 #include "backends/cpu/bins.hpp"
@@ -22,14 +22,14 @@ class PendingUpdates {
 
   abi::Queue empty_queue();
 
-  // Takes the records that were filed up to `end`. `progress` is as for a PrivateCopy.
-  void drain(const char* end, double progress);
-  // Replays or posts what is left.
+  // Takes the records that were enqueued up to `end`. `progress` is as for a PrivateCopy.
+  void hand_over(const char* end, double progress);
+  // Flushes or posts what is left.
   void finish();
 
   int bins_in_use() const { return sorter_.bins_in_use(); }
   // Once all threads have finished.
-  void replay_bin(int bin) { sorter_.replay(bin); }
+  void flush_bin(int bin) { sorter_.flush(bin); }
 
  private:
   bool has_long_runs(int64_t count) const;

@@ -18,8 +18,20 @@ constexpr int64_t shared_limit_of(int architecture) {
   return int64_t{architecture >= 90 && architecture < 120 ? 227 : 99} << 10;
 }
 
+// What code is generated for.
+struct Target {
+  bool has_wgmma() const { return architecture == 90; }
+
+  int architecture;
+  int64_t shared_limit;
+};
+
+constexpr Target target_of(int architecture) { return {architecture, shared_limit_of(architecture)}; }
+constexpr Target target_of(const DeviceProperties& gpu) { return {gpu.architecture, gpu.shared_memory}; }
+
+// For a stand-in, which has the multiprocessors of an H100.
 constexpr DeviceProperties properties_of(int architecture) {
-  return {architecture, 1, shared_limit_of(architecture)};
+  return {architecture, 132, shared_limit_of(architecture)};
 }
 
 // What fits this one fits all.

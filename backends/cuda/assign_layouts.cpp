@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/cuda/coalesce.hpp"
 #include "backends/cuda/dot_plan.hpp"
-#include "backends/cuda/wishes.hpp"
 
 namespace tilewright::detail::cuda {
 namespace {
@@ -20,21 +20,21 @@ class Assigner {
     nest::for_each_nest(program.body, [&](const Nest& nest) {
       waiting_.push_back(&nest);
       places_[&nest] = nest.places();
-      if (touches_tiles(nest)) merge_wish(nest);
+      if (touches_tiles(nest)) merge_preference(nest);
     });
     std::ranges::stable_sort(waiting_, std::greater{},
                              [](const Nest* nest) { return nest->extents.product(); });
     nest::for_each<nest::Dot>(program.body, [&](const nest::Dot& dot) {
-      bequeath(plan_dot(program, dot, threads).layout, program.place(dot.total));
+      propagate(plan_dot(program, dot, threads).layout, program.place(dot.total));
     });
     // A dot's total must stay in registers, so its offer comes first.
     for (auto& [nest, places] : places_)
       std::ranges::stable_partition(places,
-                                    [&](const Place& place) { return bequests_.contains(place.buffer); });
-    pass_on(true);
+                                    [&](const Place& place) { return tile_layouts_.contains(place.buffer); });
+    propagate_to_users(true);
     while (!waiting_.empty()) {
       choose_for_largest();
-      pass_on(false);
+      propagate_to_users(false);
     }
   }
 
@@ -42,7 +42,7 @@ class Assigner {
 
  private:
   bool is_tile(const Place& place) const {
-    return program_.buffers[place.buffer].tile && !program_.buffers[place.buffer].staging;
+    return program_.buffers[place.buffer].tile && shared_tile(program_.buffers[place.buffer]) == nullptr;
   }
 
   bool touches_tiles(const Nest& nest) const {
@@ -53,41 +53,41 @@ class Assigner {
     return {nest.extents.begin(), nest.extents.end()};
   }
 
-  void merge_wish(const Nest& nest) {
-    const LayoutWish own = wish_of(program_, nest, threads_);
-    LayoutWish& common = wishes_.try_emplace(shape_of(nest), own).first->second;
+  void merge_preference(const Nest& nest) {
+    const LayoutPreference own = preferred_layout(program_, nest, threads_);
+    LayoutPreference& common = preferences_.try_emplace(shape_of(nest), own).first->second;
     if (std::pair(own.scatters, own.vector) > std::pair(common.scatters, common.vector))
       common = {own.main_axis, own.vector, common.run_axis, own.scatters};
     if (own.run_axis) common.run_axis = own.run_axis;
   }
 
   Layout own_layout(const Nest& nest) {
-    const LayoutWish wish =
-        touches_tiles(nest) ? wishes_.at(shape_of(nest)) : wish_of(program_, nest, threads_);
-    return choose_layout(nest.extents, wish, threads_);
+    const LayoutPreference preference =
+        touches_tiles(nest) ? preferences_.at(shape_of(nest)) : preferred_layout(program_, nest, threads_);
+    return choose_layout(nest.extents, preference, threads_);
   }
 
   void choose_for_largest() {
     const Nest& nest = *waiting_.front();
     waiting_.erase(waiting_.begin());
     const Layout& layout = layouts_[&nest] = own_layout(nest);
-    if (layout.wish.run_axis) return;
+    if (layout.preference.run_axis) return;
     // Its results and what it broadcasts. The threads that want an element may then each compute it.
     for (const Place& place : places_.at(&nest)) {
       const bool is_smaller =
           is_tile(place) && program_.buffers[place.buffer].elements() < nest.extents.product();
-      if (is_smaller) bequeath(layout, place);
+      if (is_smaller) propagate(layout, place);
     }
-    if (nest.effect == Effect::Reduce) bequeath(layout, *nest.target);
+    if (nest.effect == Effect::Reduce) propagate(layout, *nest.target);
   }
 
-  void bequeath(const Layout& layout, const Place& place) {
+  void propagate(const Layout& layout, const Place& place) {
     if (const std::optional<TileLayout> seen = tile_layout(program_, layout, place))
-      has_news_ |= bequests_.try_emplace(place.buffer, *seen).second;
+      has_changed_ |= tile_layouts_.try_emplace(place.buffer, *seen).second;
   }
 
-  void pass_on(bool is_binding) {
-    while (std::exchange(has_news_, false))
+  void propagate_to_users(bool is_binding) {
+    while (std::exchange(has_changed_, false))
       std::erase_if(waiting_, [&](const Nest* nest) { return inherits(*nest, is_binding); });
   }
 
@@ -99,7 +99,7 @@ class Assigner {
       if (!layout || (!is_binding && !suits(*layout, nest))) continue;
       layouts_[&nest] = *layout;
       for (const Place& place : places_.at(&nest)) {
-        if (is_tile(place)) bequeath(*layout, place);
+        if (is_tile(place)) propagate(*layout, place);
       }
       return true;
     }
@@ -108,15 +108,15 @@ class Assigner {
 
   // The layout of the tile at `place`, if that has one and spans the nest.
   std::optional<Layout> offered_by(const Place& place, const Nest& nest) const {
-    const auto found = bequests_.find(place.buffer);
-    if (found == bequests_.end()) return std::nullopt;
+    const auto found = tile_layouts_.find(place.buffer);
+    if (found == tile_layouts_.end()) return std::nullopt;
     const Shape& tile = *program_.buffers[place.buffer].tile;
     const auto axes = tile_axes(tile, place.offset);
     if (!axes || tile.product() != nest.extents.product()) return std::nullopt;
     Layout layout{std::vector<AxisLayout>(nest.extents.size()), {}};
     for (size_t n = 0; n < axes->size(); ++n) {
       const AxisLayout& own = layout.axes[(*axes)[n]] = found->second[n];
-      if (own.vector > layout.wish.vector) layout.wish = {(*axes)[n], own.vector};
+      if (own.vector > layout.preference.vector) layout.preference = {(*axes)[n], own.vector};
     }
     return layout;
   }
@@ -124,11 +124,11 @@ class Assigner {
   // It must not cost a thread more rounds of accesses than its own layout would, nor scatter them.
   bool suits(const Layout& layout, const Nest& nest) {
     const Layout own = own_layout(nest);
-    const std::optional<int> main = own.wish.main_axis;
+    const std::optional<int> main = own.preference.main_axis;
     // Indices are cheap for several threads to load each, unlike values that take work.
-    const int64_t most = std::max<int64_t>(own.per_thread() * layout.wish.vector,
+    const int64_t most = std::max<int64_t>(own.per_thread() * layout.preference.vector,
                                            is_floating(nest.value->type) ? 1 : kAccessesInFlight);
-    if (own.wish.run_axis || layout.per_thread() > most) return false;
+    if (own.preference.run_axis || layout.per_thread() > most) return false;
     return !main || std::ranges::none_of(layout.axes, [&](const AxisLayout& other) {
       return other.threads > 1 && other.thread_stride < layout.axes[*main].thread_stride;
     });
@@ -138,9 +138,9 @@ class Assigner {
   int threads_;
   std::vector<const Nest*> waiting_;  // the largest first
   std::map<const Nest*, std::vector<Place>> places_;
-  std::map<std::vector<int64_t>, LayoutWish> wishes_;  // by shape
-  std::map<int, TileLayout> bequests_;                 // by tile
-  bool has_news_ = false;                              // among those
+  std::map<std::vector<int64_t>, LayoutPreference> preferences_;  // by shape
+  std::map<int, TileLayout> tile_layouts_;                        // by tile
+  bool has_changed_ = false;                                      // among those
   std::map<const Nest*, Layout> layouts_;
 };
 
@@ -153,7 +153,7 @@ std::map<const Nest*, Layout> assign_layouts(nest::Program& program, int threads
 std::optional<TileLayout> tile_layout(const nest::Program& program, const Layout& layout,
                                       const Place& place) {
   const auto axes = tile_axes(*program.buffers[place.buffer].tile, place.offset);
-  if (!axes || program.buffers[place.buffer].staging) return std::nullopt;
+  if (!axes || shared_tile(program.buffers[place.buffer]) != nullptr) return std::nullopt;
   TileLayout seen;
   int64_t registers = 1;
   for (const int axis : *axes) registers *= seen.emplace_back(layout.axes[axis]).per_thread();

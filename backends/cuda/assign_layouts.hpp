@@ -1,4 +1,5 @@
-// Gives each nest a layout, so that as many tiles as possible can stay in registers.
+// Layout assignment and propagation: gives each nest a layout, so that as many tiles as possible can stay in
+// registers.
 //
 // Nests of one shape that touch tiles share a layout. A reduction leaves its result spread over the threads
 // as its input was, and the smaller nests that use the result inherit that.

@@ -11,7 +11,6 @@
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/nvrtc.hpp"
 #include "backends/cuda/table_pool.hpp"
-#include "backends/runtime/dump.hpp"
 #include "backends/runtime/precompiled.hpp"
 #include "backends/runtime/system.hpp"
 #include "tilewright/precompile.hpp"
@@ -33,13 +32,13 @@ int attribute(int index, int which) {
   return value;
 }
 
-// Best first. A cubin also runs on the later GPUs of its generation.
-std::vector<std::string> precompiled_targets(int architecture) {
-  std::vector<std::string> names;
+// The best comes first. A cubin also runs on the later GPUs of its generation.
+std::vector<int> precompiled_architectures(int architecture) {
+  std::vector<int> found;
   for (int older = architecture; older / 10 == architecture / 10; --older) {
-    if (has_precompiled_for(target_name(older))) names.push_back(target_name(older));
+    if (has_precompiled_for(target_name(older))) found.push_back(older);
   }
-  return names;
+  return found;
 }
 
 // Throws if the GPU cannot be used. It opens no context.
@@ -53,7 +52,7 @@ DeviceProperties examine(int index) {
   int version = 0;
   driver().check(driver().version(&version), "cannot read the driver's version");
   choose_nvrtc_for(version / 1000);
-  if (precompiled_targets(architecture).empty() && is_jit_enabled()) require_nvrtc();
+  if (precompiled_architectures(architecture).empty() && is_jit_enabled()) require_nvrtc();
   return {architecture, attribute(index, kMultiprocessorCount),
           attribute(index, kMaxSharedMemoryPerBlockOptIn)};
 }
@@ -177,20 +176,26 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> compile(const Specialization& kernel) override {
-    const Source source = generate(kernel, properties().shared_memory);
-    dump(kernel.function.name, "cu", source.text);
+    const Source source = generate_and_dump(kernel, target_of(properties()));
     return std::make_unique<CudaKernel>(*this, kernel.function, source,
                                         compile_and_load(kernel.function.name, source));
   }
 
-  bool has_precompiled() const override { return !precompiled_targets(properties().architecture).empty(); }
+  std::vector<std::string> precompiled_targets() const override {
+    std::vector<std::string> names;
+    for (const int architecture : precompiled_architectures(properties().architecture))
+      names.push_back(target_name(architecture));
+    return names;
+  }
 
   std::unique_ptr<Executable> find_precompiled(const Specialization& kernel) override {
-    const Source source = generate(kernel, properties().shared_memory);
-    const void* cubin = find_cubin(source);
-    if (cubin == nullptr) return nullptr;
-    return std::make_unique<CudaKernel>(*this, kernel.function, source,
-                                        load(kernel.function.name, source, cubin));
+    for (const int architecture : precompiled_architectures(properties().architecture)) {
+      const Source source = generate(kernel, {architecture, properties().shared_memory});
+      if (const void* cubin = find_precompiled_code(target_name(architecture), source.text))
+        return std::make_unique<CudaKernel>(*this, kernel.function, source,
+                                            load(kernel.function.name, source, cubin));
+    }
+    return nullptr;
   }
 
  private:
@@ -234,7 +239,7 @@ class CudaBackend final : public Backend {
         failures_(context) {}
 
   const void* find_cubin(const Source& source) const {
-    for (const std::string& target : precompiled_targets(properties().architecture)) {
+    for (const std::string& target : precompiled_targets()) {
       if (const void* cubin = find_precompiled_code(target, source.text)) return cubin;
     }
     return nullptr;

@@ -42,8 +42,7 @@ class BarrierFinder {
         Touches own = touches_of(statement);
         if (conflict(pending, own)) barriers.insert(&statement);
         // These two bring their own.
-        if (barriers.contains(&statement) || statement.is(nest::Signal::Fence) ||
-            std::holds_alternative<nest::Await>(statement))
+        if (barriers.contains(&statement) || statement.is(nest::Signal::Fence) || is<Wait>(statement))
           pending.clear();
         pending.merge(own);
       }
@@ -58,7 +57,8 @@ class BarrierFinder {
     Touches touches;
     const auto note = [&](int64_t number, Touch touch) {
       const nest::Buffer& buffer = program_.buffers[number];
-      const bool is_pipelined = buffer.staging && buffer.staging->slots > 1;  // which has placed its own
+      // A pipeline has placed its own barriers.
+      const bool is_pipelined = shared_tile(buffer) != nullptr && shared_tile(buffer)->stages > 1;
       if (buffer.written && !is_pipelined && !plan_.in_registers(static_cast<int>(number)))
         touches.emplace(buffer.alias_class, touch);
     };

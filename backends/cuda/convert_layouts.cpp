@@ -5,7 +5,7 @@
 
 #include "backends/cuda/dot_plan.hpp"
 #include "backends/cuda/plan.hpp"
-#include "dsl/passes/alignment_groups.hpp"
+#include "backends/runtime/alignment_groups.hpp"
 #include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail::cuda {
@@ -64,9 +64,9 @@ void convert_before_writes(nest::Program& program, int threads) {
     if (!needs_conversion(write)) return {write};
     const DType type = write.value->type;
     const int64_t row_bytes = cdiv(write.extents[1] * size_of(type), kMaxAccessBytes) * kMaxAccessBytes;
-    const int tile = program.new_tile(type, {write.extents[0], row_bytes / size_of(type)});
-    program.buffers[tile].staging = {
-        .swizzle = swizzle_for(row_bytes), .is_result = true, .borrows_slots = true};
+    const int tile = program.new_tile(type, {write.extents[0], row_bytes / size_of(type)}, write.where);
+    program.buffers[tile].attribute = nest::Extension::of(
+        SharedTile{.swizzle = swizzle_for(row_bytes), .is_result = true, .borrows_stages = true});
     program.buffers[tile].alias_class = *(first = first.value_or(tile));
     const nest::Place between = program.place(tile, program.builder.indices(write.extents));
     const Nest finish{Effect::Store, write.extents, program.builder.boolean(true),
@@ -87,7 +87,7 @@ void isolate_totals(nest::Program& program, int threads) {
         fail(ErrorKind::Internal, "kernel {}: the sums of a dot are not in registers", program.name);
       const int total = dot.total;
       const nest::Buffer model = program.buffers[total];
-      dot.total = program.new_tile(model.element, *model.tile);
+      dot.total = program.new_tile(model.element, *model.tile, dot.where);
       return {copy_of(program, dot.total, total, dot.where), dot,
               copy_of(program, total, dot.total, dot.where)};
     });

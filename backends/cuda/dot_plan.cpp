@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/runtime/alignment_groups.hpp"
 #include "dsl/nest/facts.hpp"
-#include "dsl/passes/alignment_groups.hpp"
 #include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail::cuda {
@@ -45,7 +45,7 @@ Layout spread_over_threads(const nest::Program& program, const nest::Dot& dot, i
     axes[share(0) > share(1) ? 0 : 1].threads *= 2;
   if (axes[0].threads > 1) axes[0].thread_stride = axes[1].threads;
   for (const int axis : {0, 1}) {
-    if (program.buffers[dot.operands[axis].buffer].staging->inner_axis == axis) {
+    if (program.buffers[dot.operands[axis].buffer].operand_inner_axis == axis) {
       axes[axis].vector = static_cast<int>(
           std::min<int64_t>(kMaxAccessBytes / size_of(total.element), nest::divisor_of(share(axis))));
     }
@@ -82,6 +82,7 @@ OperandPolicy operand_policy(int threads) {
     const int size = size_of(form.element);
     int64_t& depth = form.extents[form.depth_axis()];
     int64_t& extent = form.extents[form.side];
+    form.attribute = nest::Extension::of(SharedTile());
     if (uses_tensor_cores(form.element, form.is_tf32)) {
       if (size == 1) form.inner_axis = form.depth_axis();  // no instruction transposes bytes
       depth = round_up(depth, kFragmentBytes / size);
@@ -91,7 +92,7 @@ OperandPolicy operand_policy(int threads) {
       extent = round_up(extent, kMaxAccessBytes / size);
       if (form.inner_axis == form.side) return;  // a warp reads one row at a time
     }
-    form.swizzle = swizzle_for(form.extents[form.inner_axis] * size);
+    form.attribute.get<SharedTile>()->swizzle = swizzle_for(form.extents[form.inner_axis] * size);
   };
 }
 

@@ -1,7 +1,8 @@
-// How a block multiplies tiles: by which instructions, with the operands in which form, and the sums in which
-// layout.
+// The GEMM of a block, or how it multiplies tiles: by which instructions, with the operands in which form,
+// and the sums in which layout.
 #pragma once
 
+#include "backends/cuda/dialect.hpp"
 #include "backends/cuda/layout.hpp"
 #include "dsl/passes/compile.hpp"
 
@@ -25,7 +26,7 @@ DotPlan plan_dot(const nest::Program& program, const nest::Dot& dot, int threads
 
 OperandPolicy operand_policy(int threads);
 
-// The widest that divides a row of this many bytes: see nest::Staging.
+// Gives the widest swizzle that divides a row of this many bytes: see SharedTile.
 int swizzle_for(int64_t row_bytes);
 
 }  // namespace tilewright::detail::cuda

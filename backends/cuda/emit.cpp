@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "backends/codegen/emitter.hpp"
-#include "backends/cuda/barriers.hpp"
-#include "backends/cuda/dot_plan.hpp"
 #include "backends/cuda/thread_share.hpp"
 #include "dsl/core/evaluate.hpp"
 #include "dsl/nest/access.hpp"
@@ -14,12 +12,12 @@ namespace tilewright::detail::cuda {
 namespace {
 
 using codegen::Code;
-using codegen::kAxisNames;
 using codegen::type_name;
 using nest::Axes;
 using nest::axis_bit;
 using nest::Effect;
 using nest::Expr;
+using nest::kAxisNames;
 using enum ThreadShare::Digits;
 
 constexpr Axes kAllAxes = ~Axes{0};
@@ -27,20 +25,15 @@ constexpr Axes kAllAxes = ~Axes{0};
 // Each statement loops over a value's registers, so all of a load's accesses are issued before one is used.
 class CudaEmitter final : public codegen::Emitter {
  public:
-  CudaEmitter(nest::Program& program, const Plan& plan)
-      : Emitter(program), block_(plan), barriers_(find_barriers(program, plan)) {}
+  CudaEmitter(nest::Program& program, const Plan& plan) : Emitter(program), block_(plan) {}
 
   std::string source() {
     std::vector<std::string> parameters = codegen::parameter_declarations(program());
     parameters.emplace_back("const Launch launch");
-    const bool stages = std::ranges::any_of(
-        program().buffers, [](const nest::Buffer& buffer) { return buffer.staging.has_value(); });
-    line("#include \"backends/cuda/prelude/{}.hpp\"\n\nnamespace tw {\n", stages ? "dot" : "prelude");
-    // Told that one resident block will do, the assembler keeps a turn's loads in flight together. Else it
-    // gives them the same few registers, one after another.
-    open("TW_KERNEL({}{}) void {}(\n    {}) {", block_.threads,
-         block_.loops_over_gathers && !stages ? ", 1" : "", codegen::function_name(program()),
-         join(parameters, ",\n    "));
+    line("#include \"backends/cuda/prelude/{}.hpp\"\n\nnamespace tw {\n",
+         block_.stages_tiles ? "dot" : "prelude");
+    open("TW_KERNEL({}{}) void {}(\n    {}) {", block_.threads, block_.gives_up_occupancy ? ", 1" : "",
+         codegen::function_name(program()), join(parameters, ",\n    "));
     line("const uint32_t thread = thread_index();");
     for (const auto& [number, home] : block_.tiles) declare_tile(number, home);
     emit(program().body);
@@ -51,7 +44,7 @@ class CudaEmitter final : public codegen::Emitter {
  private:
   void declare_tile(int number, const TileHome& home) {
     const std::string_view type = type_name(program().buffers[number].element);
-    const std::string name = codegen::buffer_name(program(), number);
+    const std::string name = program().name_of(number);
     if (!home.registers)
       return line("{0}* const {1} = shared_memory<{0}>({2});", type, name, home.shared_offset);
     std::string sizes;
@@ -60,12 +53,11 @@ class CudaEmitter final : public codegen::Emitter {
   }
 
   void before(const nest::Statement& statement) override {
-    if (barriers_.contains(&statement)) line("barrier();");
+    if (block_.barriers.contains(&statement)) line("barrier();");
   }
 
-  // Outside a nest, an address cannot be read from a tile in registers.
   void emit_prefetch(const nest::Prefetch& hint) override {
-    if (hint.start.offset->reads_memory || program().buffers[hint.start.buffer].is_private()) return;
+    if (!block_.prefetches.contains(&hint)) return;
     const size_t outside = depth();
     open("{");
     count_uses({&hint.start.offset, 1});
@@ -83,7 +75,7 @@ class CudaEmitter final : public codegen::Emitter {
       const auto& nest = std::get<nest::Nest>(statement);
       before(statement);
       const size_t outside = depth();
-      open("{  // {}", codegen::describe(nest));
+      open("{  // {}", nest::describe(nest));
       emit_nest(nest);
       close_to(outside);
     }
@@ -117,7 +109,7 @@ class CudaEmitter final : public codegen::Emitter {
 
   void emit_store() {
     enter(kAllAxes);
-    if (plan_->copies) return emit_copy();
+    if (plan_->copy) return emit_copy();
     if (plan_->target.width > 1)
       return emit_wide_write(
           format(plan_->target.streams ? "stream_out<{}>" : "store<{}>", plan_->target.width),
@@ -129,7 +121,7 @@ class CudaEmitter final : public codegen::Emitter {
   // A staged tile is padded to whole accesses, so the first element's bounds serve for all.
   void emit_copy() {
     const AccessPlan& source = plan_->loads.at(nest_->value);
-    const int rows = 1 - program().buffers[nest_->target->buffer].staging->inner_axis;
+    const int rows = plan_->copy->row_axis;
     std::vector<std::string> arguments{spell_copy_target(rows), spell_copy_source(rows)};
     if (!source.mask->is_constant(1)) arguments.push_back(spell_mask(source));
     const std::string guard =
@@ -138,14 +130,11 @@ class CudaEmitter final : public codegen::Emitter {
          join(arguments));
   }
 
-  // A pipeline has time for only a few instructions for each copy. So both addresses are that of the thread's
-  // first row, plus a distance that all threads share.
   std::string spell_copy_source(int rows) {
     nest::Builder& b = program().builder;
     const auto [buffer, offset] = nest::place_of(nest_->value);
+    if (!plan_->copy->splits_source) return spell_address({buffer, offset});
     const Expr slope = nest::slope_along(b, offset, rows);
-    if (slope == nullptr || layout().axes[rows].order != Order::Cyclic)
-      return spell_address({buffer, offset});
     const Expr top = b.substitute(offset, {{b.index(rows, nest_->extents[rows]), b.integer(0)}});
     return format("{0} + int64_t({1}) * {3} + int64_t({2}) * {3}", spell_address({buffer, top}),
                   share_.index(rows, kOfThread), share_.index(rows, kOfRegister),
@@ -155,19 +144,15 @@ class CudaEmitter final : public codegen::Emitter {
   std::string spell_copy_target(int rows) {
     const auto [tile, offset] = *nest_->target;
     const nest::Buffer& buffer = program().buffers[tile];
-    const AxisLayout& own = layout().axes[rows];
-    // A swizzle repeats after 8 rows.
-    if (buffer.staging->swizzle == 0 || own.order != Order::Cyclic || own.threads % 8 != 0 || own.vector > 1)
-      return spell_address(*nest_->target);
+    if (!plan_->copy->splits_target) return spell_address(*nest_->target);
     nest::Builder& b = program().builder;
     const Expr slot =
         b.sum(nest::Linear::of(offset).partition([](Expr atom) { return atom->axes == 0; }).first);
     return format("{} + {}::offset<{}>({}, {}) + ({}) * {}",
-                  format("{} + {}", codegen::buffer_name(program(), tile),
-                         print(slot).within(codegen::kProductPrecedence)),
+                  format("{} + {}", program().name_of(tile), print(slot).within(codegen::kProductPrecedence)),
                   spell_staging(tile), type_name(buffer.element), share_.index(rows, kOfThread),
                   print(b.index(1 - rows, nest_->extents[1 - rows])), share_.index(rows, kOfRegister),
-                  buffer.staging->swizzle / size_of(buffer.element));
+                  shared_tile(buffer)->swizzle / size_of(buffer.element));
   }
 
   void emit_atomic() {
@@ -242,60 +227,62 @@ class CudaEmitter final : public codegen::Emitter {
   }
 
   void emit_scan(const nest::Scan& scan, const std::string& combine, const std::string& tiles) override {
-    const auto [team, chunk] = plan_scan(scan, block_.threads);
+    const auto [team, chunk] = block_.scans.at(&scan);
     line("scan_across_threads<{}>({}, {});",
          join(Shape{scan.outer, scan.length, scan.inner, team, chunk, block_.threads}), combine, tiles);
   }
 
   void emit_sort(const nest::Sort& sort) override {
     line("sort_across_threads<{}, {}, {}, {}>({});", sort.lines, sort.length,
-         keys_for_a_thread(sort, block_.threads), block_.threads, codegen::buffer_name(program(), sort.tile));
+         block_.keys_for_a_thread.at(&sort), block_.threads, program().name_of(sort.tile));
   }
 
   void emit_dot(const nest::Dot& dot) override {
-    const auto [engine, layout] = plan_dot(program(), dot, block_.threads);
+    const auto& [engine, layout] = block_.dots.at(&dot);
     const size_t outside = depth();
-    open("{  // dot into {}, from {}", *program().buffers[dot.total].tile, codegen::describe(dot.where));
+    open("{  // dot into {}, from {}", *program().buffers[dot.total].tile, nest::describe(dot.where));
     count_uses({});
     for (const int side : {0, 1}) {
       const auto [tile, offset] = dot.operands[side];
       const nest::Buffer& buffer = program().buffers[tile];
       line("const Operand<{}, {}, {}> {}{{} + {}};", type_name(buffer.element), spell_staging(tile),
-           buffer.staging->inner_axis == side ? "kAcrossDepth" : "kAlongDepth", side == 0 ? "left" : "right",
-           codegen::buffer_name(program(), tile), print(offset).within(codegen::kProductPrecedence));
+           buffer.operand_inner_axis == side ? "kAcrossDepth" : "kAlongDepth", side == 0 ? "left" : "right",
+           program().name_of(tile), print(offset).within(codegen::kProductPrecedence));
     }
     const auto& [rows, columns] = std::tie(layout.axes[0], layout.axes[1]);
-    const std::string total = codegen::buffer_name(program(), dot.total);
+    const std::string total = program().name_of(dot.total);
     if (engine == Engine::Threads) {
       line("multiply_in_threads<{}, {}, {}, {}>({}, left, right);", rows.threads, rows.vector,
            columns.threads, columns.vector, total);
     } else {
       line("multiply_in_{}<{}>({}, left, right);", engine == Engine::Warps ? "warps" : "warpgroups",
            rows.threads / 8, total);
-      if (engine == Engine::Warpgroups && !dot.may_lag) line("await_dots<0>({});", total);
+      if (engine == Engine::Warpgroups && !is_async(dot)) line("wait_dots<0>({});", total);
     }
     close_to(outside);
   }
 
-  void emit_await(const nest::Await& await) override {
+  void emit_extension(const nest::Extension& statement) override {
+    const Wait* const wait = statement.get<Wait>();
+    if (wait == nullptr) return line("commit_group();");
     std::vector<std::string> totals;
-    totals.reserve(await.totals.size());
-    for (const int total : await.totals) totals.push_back(codegen::buffer_name(program(), total));
-    if (await.dots_left) line("await_dots<{}>({});", *await.dots_left, join(totals));
-    if (await.batches_left) line("await_batches<{}>();", *await.batches_left);
-    if (await.batches_left || !await.dots_left) line("publish_operands();");
+    totals.reserve(wait->totals.size());
+    for (const int total : wait->totals) totals.push_back(program().name_of(total));
+    if (wait->dots_left) line("wait_dots<{}>({});", *wait->dots_left, join(totals));
+    if (wait->groups_left) line("wait_groups<{}>();", *wait->groups_left);
+    if (wait->groups_left || !wait->dots_left) line("publish_operands();");
     line("barrier();");
   }
 
   std::string spell_staging(int tile) {
     const nest::Buffer& buffer = program().buffers[tile];
     return format("Staged<{}, {}, {}>", (*buffer.tile)[0], (*buffer.tile)[1],
-                  buffer.staging->swizzle / size_of(buffer.element));
+                  shared_tile(buffer)->swizzle / size_of(buffer.element));
   }
 
   Code spell_offset(int buffer, Expr offset) override {
-    const std::optional<nest::Staging>& staging = program().buffers[buffer].staging;
-    if (!staging || staging->swizzle == 0) return print(offset);
+    const SharedTile* const staged = shared_tile(program().buffers[buffer]);
+    if (staged == nullptr || staged->swizzle == 0) return print(offset);
     nest::Builder& b = program().builder;
     const auto [slot, within] = nest::Linear::of(offset).partition([](Expr atom) { return atom->axes == 0; });
     const std::string place = format("{}::offset<{}>({})", spell_staging(buffer),
@@ -316,7 +303,7 @@ class CudaEmitter final : public codegen::Emitter {
     line("{}{}{}", share_.each(axes), guard, statement);
   }
 
-  // Of threads whose numbers differ only in these bits.
+  // Opens a branch for the first of the threads whose numbers differ only in these bits.
   void open_for_first_of(int bits) {
     const int lowest = bits & -bits;
     if (bits == 0) return;
@@ -382,7 +369,7 @@ class CudaEmitter final : public codegen::Emitter {
 
   // A pointer to `width` values along the main axis.
   std::string consecutive(Expr expr, int width) {
-    const Axes axes = expr->axes | (width > 1 ? axis_bit(*layout().wish.main_axis) : 0);
+    const Axes axes = expr->axes | (width > 1 ? axis_bit(*layout().preference.main_axis) : 0);
     const bool is_own_array = expr->kind == nest::Kind::Map || plan_->loads.contains(expr);
     if (is_own_array && axes == expr->axes && nest::held_type(expr) == expr->type)
       return "&" + name(expr).text;
@@ -391,7 +378,7 @@ class CudaEmitter final : public codegen::Emitter {
 
   std::string place(const nest::Place& place) {
     if (!block_.in_registers(place.buffer)) return element(place.buffer, place.offset);
-    std::string text = codegen::buffer_name(program(), place.buffer);
+    std::string text = program().name_of(place.buffer);
     for (const std::vector<int> axes = *tile_axes(*program().buffers[place.buffer].tile, place.offset);
          const int axis : axes)
       text += share_.tile_subscript(axis);
@@ -423,7 +410,6 @@ class CudaEmitter final : public codegen::Emitter {
   int duplicate_bits() const { return layout().duplicate_bits(block_.threads); }
 
   const Plan& block_;
-  std::set<const nest::Statement*> barriers_;
   const nest::Nest* nest_ = nullptr;
   const NestPlan* plan_ = nullptr;
   ThreadShare share_;

@@ -7,13 +7,10 @@
 #include "backends/cuda/pipeline.hpp"
 #include "backends/cuda/separate_full_tiles.hpp"
 #include "dsl/passes/narrow_bounds.hpp"
+#include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail::cuda {
 namespace {
-
-// Half of the registers that a thread can have, and of those that a multiprocessor has.
-constexpr int64_t kKeptBytesForAThread = 512;
-constexpr int64_t kMostKeptBytes = 128 << 10;
 
 bool has_dots(nest::Program& program) {
   bool found = false;
@@ -21,40 +18,58 @@ bool has_dots(nest::Program& program) {
   return found;
 }
 
-nest::Program run_passes(const Specialization& kernel, int threads, int64_t kept_bytes, int stages) {
-  nest::Program program = compile_to_nests(kernel.function, kernel.facts,
+void narrow_all_bounds(nest::Program& program) {
+  nest::for_each_nest(program.body, [&](nest::Nest& nest) { narrow_bounds(program.builder, nest); });
+}
+
+nest::Program run_passes(PassManager& passes, const Specialization& kernel, int threads, int64_t kept_bytes,
+                         int stages) {
+  nest::Program program = compile_to_nests(passes, kernel.function, kernel.facts,
                                            {.bytes = kept_bytes, .loads = true}, operand_policy(threads));
   if (has_dots(program)) {
-    convert_before_writes(program, threads);
-    isolate_totals(program, threads);
-    pipeline_operands(program, threads, stages);
+    passes.run("convert_before_writes", program, convert_before_writes, threads);
+    passes.run("isolate_totals", program, isolate_totals, threads);
+    passes.run("pipeline_operands", program, pipeline_operands, threads, stages);
   }
-  separate_full_tiles(program);
-  nest::for_each_nest(program.body, [&](nest::Nest& nest) { narrow_bounds(program.builder, nest); });
+  passes.run("separate_full_tiles", program, separate_full_tiles);
+  passes.run("narrow_bounds", program, narrow_all_bounds);
+  passes.finish(program);
   return program;
 }
 
 }  // namespace
 
-Source generate(const Specialization& kernel, int64_t shared_limit) {
+Source generate(const Specialization& kernel, const Target& target, Listing* listing) {
   const int threads = kWarp * kernel.options.warps;
   int64_t kept_bytes = std::min(kKeptBytesForAThread * threads, kMostKeptBytes);
   int stages = kernel.options.stages;
-  // Until it fits in shared memory, pipelines get shorter, and then what was kept is recomputed.
+  PassManager passes(listing != nullptr);
+  // Until it fits in shared memory, pipelines get fewer stages, and then what was kept is rematerialised.
   while (true) {
-    nest::Program program = run_passes(kernel, threads, kept_bytes, stages);
+    nest::Program program = run_passes(passes, kernel, threads, kept_bytes, stages);
     const Plan plan = make_plan(program, threads);
-    if (plan.shared_bytes <= shared_limit || kept_bytes == 0) {
-      nest::expect_tiles_fit(program, plan.shared_bytes, shared_limit, "shared memory");
+    if (plan.shared_bytes <= target.shared_limit) {
+      if (listing != nullptr) *listing = {passes.log(), describe(program, plan, target)};
       return {emit(program, plan), codegen::function_name(program), threads,
               static_cast<int>(plan.shared_bytes)};
     }
+    if (kept_bytes == 0)
+      nest::refuse_storage(program, plan.allocations, plan.shared_bytes, target.shared_limit,
+                           "shared memory");
     if (stages > 1 && has_dots(program)) {
-      --stages;
+      passes.restart(format("{} stages need {} bytes of shared memory", stages--, plan.shared_bytes));
     } else {
+      passes.restart(format("keeping shared values needs {} bytes of shared memory", plan.shared_bytes));
       kept_bytes = 0;
     }
   }
+}
+
+Source generate_and_dump(const Specialization& kernel, const Target& target) {
+  Listing listing;
+  Source source = generate(kernel, target, dump_is_on() ? &listing : nullptr);
+  dump(kernel.function.name, "cu", source.text, listing);
+  return source;
 }
 
 Source pause_source() {

@@ -1,11 +1,13 @@
 // From a traced kernel to CUDA C++.
 #pragma once
 
+#include "backends/cuda/architecture.hpp"
+#include "backends/runtime/dump.hpp"
 #include "backends/runtime/executable.hpp"
 
 namespace tilewright::detail::cuda {
 
-// The same for every architecture. The function takes the kernel's parameters, then a gpu_abi::Launch.
+// The function takes the kernel's parameters, then a gpu_abi::Launch.
 struct Source {
   std::string text;
   std::string function;
@@ -13,8 +15,10 @@ struct Source {
   int shared_bytes;
 };
 
-// Throws if the kernel's tiles need more than `shared_limit` bytes of shared memory.
-Source generate(const Specialization& kernel, int64_t shared_limit);
+// Throws if the kernel's tiles need more shared memory than the target has.
+Source generate(const Specialization& kernel, const Target& target, Listing* listing = nullptr);
+// This one also heeds TILEWRIGHT_DUMP.
+Source generate_and_dump(const Specialization& kernel, const Target& target);
 
 // A kernel without parameters that keeps a GPU busy for about 50 microseconds.
 Source pause_source();

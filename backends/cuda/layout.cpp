@@ -5,17 +5,15 @@
 namespace tilewright::detail::cuda {
 namespace {
 
-// Fewer threads along the main axis would split memory sectors.
-constexpr int kLeastMainThreads = 8;
-
 // The main axis, the others from the innermost out, and the run axis last.
-std::vector<int> thread_order(int rank, const LayoutWish& wish) {
+std::vector<int> thread_order(int rank, const LayoutPreference& preference) {
   std::vector<int> order;
-  if (wish.main_axis) order.push_back(*wish.main_axis);
+  if (preference.main_axis) order.push_back(*preference.main_axis);
   for (int axis = rank - 1; axis >= 0; --axis) {
-    if (axis != wish.main_axis && axis != wish.run_axis) order.push_back(axis);
+    if (axis != preference.main_axis && axis != preference.run_axis) order.push_back(axis);
   }
-  if (wish.run_axis && wish.run_axis != wish.main_axis) order.push_back(*wish.run_axis);
+  if (preference.run_axis && preference.run_axis != preference.main_axis)
+    order.push_back(*preference.run_axis);
   return order;
 }
 
@@ -49,24 +47,26 @@ int64_t Layout::per_thread() const {
   return count;
 }
 
-Layout choose_layout(const Shape& extents, const LayoutWish& wish, int threads) {
-  Layout layout{{}, wish};
+Layout choose_layout(const Shape& extents, const LayoutPreference& preference, int threads) {
+  Layout layout{{}, preference};
   for (const int64_t extent : extents) layout.axes.push_back({extent});
-  if (wish.main_axis) {
+  if (preference.main_axis) {
     // Busy threads come before wide accesses.
     const int64_t share = next_power_of_two(cdiv(extents.product(), threads));
-    const int64_t widest = std::min(share, next_power_of_two(extents[*wish.main_axis]));
-    layout.axes[*wish.main_axis].vector = static_cast<int>(std::min<int64_t>(wish.vector, widest));
+    const int64_t widest = std::min(share, next_power_of_two(extents[*preference.main_axis]));
+    layout.axes[*preference.main_axis].vector =
+        static_cast<int>(std::min<int64_t>(preference.vector, widest));
   }
-  std::vector<int> order = thread_order(extents.size(), wish);
+  std::vector<int> order = thread_order(extents.size(), preference);
   spread_threads(layout, order, extents.product(), threads);
 
   // What is left of each axis goes to registers while they last, and then to a loop.
-  if (wish.run_axis) std::rotate(order.begin(), std::ranges::find(order, *wish.run_axis), order.end());
+  if (preference.run_axis)
+    std::rotate(order.begin(), std::ranges::find(order, *preference.run_axis), order.end());
   int budget = kAccessesInFlight;
   for (const int axis : order) {
     AxisLayout& own = layout.axes[axis];
-    if (axis == wish.run_axis) own.order = Order::Blocked;
+    if (axis == preference.run_axis) own.order = Order::Blocked;
     if (own.is_blocked()) own.vector = 1;
     const int64_t left = cdiv(own.extent, own.vector * own.threads);
     own.steps = cdiv(left, budget);

@@ -1,19 +1,15 @@
-// How a nest's positions are spread over a block's threads, registers and loops.
+// Layouts: how a nest's positions are spread over a block's threads, registers and loops.
 #pragma once
 
 #include <optional>
 #include <vector>
 
+#include "backends/cuda/tuning.hpp"
 #include "dsl/nest/program.hpp"
 
 namespace tilewright::detail::cuda {
 
 inline constexpr int kWarp = 32;
-// A thread issues this many accesses for a load before it uses one, which hides their latency. More
-// would cost registers, and so resident warps.
-inline constexpr int kAccessesInFlight = 4;
-// Beyond this a tile would spill from a thread's registers, and its loops be too long to unroll.
-inline constexpr int64_t kMaxRegistersForATile = 256;
 
 // An axis is padded, and its index split into four digits. From the least significant:
 enum class Order : uint8_t {
@@ -22,7 +18,8 @@ enum class Order : uint8_t {
   Fragment,  // 8 threads, 2 repeats, the other threads, the other repeats: the rows of a tensor core's sums
 };
 
-// `vector` and `repeats` count registers, and `steps` turns of a loop. Only `threads` need be a power of two.
+// `vector` and `repeats` count registers, and `steps` iterations of a loop. Only `threads` need be a power of
+// two.
 struct AxisLayout {
   int64_t extent = 1;
   int vector = 1;
@@ -41,23 +38,23 @@ struct AxisLayout {
   friend bool operator==(const AxisLayout&, const AxisLayout&) = default;
 };
 
-// What a nest's accesses would like.
-struct LayoutWish {
+// The layout under which a nest's accesses would coalesce best.
+struct LayoutPreference {
   std::optional<int> main_axis = {};  // neighbouring threads take neighbouring indices along it
   int vector = 1;                     // the widest access along it
   std::optional<int> run_axis = {};   // along which equal targets of an atomic are merged
-  bool scatters = false;              // its stores then keep `vector` at 1, whatever other nests would like
+  bool scatters = false;              // its stores then keep `vector` at 1, whatever other nests prefer
 };
 
 struct Layout {
   std::vector<AxisLayout> axes;
-  LayoutWish wish;
+  LayoutPreference preference;
 
   // Threads whose numbers differ only in these bits hold the same elements.
   int duplicate_bits(int threads) const;
   int64_t per_thread() const;
 };
 
-Layout choose_layout(const Shape& extents, const LayoutWish& wish, int threads);
+Layout choose_layout(const Shape& extents, const LayoutPreference& preference, int threads);
 
 }  // namespace tilewright::detail::cuda

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdio>
 #include <memory>
 
 #include "backends/cuda/shared_library.hpp"
@@ -60,7 +61,7 @@ struct Nvrtc {
     size_t size = 0;
     check(size_of(program, &size));
     std::string content(size, '\0');
-    check(copy_of(program, content.data()));
+    if (size > 0) check(copy_of(program, content.data()));
     return content;
   }
 };
@@ -93,8 +94,29 @@ int closest_architecture(int architecture) {
   return std::ranges::max(known);
 }
 
-std::string run_nvrtc(std::string_view name, const std::string& source,
-                      const std::vector<std::string>& options, bool as_cubin) {
+std::pair<int, int> nvrtc_version() {
+  std::pair version(0, 0);
+  Nvrtc::check(nvrtc().version(&version.first, &version.second));
+  return version;
+}
+
+std::vector<std::string> options_for(int architecture, bool as_cubin) {
+  std::vector<std::string> options{
+      "--std=c++17", "--device-as-default-execution-space", "--device-int128",
+      format("--gpu-architecture={}_{}", as_cubin ? "sm" : "compute", architecture)};
+  if (as_cubin && architecture == 90) options.back() += 'a';  // which has wgmma
+  // NVRTC would otherwise raise the whole process's stack limit.
+  if (nvrtc_version() >= std::pair(12, 4)) options.emplace_back("--modify-stack-limit=false");
+  return options;
+}
+
+struct Output {
+  std::string cubin;  // empty unless the architecture was a real one
+  std::string ptx;
+  std::string log;
+};
+
+Output run_nvrtc(std::string_view name, const std::string& source, const std::vector<std::string>& options) {
   std::vector<const char*> header_names;
   std::vector<const char*> headers;
   for (const auto [file, content] : embedded_files()) {
@@ -115,8 +137,8 @@ std::string run_nvrtc(std::string_view name, const std::string& source,
     fail(ErrorKind::System, "kernel {}: {}:\n{}", name, api.error_string(status),
          Nvrtc::fetch(program, api.log_size, api.log).substr(0, 4000));
   }
-  return as_cubin ? Nvrtc::fetch(program, api.cubin_size, api.cubin)
-                  : Nvrtc::fetch(program, api.ptx_size, api.ptx);
+  return {Nvrtc::fetch(program, api.cubin_size, api.cubin), Nvrtc::fetch(program, api.ptx_size, api.ptx),
+          Nvrtc::fetch(program, api.log_size, api.log)};
 }
 
 }  // namespace
@@ -126,20 +148,38 @@ void choose_nvrtc_for(int driver_version) { driver_major = driver_version; }
 void require_nvrtc() { nvrtc(); }
 
 std::string compile(std::string_view name, const std::string& source, int architecture) {
-  int major = 0;
-  int minor = 0;
-  Nvrtc::check(nvrtc().version(&major, &minor));
+  const auto [major, minor] = nvrtc_version();
   const int closest = closest_architecture(architecture);
   const bool as_cubin = closest == architecture;
-  std::vector<std::string> options{"--std=c++17", "--device-as-default-execution-space", "--device-int128",
-                                   format("--gpu-architecture={}_{}", as_cubin ? "sm" : "compute", closest)};
-  if (as_cubin && architecture == 90) options.back() += 'a';  // which has wgmma
-  // NVRTC would otherwise raise the whole process's stack limit.
-  if (std::pair(major, minor) >= std::pair(12, 4)) options.emplace_back("--modify-stack-limit=false");
+  const std::vector<std::string> options = options_for(closest, as_cubin);
+  const std::string key = format("NVRTC {}.{} {}\n{}\n{}", major, minor, join(options, " "),
+                                 embedded_digest(), without_comments(source));
+  return find_or_compile(name, key,
+                         [&] {
+                           const Output output = run_nvrtc(name, source, options);
+                           return as_cubin ? output.cubin : output.ptx;
+                         })
+      .code;
+}
 
-  const std::string key =
-      format("NVRTC {}.{} {}\n{}\n{}", major, minor, join(options, " "), embedded_digest(), source);
-  return find_or_compile(name, key, [&] { return run_nvrtc(name, source, options, as_cubin); }).code;
+Assembly assemble(std::string_view name, const std::string& source, std::string_view function,
+                  int architecture) {
+  if (closest_architecture(architecture) != architecture)
+    fail(ErrorKind::Value, "this NVRTC cannot compile for sm_{}", architecture);
+  std::vector<std::string> options = options_for(architecture, true);
+  options.emplace_back("--ptxas-options=-v");
+  // NVRTC's own cache would skip ptxas, and so its report.
+  if (nvrtc_version() >= std::pair(12, 9)) options.emplace_back("--no-cache");
+  const Output output = run_nvrtc(name, source, options);
+
+  Assembly assembly{output.ptx.substr(0, output.ptx.find('\0'))};
+  const size_t report = output.log.find(format("Function properties for {}\n", function));
+  if (report == std::string::npos ||
+      std::sscanf(output.log.c_str() + report,
+                  "%*[^\n]%*[^0-9]%d bytes stack frame, %d bytes spill stores%*[^U]Used %d registers",
+                  &assembly.stack_bytes, &assembly.spill_bytes, &assembly.registers) != 3)
+    fail(ErrorKind::System, "kernel {}: the report of ptxas cannot be read:\n{}", name, output.log);
+  return assembly;
 }
 
 }  // namespace tilewright::detail::cuda

@@ -15,4 +15,16 @@ void require_nvrtc();
 // A cubin for `architecture` (90 for sm_90). For a GPU newer than NVRTC it is PTX, which the driver finishes.
 std::string compile(std::string_view name, const std::string& source, int architecture);
 
+// The PTX of a source, and what ptxas reports of one function in it.
+struct Assembly {
+  std::string ptx;
+  int registers = 0;
+  int stack_bytes = 0;
+  int spill_bytes = 0;
+};
+
+// This uses no cache. It throws if NVRTC does not know the architecture.
+Assembly assemble(std::string_view name, const std::string& source, std::string_view function,
+                  int architecture);
+
 }  // namespace tilewright::detail::cuda

@@ -4,13 +4,12 @@
 #include <utility>
 
 #include "backends/cuda/dot_plan.hpp"
-#include "dsl/nest/forecast.hpp"
+#include "backends/cuda/induction.hpp"
 
 namespace tilewright::detail::cuda {
 namespace {
 
 using nest::Assign;
-using nest::Await;
 using nest::Block;
 using nest::Dot;
 using nest::Expr;
@@ -22,8 +21,7 @@ using nest::Statement;
 Nest* staging_nest(const nest::Program& program, Statement& statement) {
   auto* nest = std::get_if<Nest>(&statement);
   if (nest == nullptr || !nest->target) return nullptr;
-  const std::optional<nest::Staging>& staging = program.buffers[nest->target->buffer].staging;
-  return staging && !staging->is_result ? nest : nullptr;
+  return program.buffers[nest->target->buffer].operand_inner_axis ? nest : nullptr;
 }
 
 // Whether an asynchronous copy could do it.
@@ -43,37 +41,37 @@ void append(Block& block, Block more) { std::ranges::move(more, std::back_insert
 class LoopPipeline {
  public:
   LoopPipeline(nest::Program& program, nest::For& loop, int threads, int stages)
-      : program_(program), b_(program.builder), loop_(loop), forecast_(program, loop), stages_(stages) {
+      : program_(program), b_(program.builder), loop_(loop), induction_(program, loop), stages_(stages) {
     // Inner loops come first, so of nested ones the innermost gets the pipeline.
     const auto forbids = [](const Statement& statement) {
-      return statement.is(Signal::Break) || statement.is(Signal::Return) || statement.is(Signal::CloseBatch);
+      return statement.is(Signal::Break) || statement.is(Signal::Return) || is<Commit>(statement);
     };
     if (any_statement(loop.body, forbids)) return;
     for (Statement& statement : loop.body) {
       const Nest* nest = staging_nest(program, statement);
-      if (nest != nullptr && is_plain_load(program, *nest) && forecast_.can_foresee(*nest))
+      if (nest != nullptr && is_plain_load(program, *nest) && induction_.can_advance(*nest))
         copies_.push_back(nest);
     }
-    if (stages > 2 && dots_can_lag(threads))
-      nest::for_each<Dot>(loop.body, [&](const Dot& dot) { lagging_.push_back(dot.total); });
+    if (stages > 2 && dots_can_be_async(threads))
+      nest::for_each<Dot>(loop.body, [&](const Dot& dot) { async_totals_.push_back(dot.total); });
   }
 
   bool is_possible() const { return !copies_.empty(); }
 
-  // What replaces the loop.
+  // Gives the prologue, the pipelined loop and the epilogue.
   Block build() {
-    for (const Nest* nest : copies_) program_.buffers[nest->target->buffer].staging->slots = stages_;
-    Block block{Await{}};  // until then, the slots may be in use
-    append(block, forecast_.note_variables());
-    const Expr turn = program_.new_local({0, stages_});
-    block.emplace_back(nest::For{turn, b_.integer(0), b_.map(Op::Lt, turn, b_.integer(stages_ - 1)),
-                                 b_.integer(1), start_copies(loop_.start, turn, turn)});
-    if (!lagging_.empty()) block.emplace_back(Await{stages_ - 2});
+    for (const Nest* nest : copies_) shared_tile(program_.buffers[nest->target->buffer])->stages = stages_;
+    Block block{wait()};  // until then, the slots may be in use
+    append(block, induction_.snapshot());
+    const Expr iteration = program_.new_local({0, stages_});
+    block.emplace_back(nest::For{iteration, b_.integer(0), b_.map(Op::Lt, iteration, b_.integer(stages_ - 1)),
+                                 b_.integer(1), start_copies(loop_.start, iteration, iteration)});
+    if (!async_totals_.empty()) block.push_back(wait({stages_ - 2}));
     const Expr slot = program_.new_local({0, stages_ - 1});
     block.emplace_back(Assign{Assign::Mode::Variable, slot, b_.integer(0)});
-    loop_.body = build_turn(slot);
+    loop_.body = build_iteration(slot);
     block.emplace_back(std::move(loop_));
-    block.emplace_back(Await{{}, lagging_.empty() ? std::nullopt : std::optional(0), lagging_});
+    block.push_back(wait({{}, async_totals_.empty() ? std::nullopt : std::optional(0), async_totals_}));
     return block;
   }
 
@@ -82,8 +80,8 @@ class LoopPipeline {
     return std::ranges::any_of(copies_, [&](const Nest* nest) { return nest->target->buffer == tile; });
   }
 
-  // Only if the loop has nothing to do but copy and multiply.
-  bool dots_can_lag(int threads) const {
+  // Dots can be asynchronous only if the loop has nothing to do but copy and multiply.
+  bool dots_can_be_async(int threads) const {
     return std::ranges::all_of(loop_.body, [&](const Statement& statement) {
       if (const auto* dot = std::get_if<Dot>(&statement))
         return plan_dot(program_, *dot, threads).engine == Engine::Warpgroups;
@@ -97,41 +95,41 @@ class LoopPipeline {
     place.offset = b_.map(Op::Add, place.offset, b_.map(Op::Mul, slot, size));
   }
 
-  Block start_copies(Expr counter, Expr turns, Expr slot) {
-    nest::If later = forecast_.foresee(copies_, counter, turns);
+  Block start_copies(Expr counter, Expr iterations, Expr slot) {
+    nest::If later = induction_.advance(copies_, counter, iterations);
     nest::for_each_nest(later.then, [&](Nest& nest) {
-      nest.may_lag = true;
+      make_async(nest);
       move_to_slot(*nest.target, slot);
     });
-    return {std::move(later), Signal::CloseBatch};
+    return {std::move(later), commit()};
   }
 
-  Block build_turn(Expr slot) {
+  Block build_iteration(Expr slot) {
     const Expr last = b_.integer(stages_ - 1);
     const Expr one = b_.integer(1);
-    Block body = forecast_.note_variables();
-    if (lagging_.empty()) body.emplace_back(Await{stages_ - 2});
+    Block body = induction_.snapshot();
+    if (async_totals_.empty()) body.push_back(wait({stages_ - 2}));
     Block copies = start_copies(
         loop_.counter, last, b_.where(b_.map(Op::Eq, slot, b_.integer(0)), last, b_.map(Op::Sub, slot, one)));
-    if (lagging_.empty()) append(body, copies);
+    if (async_totals_.empty()) append(body, copies);
 
     for (Statement& statement : loop_.body) {
       if (std::ranges::count(copies_, std::get_if<Nest>(&statement)) == 0)
         body.push_back(std::move(statement));
     }
     nest::for_each<Dot>(body, [&](Dot& dot) {
-      dot.may_lag = !lagging_.empty();
+      if (!async_totals_.empty()) make_async(dot);
       for (nest::Place& operand : dot.operands) {
         if (is_copied(operand.buffer)) move_to_slot(operand, slot);
       }
     });
     nest::for_each_nest(body, [&](const Nest& nest) {
-      if (nest.target && program_.buffers[nest.target->buffer].staging)
-        program_.buffers[nest.target->buffer].staging->borrows_slots = false;
+      if (SharedTile* tile = nest.target ? shared_tile(program_.buffers[nest.target->buffer]) : nullptr)
+        tile->borrows_stages = false;
     });
 
-    if (!lagging_.empty()) {
-      body.emplace_back(Await{stages_ - 3, static_cast<int>(lagging_.size())});
+    if (!async_totals_.empty()) {
+      body.push_back(wait({stages_ - 3, static_cast<int>(async_totals_.size())}));
       append(body, copies);
     }
     body.emplace_back(
@@ -143,10 +141,10 @@ class LoopPipeline {
   nest::Program& program_;
   nest::Builder& b_;
   nest::For& loop_;
-  nest::Forecast forecast_;
+  InductionVariables induction_;
   int stages_;
   std::vector<const Nest*> copies_;
-  std::vector<int> lagging_;  // the totals of the dots, if those can lag
+  std::vector<int> async_totals_;  // the totals of the dots, if those are asynchronous
 };
 
 void pipeline_loops(nest::Program& program, Block& block, int threads, int stages) {
@@ -164,30 +162,29 @@ void pipeline_loops(nest::Program& program, Block& block, int threads, int stage
 }
 
 // The operands that no pipeline has taken are awaited just before the first statement that could multiply
-// them. Their copies may lag until then, except within a pipeline, whose own a wait for them would drain.
-void await_other_operands(nest::Program& program, Block& block, bool in_pipeline) {
-  const auto closes_batch = [](const Statement& statement) { return statement.is(Signal::CloseBatch); };
-  const auto ends_lag = [](const Statement& statement) {
+// them. Their copies are asynchronous, except within a pipeline, which a wait for them would empty.
+void wait_for_other_operands(nest::Program& program, Block& block, bool in_pipeline) {
+  const auto needs_operands = [](const Statement& statement) {
     return std::holds_alternative<Dot>(statement) || statement.is(Signal::Break) ||
            statement.is(Signal::Return);
   };
-  in_pipeline |= std::ranges::any_of(block, closes_batch);
+  in_pipeline |= std::ranges::any_of(block, is<Commit>);
   Block rewritten;
-  std::optional<Await> pending;
+  std::optional<Wait> pending;
   for (Statement& statement : block) {
-    bool must_wait = ends_lag(statement);
+    bool must_wait = needs_operands(statement);
     for (Block* inner : statement.blocks()) {
-      await_other_operands(program, *inner, in_pipeline);
-      must_wait |= any_statement(*inner, ends_lag);
+      wait_for_other_operands(program, *inner, in_pipeline);
+      must_wait |= any_statement(*inner, needs_operands);
     }
     if (pending && must_wait) {
-      if (pending->batches_left) rewritten.emplace_back(Signal::CloseBatch);
-      rewritten.emplace_back(*std::exchange(pending, std::nullopt));
+      if (pending->groups_left) rewritten.push_back(commit());
+      rewritten.push_back(wait(*std::exchange(pending, std::nullopt)));
     }
-    if (Nest* nest = staging_nest(program, statement); nest != nullptr && !nest->may_lag) {
-      nest->may_lag = !in_pipeline && is_plain_load(program, *nest);
+    if (Nest* nest = staging_nest(program, statement); nest != nullptr && !is_async(*nest)) {
+      if (!in_pipeline && is_plain_load(program, *nest)) make_async(*nest);
       if (!pending) pending.emplace();
-      if (nest->may_lag) pending->batches_left = 0;
+      if (is_async(*nest)) pending->groups_left = 0;
     }
     rewritten.push_back(std::move(statement));
   }
@@ -200,7 +197,7 @@ void pipeline_operands(nest::Program& program, int threads, int stages) {
   if (stages > 1)
     nest::for_each_block(program.body,
                          [&](Block& block) { pipeline_loops(program, block, threads, stages); });
-  await_other_operands(program, program.body, false);
+  wait_for_other_operands(program, program.body, false);
 }
 
 }  // namespace tilewright::detail::cuda

@@ -1,18 +1,20 @@
-// Lets the loads of a dot's operands run ahead of it, and places the waits for them.
+// Software pipelining: the loads of a dot's operands run ahead of it, as cp.async. This also places the
+// waits.
 //
-// In a loop, an operand that is a plain load, and whose address can be foreseen, gets a slot for each stage:
+// In a loop, an operand that is a plain load, and whose address follows from induction variables, gets a slot
+// for each stage:
 //
-//   start the copies of the first `stages - 1` turns
-//   for each turn:
-//     wait for this turn's copies
-//     start those of a later turn, into the slot that the last turn has read
+//   start the copies of the first `stages - 1` iterations
+//   for each iteration:
+//     wait for this iteration's copies
+//     start those of a later iteration, into the slot that the last iteration has read
 //     multiply
 //
-// From three stages up, warpgroups go on multiplying into the next turn, which still takes one barrier:
+// From three stages up, warpgroups go on multiplying into the next iteration, which still takes one barrier:
 //
 //     start to multiply
-//     wait for the last turn's product, and for the next turn's copies
-//     start those of a later turn
+//     wait for the last iteration's product, and for the next iteration's copies
+//     start those of a later iteration
 #pragma once
 
 #include "dsl/nest/program.hpp"

@@ -4,10 +4,10 @@
 #include <set>
 #include <utility>
 
-#include "backends/cuda/dot_plan.hpp"
-#include "backends/cuda/wishes.hpp"
+#include "backends/cuda/barriers.hpp"
+#include "backends/cuda/coalesce.hpp"
+#include "backends/runtime/alignment_groups.hpp"
 #include "dsl/nest/access.hpp"
-#include "dsl/passes/alignment_groups.hpp"
 
 namespace tilewright::detail::cuda {
 namespace {
@@ -16,6 +16,18 @@ using nest::Effect;
 using nest::Expr;
 using nest::Nest;
 using nest::Place;
+
+ScanPlan plan_scan(const nest::Scan& scan, int threads) {
+  const int64_t team = std::clamp<int64_t>(threads / next_power_of_two(scan.outer * scan.inner), 1,
+                                           next_power_of_two(scan.length));
+  // Chunks are odd, so that they start in different banks.
+  return {team, cdiv(scan.length, team) | 1};
+}
+
+int64_t keys_for_a_thread(const nest::Sort& sort, int threads) {
+  return std::min(
+      {kMostKeysForAThread, sort.length, next_power_of_two(cdiv(sort.lines * sort.length, threads))});
+}
 
 class Planner {
  public:
@@ -30,13 +42,28 @@ class Planner {
       plan_.nests.emplace(nest, NestPlan{std::move(layout), b_.boolean(true)});
     place_tiles();
     for (const Nest* nest : nests_) plan_accesses(*nest, plan_.nests.at(nest));
-    plan_.loops_over_gathers =
-        std::ranges::any_of(looped_, [&](const Nest* nest) { return gathers_rows(*nest); });
+    plan_other_statements();
+    plan_.gives_up_occupancy = !plan_.stages_tiles && std::ranges::any_of(looped_, [&](const Nest* nest) {
+      return gathers_rows(*nest);
+    });
   }
 
   Plan take() { return std::move(plan_); }
 
  private:
+  void plan_other_statements() {
+    nest::for_each<nest::Scan>(
+        program_.body, [&](const nest::Scan& scan) { plan_.scans[&scan] = plan_scan(scan, plan_.threads); });
+    nest::for_each<nest::Sort>(program_.body, [&](const nest::Sort& sort) {
+      plan_.keys_for_a_thread[&sort] = keys_for_a_thread(sort, plan_.threads);
+    });
+    // Outside a nest, an address cannot be read from a tile in registers.
+    nest::for_each<nest::Prefetch>(program_.body, [&](const nest::Prefetch& hint) {
+      if (!hint.start.offset->reads_memory && !program_.buffers[hint.start.buffer].is_private())
+        plan_.prefetches.insert(&hint);
+    });
+  }
+
   bool is_tile(const Place& place) const { return program_.buffers[place.buffer].tile.has_value(); }
 
   // The layout that `nest` gives the tile at `place`, if that could be kept in registers.
@@ -60,7 +87,7 @@ class Planner {
       }
     }
     nest::for_each<nest::Dot>(program_.body, [&](const nest::Dot& dot) {
-      propose(dot.total, plan_dot(program_, dot, plan_.threads).layout.axes);
+      propose(dot.total, (plan_.dots[&dot] = plan_dot(program_, dot, plan_.threads)).layout.axes);
     });
     std::map<int, int64_t> spare_cells;  // by tile
     nest::walk(program_.body, [&](const nest::Statement& statement) {
@@ -75,27 +102,31 @@ class Planner {
     place_staged_tiles();
     for (auto& [number, home] : plan_.tiles) {
       const nest::Buffer& tile = program_.buffers[number];
-      if (!home.registers && !tile.staging)
-        home.shared_offset = take_shared(tile.elements() + spare_cells[number], tile.element);
+      if (home.registers || shared_tile(tile) != nullptr) continue;
+      plan_.allocations.push_back(nest::allocation_of(tile));
+      home.shared_offset = take_shared(tile.elements() + spare_cells[number], tile.element);
     }
   }
 
   // The slots of pipelines come first, so that they lie together for those that borrow them.
   void place_staged_tiles() {
+    plan_.stages_tiles = std::ranges::any_of(
+        program_.buffers, [](const nest::Buffer& buffer) { return shared_tile(buffer) != nullptr; });
     constexpr int64_t kSwizzlePeriod = 1024;  // bytes: a warpgroup takes the permutation from the address
     const auto place_if = [&](const auto& is_chosen) {
       for (auto& [number, home] : plan_.tiles) {
         const nest::Buffer& tile = program_.buffers[number];
-        if (!tile.staging || !is_chosen(*tile.staging)) continue;
-        const int64_t bytes = tile.elements() * size_of(tile.element) * tile.staging->slots;
+        const SharedTile* const staged = shared_tile(tile);
+        if (staged == nullptr || !is_chosen(*staged)) continue;
+        const int64_t bytes = plan_.allocations.emplace_back(nest::allocation_of(tile, staged->stages)).bytes;
         home.shared_offset =
-            tile.staging->borrows_slots ? 0 : cdiv(plan_.shared_bytes, kSwizzlePeriod) * kSwizzlePeriod;
+            staged->borrows_stages ? 0 : cdiv(plan_.shared_bytes, kSwizzlePeriod) * kSwizzlePeriod;
         plan_.shared_bytes = std::max(plan_.shared_bytes, home.shared_offset + bytes);
       }
     };
-    place_if([](const nest::Staging& own) { return own.slots > 1; });
-    place_if([](const nest::Staging& own) { return own.borrows_slots; });
-    place_if([](const nest::Staging& own) { return own.slots == 1 && !own.borrows_slots; });
+    place_if([](const SharedTile& own) { return own.stages > 1; });
+    place_if([](const SharedTile& own) { return own.borrows_stages; });
+    place_if([](const SharedTile& own) { return own.stages == 1 && !own.borrows_stages; });
   }
 
   // Returns the offset.
@@ -121,6 +152,8 @@ class Planner {
       const bool warps_agree = plan.reduced_thread_bits % kWarp == kWarp - 1;
       plan.exchange_offset =
           take_shared(totals * plan_.threads / (warps_agree ? kWarp : 1), nest.value->type);
+      plan_.allocations.push_back(
+          {plan_.shared_bytes - plan.exchange_offset, "a reduction across warps", nest.where});
       plan.reuses_exchange = repeats;
     }
 
@@ -131,7 +164,7 @@ class Planner {
     for (const Expr load : nest.loads()) {
       const Place place = nest::place_of(load);
       if (plan_.in_registers(place.buffer)) continue;
-      const std::optional<int> axis = plan.layout.wish.main_axis;
+      const std::optional<int> axis = plan.layout.preference.main_axis;
       plan.loads[load] =
           plan_access(plan, place, load->mask(), load->axes, axis && !load->other()->varies_along(*axis));
     }
@@ -140,17 +173,29 @@ class Planner {
     // Padding has registers of its own, and writing those is cheaper than a branch.
     if (nest.effect == Effect::Store && plan_.in_registers(nest.target->buffer)) plan.target.mask = nest.mask;
     mark_streams(nest, plan);
-    if (nest.may_lag && plan.loads.contains(nest.value)) {
+    if (is_async(nest) && plan.loads.contains(nest.value)) {
       const int width = plan.loads.at(nest.value).width;
-      plan.copies = width * size_of(nest.value->type) >= 4 && width <= plan.target.width;
-      if (plan.copies) plan.unrolled = ~nest::Axes{0};
+      if (width * size_of(nest.value->type) >= 4 && width <= plan.target.width)
+        plan.copy = plan_copy(nest, plan.layout);
+      if (plan.copy) plan.unrolled = ~nest::Axes{0};
     }
-    if (plan.layout.wish.run_axis && program_.merges(nest))
-      plan.run = plan_run(nest.target->offset, *plan.layout.wish.run_axis);
+    if (plan.layout.preference.run_axis && program_.merges(nest))
+      plan.run = plan_run(nest.target->offset, *plan.layout.preference.run_axis);
+  }
+
+  CopyPlan plan_copy(const Nest& nest, const Layout& layout) {
+    constexpr int kSwizzledRows = 8;  // after which the permutation repeats
+    const nest::Buffer& tile = program_.buffers[nest.target->buffer];
+    const int rows = 1 - *tile.operand_inner_axis;
+    const AxisLayout& own = layout.axes[rows];
+    const bool is_cyclic = own.order == Order::Cyclic;
+    return {
+        rows, is_cyclic && nest::slope_along(b_, nest.value->offset(), rows) != nullptr,
+        is_cyclic && shared_tile(tile)->swizzle != 0 && own.threads % kSwizzledRows == 0 && own.vector == 1};
   }
 
   bool gathers_rows(const Nest& nest) const {
-    const std::optional<int> axis = plan_.nests.at(&nest).layout.wish.main_axis;
+    const std::optional<int> axis = plan_.nests.at(&nest).layout.preference.main_axis;
     return axis && std::ranges::any_of(nest.places(), [&](const Place& place) {
              return place.offset->reads_memory && place.offset->varies_along(*axis) &&
                     !program_.buffers[place.buffer].is_private();
@@ -184,7 +229,7 @@ class Planner {
     for (const Expr bound : nest::conjuncts(plan.in_bounds)) {
       if ((bound->axes & axes) != 0) access.mask = b_.map(Op::And, access.mask, bound);
     }
-    const std::optional<int> axis = plan.layout.wish.main_axis;
+    const std::optional<int> axis = plan.layout.preference.main_axis;
     if (!axis || !may_be_wide || plan.layout.axes[*axis].is_blocked()) return access;
     access.width = std::min(plan.layout.axes[*axis].vector, widest_access(program_, place, *axis));
     access.mask_for_each =
@@ -205,18 +250,10 @@ class Planner {
 
 }  // namespace
 
-Plan make_plan(nest::Program& program, int threads) { return Planner(program, threads).take(); }
-
-ScanPlan plan_scan(const nest::Scan& scan, int threads) {
-  const int64_t team = std::clamp<int64_t>(threads / next_power_of_two(scan.outer * scan.inner), 1,
-                                           next_power_of_two(scan.length));
-  // Odd, so that the chunks start in different banks.
-  return {team, cdiv(scan.length, team) | 1};
-}
-
-int64_t keys_for_a_thread(const nest::Sort& sort, int threads) {
-  constexpr int64_t kMost = 16;
-  return std::min({kMost, sort.length, next_power_of_two(cdiv(sort.lines * sort.length, threads))});
+Plan make_plan(nest::Program& program, int threads) {
+  Plan plan = Planner(program, threads).take();
+  plan.barriers = find_barriers(program, plan);
+  return plan;
 }
 
 }  // namespace tilewright::detail::cuda

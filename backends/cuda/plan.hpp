@@ -3,8 +3,12 @@
 #pragma once
 
 #include <map>
+#include <set>
 
+#include "backends/cuda/architecture.hpp"
 #include "backends/cuda/assign_layouts.hpp"
+#include "backends/cuda/dot_plan.hpp"
+#include "dsl/nest/storage.hpp"
 
 namespace tilewright::detail::cuda {
 
@@ -13,7 +17,7 @@ struct AccessPlan {
   int width = 1;
   nest::Expr mask = nullptr;   // with the layout's padding masked off too
   bool mask_for_each = false;  // whether the mask may differ within the access
-  bool streams = false;        // it should not push gathered rows out of the caches
+  bool streams = false;        // it is non-temporal, so that gathered rows stay in the caches
 };
 
 // The target of an atomic whose updates are merged, as origin + row * stride. Only the row varies along the
@@ -25,12 +29,20 @@ struct RunPlan {
   int64_t stride;
 };
 
+// An asynchronous copy, as wide as its one load. A pipeline has time for only a few instructions for each. So
+// where it can be, an address is that of the thread's first row, plus a distance that all threads share.
+struct CopyPlan {
+  int row_axis;
+  bool splits_source;
+  bool splits_target;
+};
+
 struct NestPlan {
   Layout layout;
   nest::Expr in_bounds;                         // false in padding
   std::map<nest::Expr, AccessPlan> loads = {};  // but those from registers
   AccessPlan target = {};
-  bool copies = false;  // asynchronously, as wide as its one load
+  std::optional<CopyPlan> copy = {};
   std::optional<RunPlan> run = {};
   nest::Axes unrolled = 0;  // those that index a tile in registers
   // Whether threads that hold duplicates take part: they must where they keep results.
@@ -55,20 +67,29 @@ struct ScanPlan {
   int64_t chunk;
 };
 
-ScanPlan plan_scan(const nest::Scan& scan, int threads);
-int64_t keys_for_a_thread(const nest::Sort& sort, int threads);
-
 struct Plan {
   int threads;
   std::map<const nest::Nest*, NestPlan> nests = {};
   std::map<int, TileHome> tiles = {};  // by buffer, with scratch memory
+  std::map<const nest::Dot*, DotPlan> dots = {};
+  std::map<const nest::Scan*, ScanPlan> scans = {};
+  std::map<const nest::Sort*, int64_t> keys_for_a_thread = {};
+  std::set<const nest::Prefetch*> prefetches = {};  // the hints that are followed
+  std::set<const nest::Statement*> barriers = {};   // one goes before each of these
+  std::vector<nest::Allocation> allocations = {};   // in shared memory
   int64_t shared_bytes = 0;
-  bool loops_over_gathers = false;  // and so waits for memory in each turn
+  bool stages_tiles = false;
+  // Told that one resident block will do, ptxas keeps an iteration's loads in flight together. Otherwise it
+  // favours occupancy, and gives them the same few registers one after another.
+  bool gives_up_occupancy = false;
 
   bool in_registers(int buffer) const { return tiles.contains(buffer) && tiles.at(buffer).registers; }
 };
 
-// The plan points at the program's nests.
+// The plan points at the program's statements.
 Plan make_plan(nest::Program& program, int threads);
+
+// Gives the plan as TILEWRIGHT_DUMP writes it.
+std::string describe(const nest::Program& program, const Plan& plan, const Target& target);
 
 }  // namespace tilewright::detail::cuda

@@ -1,7 +1,8 @@
 #include "backends/cuda/separate_full_tiles.hpp"
 
+#include "backends/cuda/dialect.hpp"
+#include "backends/runtime/alignment_groups.hpp"
 #include "dsl/nest/access.hpp"
-#include "dsl/passes/alignment_groups.hpp"
 
 namespace tilewright::detail::cuda {
 namespace {
@@ -40,7 +41,7 @@ nest::Statement versions_of(nest::Builder& b, const nest::Nest& nest) {
     return axis == main && std::min(bound.origin->divisor, bound.limit->divisor) < kMaxAccessBytes;
   };
   nest::Statement versions = without_bounds(b, nest, cuts_accesses, nest);
-  if (!nest.may_lag) return versions;
+  if (!is_async(nest)) return versions;
   return without_bounds(
       b, nest, [](int /*axis*/, const nest::Bound& /*bound*/) { return true; }, std::move(versions));
 }

@@ -10,8 +10,8 @@ namespace {
 
 using nest::Axes;
 
-std::string register_name(int axis) { return format("r{}", codegen::kAxisNames[axis]); }
-std::string step_name(int axis) { return format("step_{}", codegen::kAxisNames[axis]); }
+std::string register_name(int axis) { return format("r{}", nest::kAxisNames[axis]); }
+std::string step_name(int axis) { return format("step_{}", nest::kAxisNames[axis]); }
 
 std::string times(const std::string& text, int64_t factor) {
   return factor == 1 ? text : format("{} * {}", text, factor);
@@ -27,7 +27,7 @@ std::vector<int> ThreadShare::dimensions(Axes axes) const {
   for (int axis = 0; axis < std::ssize(layout_.axes); ++axis) {
     if ((axes & nest::axis_bit(axis)) != 0 && layout_.axes[axis].registers() > 1) found.push_back(axis);
   }
-  std::ranges::stable_partition(found, [&](int axis) { return axis != layout_.wish.main_axis; });
+  std::ranges::stable_partition(found, [&](int axis) { return axis != layout_.preference.main_axis; });
   return found;
 }
 
@@ -56,7 +56,7 @@ std::string ThreadShare::first_subscripts(Axes axes) const {
 std::string ThreadShare::each(Axes axes, int width) const {
   std::string text;
   for (const int axis : dimensions(axes)) {
-    const bool strides = width > 1 && axis == layout_.wish.main_axis;
+    const bool strides = width > 1 && axis == layout_.preference.main_axis;
     text += format(strides ? "TW_EACH_BY({}, {}, {}) " : "TW_EACH({}, {}) ", register_name(axis),
                    layout_.axes[axis].registers(), width);
   }

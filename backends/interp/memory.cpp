@@ -34,9 +34,9 @@ Memory::Memory(const ir::Function& function, const Launch& launch) : function_(f
     const auto offset_of = [&](uintptr_t end) {
       return static_cast<int64_t>(end - origin) / size_of(function.parameters[n].element);
     };
-    Buffer& buffer = buffers_.emplace_back(Buffer{format("argument {}", function.parameters[n].position + 1),
-                                                  std::bit_cast<std::byte*>(origin),
-                                                  offset_of(range_of(n).begin), offset_of(range_of(n).end)});
+    Buffer& buffer = buffers_.emplace_back(
+        Buffer{ir::describe_argument(function.argument_names, function.parameters[n].position),
+               std::bit_cast<std::byte*>(origin), offset_of(range_of(n).begin), offset_of(range_of(n).end)});
     const Argument& argument = launch.arguments[function.parameters[n].position];
     if (function.parameters[n].target == ir::Parameter::Target::Table) {
       buffer.first = 0;
@@ -49,7 +49,7 @@ Memory::Memory(const ir::Function& function, const Launch& launch) : function_(f
       buffer.is_contested |= use.is_written(other) && range_of(other).overlaps(range_of(n));
     buffer.is_contested &= grid_.x * grid_.y * grid_.z > 1;
   }
-  for (const auto [element, size] : function.scratch)
+  for (const auto& [element, size, where] : function.scratch)
     buffers_.push_back(
         {"its scratch memory", scratch_.emplace_back(size * size_of(element)).data(), 0, size});
 }

@@ -1,4 +1,5 @@
 // The program that tilewright_add_kernels builds from a user's samples, and then runs.
+#include <algorithm>
 #include <cstdio>
 
 #include "backends/cuda/architecture.hpp"
@@ -10,8 +11,13 @@ namespace tilewright {
 namespace detail {
 namespace {
 
-std::vector<std::function<void(Device)>>& all_samples() {
-  static std::vector<std::function<void(Device)>> samples;
+struct Sample {
+  std::function<void(Device)> launches;
+  bool is_shape_generic;
+};
+
+std::vector<Sample>& all_samples() {
+  static std::vector<Sample> samples;
   return samples;
 }
 
@@ -25,7 +31,7 @@ const cpu::Target& find_target(std::string_view name) {
 }
 
 void record(Recorder& recorder) {
-  for (const auto& launches : all_samples()) launches(Device(recorder));
+  for (const Sample& sample : all_samples()) sample.launches(Device(recorder));
 }
 
 // FOLDER NAME SHARDS TARGET..., where a target is a CPU's by name or a GPU's by number.
@@ -41,9 +47,10 @@ void write_library(std::span<const char* const> arguments) {
     }
   }
   set_jit_enabled(true);
+  const bool is_shape_generic = std::ranges::any_of(all_samples(), &Sample::is_shape_generic);
   // Tensors in users' statics may outlive this function.
-  static CpuRecorder& cpu = *new CpuRecorder(targets);
-  static GpuRecorder& gpu = *new GpuRecorder(architectures);
+  static CpuRecorder& cpu = *new CpuRecorder(targets, is_shape_generic);
+  static GpuRecorder& gpu = *new GpuRecorder(architectures, is_shape_generic);
   if (!targets.empty()) record(cpu);
   if (!architectures.empty()) record(gpu);
   if (all_samples().empty() || (!targets.empty() && cpu.sources().empty()))
@@ -55,10 +62,14 @@ void write_library(std::span<const char* const> arguments) {
     library.add_cpu_target(*target, cpu.sources().at(target->name), std::stoi(arguments[2]));
   for (const int architecture : architectures)
     library.add_architecture(architecture, gpu.sources().at(cuda::target_name(architecture)));
-  library.finish(uses_general_tiles());
+  library.finish(is_shape_generic);
 }
 
 }  // namespace
+
+void add_shape_generic_samples(std::function<void(Device)> launches) {
+  all_samples().push_back({std::move(launches), true});
+}
 
 int precompile_main(int argc, const char* const* argv) {
   try {
@@ -74,7 +85,7 @@ int precompile_main(int argc, const char* const* argv) {
 }  // namespace detail
 
 Samples::Samples(std::function<void(Device)> launches) {
-  detail::all_samples().push_back(std::move(launches));
+  detail::all_samples().push_back({std::move(launches), false});
 }
 
 }  // namespace tilewright

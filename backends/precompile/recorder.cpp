@@ -1,7 +1,6 @@
 #include "backends/precompile/recorder.hpp"
 
-#include "backends/cpu/emit.hpp"
-#include "backends/cpu/plan.hpp"
+#include "backends/cpu/generate.hpp"
 #include "backends/cuda/architecture.hpp"
 #include "backends/cuda/generate.hpp"
 #include "backends/runtime/precompiled.hpp"
@@ -23,14 +22,13 @@ void Recorder::keep(const std::string& target, const std::string& kernel, const 
 }
 
 void CpuRecorder::record(const Specialization& kernel) {
-  for (const cpu::Target* target : targets_) {
-    nest::Program program = cpu::lower_for_cpu(kernel.function, kernel.facts);
-    keep(target->name, kernel.function.name, cpu::emit(program, target->vector_bytes));
-  }
+  for (const cpu::Target* target : targets_)
+    keep(target->name, kernel.function.name, cpu::generate(kernel, *target).text);
 }
 
-GpuRecorder::GpuRecorder(std::vector<int> architectures)
-    : Recorder(DeviceKind::Cuda, cuda::kSmallestGpu), architectures_(std::move(architectures)) {
+GpuRecorder::GpuRecorder(std::vector<int> architectures, bool is_shape_generic)
+    : Recorder(DeviceKind::Cuda, is_shape_generic, cuda::kSmallestGpu),
+      architectures_(std::move(architectures)) {
   for (const int architecture : architectures_)
     keep(cuda::target_name(architecture), "pause", cuda::pause_source().text);
 }
@@ -38,14 +36,14 @@ GpuRecorder::GpuRecorder(std::vector<int> architectures)
 void GpuRecorder::record(const Specialization& kernel) {
   for (const int architecture : architectures_) {
     const std::string target = cuda::target_name(architecture);
-    const cuda::Source source = cuda::generate(kernel, cuda::shared_limit_of(architecture));
+    const cuda::Source source = cuda::generate(kernel, cuda::target_of(architecture));
     keep(target, kernel.function.name, source.text);
     // A later GPU of the generation runs this cubin too, but may have less shared memory, and so other
     // source.
     const int64_t least = cuda::shared_limit_of(architecture / 10 * 10 + 9);
     if (source.shared_bytes <= least) continue;
     try {
-      keep(target, kernel.function.name, cuda::generate(kernel, least).text);
+      keep(target, kernel.function.name, cuda::generate(kernel, {architecture, least}).text);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Kernel) throw;  // else that GPU would refuse it too
     }

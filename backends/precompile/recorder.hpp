@@ -20,7 +20,6 @@ class Recorder : public Backend {
 
   std::string description() const override { return "a stand-in that records kernels"; }
   bool uses_alignment() const override { return kind() == DeviceKind::Cuda; }
-  bool has_precompiled() const override { return true; }
   bool is_recording() const override { return true; }
   // It finds none, so a launch goes on to ask for each more general version too.
   std::unique_ptr<Executable> find_precompiled(const Specialization& kernel) override;
@@ -30,8 +29,8 @@ class Recorder : public Backend {
   const std::map<std::string, Sources>& sources() const { return sources_; }
 
  protected:
-  explicit Recorder(DeviceKind kind, const DeviceProperties& properties = {})
-      : Backend(kind, 0, properties) {}
+  Recorder(DeviceKind kind, bool is_shape_generic, const DeviceProperties& properties = {})
+      : Backend(kind, 0, properties, is_shape_generic) {}
 
   virtual void record(const Specialization& kernel) = 0;
   void keep(const std::string& target, const std::string& kernel, const std::string& source);
@@ -43,8 +42,8 @@ class Recorder : public Backend {
 
 class CpuRecorder : public Recorder {
  public:
-  explicit CpuRecorder(std::vector<const cpu::Target*> targets)
-      : Recorder(DeviceKind::Cpu), targets_(std::move(targets)) {}
+  CpuRecorder(std::vector<const cpu::Target*> targets, bool is_shape_generic)
+      : Recorder(DeviceKind::Cpu, is_shape_generic), targets_(std::move(targets)) {}
 
  private:
   void record(const Specialization& kernel) override;
@@ -54,7 +53,7 @@ class CpuRecorder : public Recorder {
 
 class GpuRecorder : public Recorder {
  public:
-  explicit GpuRecorder(std::vector<int> architectures);
+  GpuRecorder(std::vector<int> architectures, bool is_shape_generic);
 
  private:
   void record(const Specialization& kernel) override;

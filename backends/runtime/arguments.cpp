@@ -66,7 +66,8 @@ struct ArgumentChecker {
 
   template <class... Values>
   [[noreturn]] void reject(ErrorKind kind, std::string_view pattern, const Values&... values) const {
-    fail(kind, "{}: argument {} {}", kernel.name, position + 1, format(pattern, values...));
+    fail(kind, "{}: {} {}", kernel.name, ir::describe_argument(kernel.argument_names, position),
+         format(pattern, values...));
   }
 
   const KernelSource& kernel;

@@ -2,11 +2,13 @@
 // destroyed.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "tilewright/device.hpp"
 
@@ -17,8 +19,8 @@ struct Specialization;
 
 class Backend {
  public:
-  Backend(DeviceKind kind, int index, const DeviceProperties& properties = {})
-      : kind_(kind), index_(index), properties_(properties) {}
+  Backend(DeviceKind kind, int index, const DeviceProperties& properties = {}, bool is_shape_generic = false)
+      : kind_(kind), index_(index), properties_(properties), is_shape_generic_(is_shape_generic) {}
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
@@ -60,8 +62,12 @@ class Backend {
   virtual bool uses_alignment() const { return false; }
   virtual std::unique_ptr<Executable> compile(const Specialization& kernel) = 0;
 
-  // Whether any code for this device was compiled ahead of time, and that for exactly this kernel, or null.
-  virtual bool has_precompiled() const { return false; }
+  // The targets for which the program has kernels that were compiled ahead of time, and that this device
+  // runs.
+  virtual std::vector<std::string> precompiled_targets() const { return {}; }
+  // Whether it was made so, or one of those targets has the operators' shape-generic kernels.
+  bool is_shape_generic() const;
+  // Gives the code that was compiled ahead of time for exactly this kernel, or null.
   virtual std::unique_ptr<Executable> find_precompiled(const Specialization& kernel);
   // Whether it only stands in for a device, to learn what to compile ahead of time.
   virtual bool is_recording() const { return false; }
@@ -70,6 +76,8 @@ class Backend {
   DeviceKind kind_;
   int index_;
   DeviceProperties properties_;
+  mutable std::atomic<bool> is_shape_generic_;
+  mutable std::atomic<int> libraries_seen_ = 0;  // of those with shape-generic kernels, which dlopen may add
 };
 
 // Defined by the back ends.

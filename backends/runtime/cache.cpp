@@ -134,6 +134,16 @@ std::string short_hash(std::string_view text) {
   return digits;
 }
 
+std::string without_comments(std::string_view source) {
+  std::string code;
+  while (!source.empty()) {
+    const std::string_view line = source.substr(0, source.find('\n'));
+    code.append(line.substr(0, line.find("//"))) += '\n';
+    source.remove_prefix(std::min(line.size() + 1, source.size()));
+  }
+  return code;
+}
+
 std::string safe_name(std::string_view text) {
   std::string name(text.substr(0, 64));
   for (char& c : name) {

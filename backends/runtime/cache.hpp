@@ -34,4 +34,7 @@ CacheEntry find_or_compile(std::string_view name, const std::string& key,
 std::string find_or_tune(std::string_view name, const std::string& key,
                          const std::function<std::string()>& search);
 
+// A key leaves out the comments of generated source, so that a kernel may move within its file.
+std::string without_comments(std::string_view source);
+
 }  // namespace tilewright::detail

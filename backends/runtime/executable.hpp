@@ -35,4 +35,8 @@ class Executable {
   virtual void launch(const Launch& launch) const = 0;
 };
 
+// The back ends define these, for Kernel::inspect.
+KernelReport inspect_for_gpu(const Specialization& kernel, std::string_view target);
+KernelReport inspect_for_cpu(const Specialization& kernel, std::string_view target);
+
 }  // namespace tilewright::detail

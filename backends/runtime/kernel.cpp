@@ -25,14 +25,21 @@ bool check_grid(const std::string& kernel, const Grid& grid) {
   return programs > 0;
 }
 
-[[noreturn]] void refuse_write(const std::string& kernel, std::span<const detail::Argument> arguments,
-                               int position) {
-  const detail::Argument& argument = arguments[position];
-  if (argument.form == detail::Argument::Form::Tensor)
-    fail(ErrorKind::Value, "{}: argument {} is read-only, but the kernel writes it", kernel, position + 1);
-  const std::span<const Tensor> list = argument.tensors();
-  fail(ErrorKind::Value, "{}: argument {} has a read-only tensor at index {}, but the kernel writes it",
-       kernel, position + 1, std::ranges::find_if(list, &Tensor::is_read_only) - list.begin());
+[[noreturn]] void refuse_write(const detail::KernelSource& kernel,
+                               std::span<const detail::Argument> arguments, int position) {
+  const std::string which = detail::ir::describe_argument(kernel.argument_names, position);
+  if (arguments[position].form == detail::Argument::Form::Tensor)
+    fail(ErrorKind::Value, "{}: {} is read-only, but the kernel writes it", kernel.name, which);
+  const std::span<const Tensor> list = arguments[position].tensors();
+  fail(ErrorKind::Value, "{}: {} has a read-only tensor at index {}, but the kernel writes it", kernel.name,
+       which, std::ranges::find_if(list, &Tensor::is_read_only) - list.begin());
+}
+
+Device device_of(std::span<const detail::Argument> arguments) {
+  for (const detail::Argument& argument : arguments) {
+    if (!argument.tensors().empty()) return argument.tensor->device();
+  }
+  return Device::cpu();
 }
 
 }  // namespace
@@ -47,7 +54,7 @@ void detail::KernelState::launch(const Stream& stream, const std::optional<Grid>
   if (grid && !check_grid(source.name, *grid)) return;
   TracedKernel& traced = trace_for(bound.bindings());
   if (const uint64_t forbidden = bound.read_only() & traced.store_targets(); forbidden != 0 && grid)
-    refuse_write(source.name, arguments, std::countr_zero(forbidden));
+    refuse_write(source, arguments, std::countr_zero(forbidden));
   Backend& backend = stream.device().backend();
   const auto general = [&]() -> const TracedKernel& { return trace_for(bound.general_bindings(source)); };
   const auto run = [&](const int64_t* table) {
@@ -64,8 +71,26 @@ void detail::KernelState::launch(const Stream& stream, const std::optional<Grid>
   bound.table().empty() ? run(nullptr) : backend.with_table(bound.table(), stream.handle(), std::cref(run));
 }
 
-Kernel::Kernel(detail::KernelSource source)
-    : state_(std::make_shared<detail::KernelState>(std::move(source))) {}
+Kernel::Kernel(detail::KernelSource source, std::vector<std::string> argument_names) {
+  if (!argument_names.empty() && argument_names.size() != source.parameters.size()) {
+    fail(ErrorKind::Value, "{}: has {} parameters, but {} names were given", source.name,
+         source.parameters.size(), argument_names.size());
+  }
+  source.argument_names = std::move(argument_names);
+  state_ = std::make_shared<detail::KernelState>(std::move(source));
+}
+
+KernelReport Kernel::inspect_erased(std::string_view target,
+                                    std::span<const detail::Argument> arguments) const {
+  detail::BoundArguments bound(state_->source, device_of(arguments), arguments);
+  const detail::TracedKernel& traced = state_->trace_for(bound.bindings());
+  const detail::Launch launch{1, nullptr, bound.pack(traced.parameters(), bound.table().data()),
+                              bound.ranges(), arguments};
+  const bool is_gpu = target.starts_with("sm_");
+  const std::vector<detail::ParameterFacts> facts = traced.facts_of(launch, is_gpu);
+  return (is_gpu ? detail::inspect_for_gpu : detail::inspect_for_cpu)({traced.function(), facts, options_},
+                                                                      target);
+}
 
 const std::string& Kernel::name() const { return state_->source.name; }
 

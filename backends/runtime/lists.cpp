@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "dsl/passes/alignment_groups.hpp"
+#include "backends/runtime/alignment_groups.hpp"
 #include "dsl/trace/tracer.hpp"
 
 namespace tilewright::detail {

@@ -27,7 +27,7 @@ class LookupTable {
 
   T* find(std::span<const Word> key) const { return find(buckets_[bucket_of(key)], key); }
 
-  // Threads that miss take turns, so `make` runs once for each key, unless it throws.
+  // Threads that miss are serialised, so `make` runs once for each key, unless it throws.
   template <class Make>
   T& find_or_make(std::span<const Word> key, const Make& make) {
     std::atomic<Entry*>& bucket = buckets_[bucket_of(key)];

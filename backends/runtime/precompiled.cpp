@@ -4,7 +4,9 @@
 
 #include <atomic>
 #include <map>
+#include <set>
 
+#include "backends/runtime/backend.hpp"
 #include "backends/runtime/cache.hpp"
 #include "backends/runtime/embedded.hpp"
 #include "backends/runtime/system.hpp"
@@ -16,18 +18,19 @@ namespace tilewright {
 namespace detail {
 namespace {
 
-struct Registry {
+struct Libraries {
   ForkSafeMutex mutex;
   std::map<std::string_view, std::map<std::string_view, const void*>> code;  // by target, then fingerprint
+  std::set<std::string_view> shape_generic_targets;
 };
 
-Registry& registry() {
-  static auto* const instance =
-      new Registry;  // usable from the constructors and destructors of other statics
+Libraries& libraries() {
+  // It is usable from the constructors and destructors of other statics.
+  static auto* const instance = new Libraries;
   return *instance;
 }
 
-constinit std::atomic<bool> general_tiles{false};
+constinit std::atomic<int> shape_generic_libraries = 0;
 
 std::atomic<bool>& jit_flag() {
   static std::atomic<bool> flag = [] {
@@ -42,36 +45,47 @@ std::atomic<bool>& jit_flag() {
 }  // namespace
 
 std::string fingerprint(std::string_view source) {
-  std::string code(embedded_digest());
-  while (!source.empty()) {
-    const std::string_view line = source.substr(0, source.find('\n'));
-    code.append(line.substr(0, line.find("//"))) += '\n';
-    source.remove_prefix(std::min(line.size() + 1, source.size()));
-  }
+  const std::string code = std::string(embedded_digest()) + without_comments(source);
   return format("{}-{}", short_hash(code),
                 crc32_z(0, reinterpret_cast<const Bytef*>(code.data()), code.size()));
 }
 
-void add_precompiled(std::span<const PrecompiledKernel> kernels) {
-  const std::lock_guard lock(registry().mutex);
-  for (const auto& [target, print, code] : kernels) registry().code[target][print] = code;
+void add_precompiled(std::span<const PrecompiledKernel> kernels, bool is_shape_generic) {
+  const std::lock_guard lock(libraries().mutex);
+  for (const auto& [target, print, code] : kernels) {
+    libraries().code[target][print] = code;
+    if (is_shape_generic) libraries().shape_generic_targets.insert(target);
+  }
+  if (is_shape_generic) ++shape_generic_libraries;
 }
 
 bool has_precompiled_for(std::string_view target) {
-  const std::lock_guard lock(registry().mutex);
-  return registry().code.contains(target);
+  const std::lock_guard lock(libraries().mutex);
+  return libraries().code.contains(target);
 }
 
 const void* find_precompiled_code(std::string_view target, std::string_view source) {
   const std::string print = fingerprint(source);
-  const std::lock_guard lock(registry().mutex);
-  const auto kernels = registry().code.find(target);
-  return kernels != registry().code.end() && kernels->second.contains(print) ? kernels->second.at(print)
-                                                                             : nullptr;
+  const std::lock_guard lock(libraries().mutex);
+  const auto kernels = libraries().code.find(target);
+  return kernels != libraries().code.end() && kernels->second.contains(print) ? kernels->second.at(print)
+                                                                              : nullptr;
 }
 
-bool uses_general_tiles() { return general_tiles.load(std::memory_order_relaxed); }
-void set_general_tiles(bool on) { general_tiles = on; }
+bool Backend::is_shape_generic() const {
+  const int libraries = shape_generic_libraries;
+  if (!is_shape_generic_ && libraries != libraries_seen_) {
+    const std::vector<std::string> targets = precompiled_targets();
+    const std::lock_guard lock(libraries().mutex);
+    for (const std::string& target : targets) {
+      if (libraries().shape_generic_targets.contains(target)) is_shape_generic_ = true;
+    }
+    libraries_seen_ = libraries;
+  }
+  return is_shape_generic_;
+}
+
+bool is_shape_generic(Device device) { return device.backend().is_shape_generic(); }
 
 }  // namespace detail
 

@@ -7,18 +7,18 @@ namespace {
 
 thread_local std::vector<Profiler*> profilers;
 // A launch asks for this, and a plain pointer has no guard and no destructor.
-thread_local Profiler* newest = nullptr;
+thread_local Profiler* innermost_profiler = nullptr;
 
 }  // namespace
 
-Profiler::Profiler() { newest = profilers.emplace_back(this); }
+Profiler::Profiler() { innermost_profiler = profilers.emplace_back(this); }
 
 Profiler::~Profiler() {
   std::erase(profilers, this);
-  newest = profilers.empty() ? nullptr : profilers.back();
+  innermost_profiler = profilers.empty() ? nullptr : profilers.back();
 }
 
-Profiler* Profiler::current() { return newest; }
+Profiler* Profiler::current() { return innermost_profiler; }
 
 void Profiler::record(const std::string& kernel, double seconds) {
   const auto found = std::ranges::find(kernels_, kernel, &KernelTime::name);

@@ -57,8 +57,9 @@ TracedKernel::TracedKernel(const KernelSource& source, std::span<const Word> bin
     pointers_.push_back(parameter.position);
     if (memory.is_written(n)) written_.push_back(parameter.position);
   }
+  PassManager passes;
   nest::Program generic =
-      compile_to_nests(function_, std::vector<ParameterFacts>(count), {.bytes = kAmpleBytes});
+      compile_to_nests(passes, function_, std::vector<ParameterFacts>(count), {.bytes = kAmpleBytes});
   groups_ = find_alignment_groups(generic);
   groups_.resize(std::min(groups_.size(), kMaxGroups));
 }
@@ -77,7 +78,7 @@ const Compiled& TracedKernel::compiled_for(Backend& backend, const LaunchOptions
 
   return compiled_.find_or_make({key.data(), kFixed + groups}, [&] {
     const std::vector<ParameterFacts> facts = facts_for(aliases, {key.data() + kFixed, groups});
-    if (backend.has_precompiled()) {
+    if (backend.is_recording() || !backend.precompiled_targets().empty()) {
       Compiled found{backend.find_precompiled({function_, facts, options}), this};
       if (!found.executable && groups > 0)
         found = find_unaligned([&]() -> const TracedKernel& { return *this; }, backend, options, aliases);
@@ -87,12 +88,17 @@ const Compiled& TracedKernel::compiled_for(Backend& backend, const LaunchOptions
     if (backend.kind() != DeviceKind::Interpreter && !is_jit_enabled()) {
       fail(ErrorKind::System,
            "{}: it was not compiled ahead of time for {} with these constants, types and ranks, and the JIT "
-           "is "
-           "off. Add such a launch, or the operator, to tilewright_add_kernels",
+           "is off. Add such a launch, or the operator, to tilewright_add_kernels",
            function_.name, backend.description());
     }
     return std::make_unique<Compiled>(Compiled{backend.compile({function_, facts, options}), this});
   });
+}
+
+std::vector<ParameterFacts> TracedKernel::facts_of(const Launch& launch, bool uses_alignment) const {
+  std::vector<Word> elements(uses_alignment ? groups_.size() : 0);
+  for (size_t n = 0; n < elements.size(); ++n) elements[n] = usable_elements(groups_[n], launch.parameters);
+  return facts_for(find_aliases(launch), elements);
 }
 
 Compiled TracedKernel::find_unaligned(const Lazy& trace, Backend& backend, const LaunchOptions& options,

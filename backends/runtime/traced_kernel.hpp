@@ -2,10 +2,10 @@
 // set of facts about the arguments.
 #pragma once
 
+#include "backends/runtime/alignment_groups.hpp"
 #include "backends/runtime/backend.hpp"
 #include "backends/runtime/executable.hpp"
 #include "backends/runtime/lookup_table.hpp"
-#include "dsl/passes/alignment_groups.hpp"
 
 namespace tilewright::detail {
 
@@ -36,6 +36,9 @@ class TracedKernel {
   // `general()`.
   const Compiled& compiled_for(Backend& backend, const LaunchOptions& options, const Launch& launch,
                                const Lazy& general);
+
+  // What `compiled_for` would assume.
+  std::vector<ParameterFacts> facts_of(const Launch& launch, bool uses_alignment) const;
 
  private:
   // A bit for each position whose bytes overlap another's, where either is written.

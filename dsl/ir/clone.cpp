@@ -5,6 +5,7 @@ namespace tilewright::detail::ir {
 Function clone(const Function& function) {
   Function copy;
   copy.name = function.name;
+  copy.argument_names = function.argument_names;
   copy.parameters = function.parameters;
   copy.scratch = function.scratch;
   copy.scans = function.scans;

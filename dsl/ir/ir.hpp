@@ -5,6 +5,7 @@
 #pragma once
 
 #include <deque>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -126,6 +127,7 @@ struct ScanRule {
 struct Scratch {
   DType element;
   int64_t count;
+  Location where;
 };
 
 // A program's three ids and a lane's position, then the user's values.
@@ -152,6 +154,7 @@ struct Function {
   }
 
   std::string name;
+  std::vector<std::string> argument_names;  // empty if the kernel gives none
   std::vector<Parameter> parameters;
   std::vector<Scratch> scratch;
   std::vector<ScanRule> scans;
@@ -176,6 +179,9 @@ Function clone(const Function& function);
 
 // "file.cpp:12", without the folders.
 std::string short_location(Location where);
+
+// "argument 2", or "argument 2 (out)" where the kernel has names. `position` counts from 0.
+std::string describe_argument(std::span<const std::string> names, size_t position);
 
 std::string print(const Function& function);
 

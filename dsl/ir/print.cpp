@@ -77,6 +77,11 @@ std::string short_location(Location where) {
   return format("{}:{}", file.substr(file.rfind('/') + 1), where.line());
 }
 
+std::string describe_argument(std::span<const std::string> names, size_t position) {
+  return names.empty() ? format("argument {}", position + 1)
+                       : format("argument {} ({})", position + 1, names[position]);
+}
+
 void reject(const std::string& kernel, Location where, const std::string& problem) {
   fail(ErrorKind::Kernel, "{}:{}: in kernel {}: {}", where.file_name(), where.line(), kernel, problem);
 }

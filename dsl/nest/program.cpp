@@ -48,6 +48,11 @@ std::vector<Block*> Statement::blocks() {
   return {};
 }
 
+std::vector<const Block*> Statement::blocks() const {
+  const std::vector<Block*> own = const_cast<Statement*>(this)->blocks();
+  return {own.begin(), own.end()};
+}
+
 std::vector<int> Statement::rearranged_tiles() const {
   if (const auto* scan = std::get_if<Scan>(this)) return scan->tiles;
   if (const auto* sort = std::get_if<Sort>(this)) return {sort->tile};
@@ -71,6 +76,10 @@ void walk(Block& block, const std::function<void(Statement&)>& visitor) {
   }
 }
 
+void walk(const Block& block, const std::function<void(const Statement&)>& visitor) {
+  walk(const_cast<Block&>(block), [&](Statement& statement) { visitor(statement); });
+}
+
 void for_each_nest(Block& block, const std::function<void(Nest&)>& visitor) {
   for_each<Nest>(block, visitor);
 }
@@ -82,14 +91,15 @@ void for_each_block(Block& block, const std::function<void(Block&)>& visitor) {
   visitor(block);
 }
 
-int Program::new_tile(DType element, const Shape& shape) {
+int Program::new_tile(DType element, const Shape& shape, Location where) {
   const auto number = static_cast<int>(buffers.size());
   buffers.push_back({.element = element,
                      .tile = shape,
                      .alignment = kTileAlignment,
                      .base = number,
                      .alias_class = number,
-                     .written = true});
+                     .written = true,
+                     .where = where});
   return number;
 }
 
@@ -107,10 +117,19 @@ Expr Program::load(const Place& place) {
                       builder.constant(buffers[place.buffer].element, 0));
 }
 
-void expect_tiles_fit(const Program& program, int64_t bytes, int64_t limit, std::string_view memory) {
-  if (bytes <= limit) return;
-  fail(ErrorKind::Kernel, "kernel {}: its tiles need {} bytes of {}, but the limit is {}; use smaller tiles",
-       program.name, bytes, memory, limit);
+std::string Program::name_of(int buffer) const {
+  using Role = ir::Parameter::Role;
+  if (const Buffer& own = buffers[buffer]; own.is_private())
+    return format("{}{}", own.tile ? "tile" : "scratch", buffer - parameters.size());
+  const ir::Parameter& parameter = parameters[buffer];
+  switch (parameter.role) {
+    case Role::Pointer:
+      if (parameter.target == ir::Parameter::Target::Table) return format("table{}", parameter.position);
+      return format("{}{}", buffers[buffer].written ? "out" : "in", parameter.position);
+    case Role::Scalar: return format("arg{}", parameter.position);
+    case Role::Size: return format("size{}_{}", parameter.position, parameter.dim);
+    default: return format("stride{}_{}", parameter.position, parameter.dim);
+  }
 }
 
 }  // namespace tilewright::detail::nest

@@ -14,21 +14,11 @@
 
 #include "dsl/ir/ir.hpp"
 #include "dsl/nest/builder.hpp"
+#include "dsl/nest/extension.hpp"
 
 namespace tilewright::detail::nest {
 
-// Of a tile that an operand of a dot, or its result, passes through. On a GPU that is in shared memory.
-struct Staging {
-  int inner_axis = 1;  // of the operand; the tile's shape has it last
-  // If not 0, the tile is cut into panels whose rows have this many bytes. Within a row, pieces of 16 bytes
-  // are permuted by its number, so that a column spreads over all banks.
-  int swizzle = 0;
-  int slots = 1;  // copies of it, for the turns of a pipelined loop
-  bool is_result = false;
-  bool borrows_slots = false;  // it is only used while no pipeline runs, and lies in their memory
-};
-
-// Of tiles and scratch memory, in bytes.
+// Tiles and scratch memory are aligned to this many bytes.
 inline constexpr int kTileAlignment = 16;
 
 // Buffer n is parameter n, whether or not that is a pointer. The program's scratch memory follows
@@ -43,11 +33,14 @@ struct Buffer {
   bool written = false;            // this, or anything of its class
   bool merges = false;             // its updates may be merged, reassociated and delayed
   bool write_only = false;         // its stores need not pass through a cache
-  std::optional<Staging> staging = {};
+  // An operand of a dot is staged in a tile. This is the operand's axis that the tile's shape has last.
+  std::optional<int> operand_inner_axis = {};
+  Location where = {};  // the source line that a private buffer comes from
+  Extension attribute = {};
 
   bool is_private() const { return tile || scratch > 0; }
   int64_t elements() const { return tile ? tile->product() : scratch; }  // of a private one
-  // By the hand of another program.
+  // Whether another program may write it while this one runs.
   bool may_change_meanwhile() const { return written && !is_private(); }
 };
 
@@ -77,7 +70,7 @@ struct Nest {
   Axes reduced = 0;                     // Reduce
   int message = 0;                      // Check and Print: its number
   std::vector<Expr> shown = {};         // Check and Print: the values in the message
-  bool may_lag = false;                 // Store: it need not be done before an Await says so
+  Extension attribute = {};
 
   std::vector<Expr*> roots();
   std::vector<Expr> roots() const;
@@ -124,15 +117,7 @@ struct Dot {
   std::array<Place, 2> operands;  // an offset is that of a slot
   bool is_tf32;
   Location where;
-  bool may_lag = false;  // it need not be done before an Await says so
-};
-
-// For all of a GPU's threads: what may lag is done, and the operands that have been staged can be read.
-struct Await {
-  std::optional<int> batches_left =
-      {};                             // the latest batches of stores that may go on lagging; if absent, all
-  std::optional<int> dots_left = {};  // likewise
-  std::vector<int> totals = {};       // of the dots that are then done
+  Extension attribute = {};
 };
 
 struct Prefetch {
@@ -162,11 +147,10 @@ struct If {
 enum class Signal : uint8_t {
   Break,
   Return,
-  Fence,       // orders this program's accesses for other programs
-  CloseBatch,  // of stores that may lag
+  Fence,  // orders this program's accesses for other programs
 };
 
-struct Statement : std::variant<Nest, Assign, Scan, Sort, Dot, Await, Prefetch, For, Loop, If, Signal> {
+struct Statement : std::variant<Nest, Assign, Scan, Sort, Dot, Prefetch, For, Loop, If, Signal, Extension> {
   using variant::variant;
 
   bool is(Signal signal) const {
@@ -174,9 +158,10 @@ struct Statement : std::variant<Nest, Assign, Scan, Sort, Dot, Await, Prefetch, 
   }
   // The blocks directly inside.
   std::vector<Block*> blocks();
-  // Those that a Scan or a Sort changes in place.
+  std::vector<const Block*> blocks() const;
+  // The tiles that a Scan or a Sort changes in place.
   std::vector<int> rearranged_tiles() const;
-  // By itself, and not by the statements inside.
+  // The buffers that the statement itself writes, without those of the statements inside.
   std::vector<int> written_buffers() const;
 };
 
@@ -191,13 +176,15 @@ struct Program {
   Expr new_local(Interval range = {}, int64_t divisor = 1) {
     return builder.leaf(Kind::Local, DType::I64, locals++, range, divisor);
   }
-  // Returns its number.
-  int new_tile(DType element, const Shape& shape);
-  // In a row-major tile.
+  // Returns the new buffer's number.
+  int new_tile(DType element, const Shape& shape, Location where);
+  // The name of a tile, of scratch memory or of any parameter, in dumps and in generated code.
+  std::string name_of(int buffer) const;
+  // The place of a point in a row-major tile.
   Place place(int tile, const std::vector<Expr>& point);
-  // In a nest of the tile's own shape.
+  // The same, in a nest of the tile's own shape.
   Place place(int tile);
-  // Of the tile at a place.
+  // An unmasked load from a tile.
   Expr load(const Place& place);
 
   // Whether the nest's updates may be merged.
@@ -208,12 +195,14 @@ struct Program {
 
 // Visits each statement in program order, a statement before its blocks.
 void walk(Block& block, const std::function<void(Statement&)>& visitor);
+void walk(const Block& block, const std::function<void(const Statement&)>& visitor);
 void for_each_nest(Block& block, const std::function<void(Nest&)>& visitor);
 
 // Visits each statement of one kind.
-template <class Kind, class Visitor>
-void for_each(Block& block, const Visitor& visitor) {
-  walk(block, [&](Statement& statement) {
+template <class Kind, class SomeBlock, class Visitor>
+void for_each(SomeBlock& block, const Visitor& visitor) {
+  using SomeStatement = std::conditional_t<std::is_const_v<SomeBlock>, const Statement, Statement>;
+  walk(block, [&](SomeStatement& statement) {
     if (auto* found = std::get_if<Kind>(&statement)) visitor(*found);
   });
 }
@@ -221,7 +210,7 @@ void for_each(Block& block, const Visitor& visitor) {
 // Visits `block` and each block in it, the innermost first.
 void for_each_block(Block& block, const std::function<void(Block&)>& visitor);
 
-// Refuses a program whose `bytes` of tiles exceed what `memory` holds.
-void expect_tiles_fit(const Program& program, int64_t bytes, int64_t limit, std::string_view memory);
+// Throws an internal error, which names the pass before it, if the program is ill-formed.
+void verify(const Program& program, std::string_view pass);
 
 }  // namespace tilewright::detail::nest

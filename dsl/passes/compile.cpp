@@ -11,21 +11,24 @@
 
 namespace tilewright::detail {
 
-nest::Program compile_to_nests(const ir::Function& traced, std::span<const ParameterFacts> facts,
-                               const KeepPolicy& keep, const OperandPolicy& operands) {
+nest::Program compile_to_nests(PassManager& passes, const ir::Function& traced,
+                               std::span<const ParameterFacts> facts, const KeepPolicy& keep,
+                               const OperandPolicy& operands) {
   ir::Function function = ir::clone(traced);
-  forward_variables(function);
-  factor_uniform_steps(function);
-  remove_dead_code(function);
-  stage_dots(function);
-  hoist_scalars(function);
-  keep_shared_values(function, keep);
+  passes.record("tracing", function);
+  passes.run("forward_variables", function, forward_variables);
+  passes.run("factor_uniform_steps", function, factor_uniform_steps);
+  passes.run("remove_dead_code", function, remove_dead_code);
+  passes.run("stage_dots", function, stage_dots);
+  passes.run("hoist_scalars", function, hoist_scalars);
+  passes.run("keep_shared_values", function, keep_shared_values, keep);
   ir::verify(function);
 
   nest::Program program = lower(function, facts, operands);
-  split_flat_indices(program);
-  hoist_row_loads(program);
-  avoid_division(program);
+  passes.record("lower", program);
+  passes.run("split_flat_indices", program, split_flat_indices);
+  passes.run("hoist_row_loads", program, hoist_row_loads);
+  passes.run("avoid_division", program, avoid_division);
   return program;
 }
 

@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "dsl/nest/program.hpp"
 #include "dsl/passes/keep_shared_values.hpp"
+#include "dsl/passes/pass_manager.hpp"
 
 namespace tilewright::detail {
 
@@ -19,9 +19,9 @@ struct OperandForm {
   int side;  // 0 on the left
   bool is_tf32;
   DType element;
-  Shape extents;    // with padding, which along the depth holds zeros
-  int inner_axis;   // the contiguous one
-  int swizzle = 0;  // see nest::Staging
+  Shape extents;                   // with padding, which along the depth holds zeros
+  int inner_axis;                  // the contiguous one
+  nest::Extension attribute = {};  // of its tile
 
   int depth_axis() const { return 1 - side; }
 };
@@ -31,7 +31,7 @@ using OperandPolicy = std::function<void(OperandForm&)>;
 
 // Runs the passes that all devices share.
 nest::Program compile_to_nests(
-    const ir::Function& traced, std::span<const ParameterFacts> facts, const KeepPolicy& keep,
-    const OperandPolicy& operands = [](OperandForm& /*form*/) {});
+    PassManager& passes, const ir::Function& traced, std::span<const ParameterFacts> facts,
+    const KeepPolicy& keep, const OperandPolicy& operands = [](OperandForm& /*form*/) {});
 
 }  // namespace tilewright::detail

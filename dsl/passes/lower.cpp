@@ -83,7 +83,8 @@ class Lowering {
                                   .alignment = nest::kTileAlignment,
                                   .base = base,
                                   .alias_class = base,
-                                  .written = true});
+                                  .written = true,
+                                  .where = piece.where});
     }
     for (int n = 0; n < std::ssize(pieces); ++n) {
       int64_t& size = program_.buffers[memory_.buffer_of(first + n)].scratch;
@@ -225,7 +226,7 @@ class Lowering {
     nest::Scan scan{{}, {}, {}, {}, shape.product() / shape[axis] / inner, shape[axis], inner};
     const auto fields = static_cast<int>(combiner.results.size());
     for (int n = 0; n < fields; ++n) {
-      const int tile = scan.tiles.emplace_back(new_tile(node.operands[n]->type));
+      const int tile = scan.tiles.emplace_back(new_tile(node.operands[n]->type, node.where));
       block.emplace_back(fill_nest(tile, operand(node, n), node));
     }
     for (const Node* argument : combiner.body) {
@@ -267,8 +268,9 @@ class Lowering {
 
     const int inner = form.inner_axis;
     const int tile = tiles_[&node] =
-        new_tile({form.element, false, {form.extents[1 - inner], form.extents[inner]}});
-    program_.buffers[tile].staging = {.inner_axis = inner, .swizzle = form.swizzle};
+        new_tile({form.element, false, {form.extents[1 - inner], form.extents[inner]}}, node.where);
+    program_.buffers[tile].operand_inner_axis = inner;
+    program_.buffers[tile].attribute = form.attribute;
     copy.target = place(tile, {point[1 - inner], point[inner]});
     block.emplace_back(std::move(copy));
   }
@@ -433,8 +435,10 @@ class Lowering {
   Expr operand(const Node& node, int n) { return at(*node.operands[n], whole(node)); }
 
   Point whole(const Node& node) { return builder().indices(node.type.shape); }
-  int new_tile(const Node& node) { return tiles_[&node] = new_tile(node.type); }
-  int new_tile(const ir::Type& type) { return program_.new_tile(stored_type(scalar_type(type)), type.shape); }
+  int new_tile(const Node& node) { return tiles_[&node] = new_tile(node.type, node.where); }
+  int new_tile(const ir::Type& type, Location where) {
+    return program_.new_tile(stored_type(scalar_type(type)), type.shape, where);
+  }
   nest::Place place(int tile, const Point& point) { return program_.place(tile, point); }
 
   Expr read_tile(const Node& node, const Point& point) {

@@ -1,4 +1,4 @@
-// Turns tiles into loop nests over scalar expressions.
+// Lowering: turns tiles into loop nests over scalar expressions.
 #pragma once
 
 #include "dsl/passes/compile.hpp"

@@ -61,7 +61,8 @@ Value scratch(DType type, int64_t count, Location where) {
   Tracer& t = Tracer::current(where);
   if (count < 1 || count > kMaxTileElements)
     t.reject("scratch: the size is {}, but must be from 1 to {} elements", count, kMaxTileElements);
-  const Value start = t.value_of(t.add({Opcode::Scratch, {type, true}, {}, t.add_scratch({type, count})}));
+  const Value start =
+      t.value_of(t.add({Opcode::Scratch, {type, true}, {}, t.add_scratch({type, count, where})}));
   store(offset(start, arange(0, count, where), false, where), constant(type, 0, where),
         constant(DType::Bool, 1, where), where);
   return start;

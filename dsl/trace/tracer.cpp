@@ -24,6 +24,7 @@ ir::Function trace_kernel(const KernelSource& source, std::span<const Word> bind
 Tracer::Tracer(const KernelSource& source, std::span<const Word> bindings)
     : bindings_(bindings), subject_(source.name), scopes_(1), serial_(++trace_count), outer_(current_tracer) {
   function_.name = source.name;
+  function_.argument_names = source.argument_names;
   declare_parameters(source);
   describe_views(source);
   current_tracer = this;

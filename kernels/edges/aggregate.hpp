@@ -3,7 +3,8 @@
 #pragma once
 
 #include "kernels/edges/edge_set.hpp"
-#include "tilewright/ops/aggregation.hpp"
+#include "tilewright/ops/types/gradients.hpp"
+#include "tilewright/ops/types/reduce.hpp"
 
 namespace tilewright::detail {
 

@@ -55,10 +55,10 @@ tl::Tile<T, 2> uncounted_factor(const Cells& at, In<T> x, Weights<T> weights) {
 template <class T>
 tl::Tile<T, 2> divide_out(const tl::Tile<T, 2>& factor, const tl::Tile<T, 2>& product,
                           const tl::Tile<T, 2>& count) {
-  auto others = count - count_of(factor);
-  auto has_zero = others != tl::floor(others / kOneInfinity) * kOneInfinity;
+  auto col = count - count_of(factor);
+  auto has_zero = col != tl::floor(col / kOneInfinity) * kOneInfinity;
   return tl::where(has_zero, 0, product / uncounted_part(factor)) *
-         tl::where(others >= kOneInfinity, kInfinity<T>, T{1});
+         tl::where(col >= kOneInfinity, kInfinity<T>, T{1});
 }
 
 // For each target:

@@ -7,19 +7,16 @@
 #include "kernels/edges/cells.hpp"
 #include "kernels/edges/edge_set.hpp"
 #include "kernels/support/own_block.hpp"
+#include "kernels/tuning/tiles.hpp"
 #include "tilewright/kernel.hpp"
 
 namespace tilewright::detail {
 
-struct Tiling {
-  // A tile of about `elements`.
-  Tiling(int64_t width, int widest, int elements, int most_edges);
+using tuning::EdgeKernel;
+using tuning::EdgeTiling;
 
-  int slice;
-  int edges;
-  int64_t slices;
-  bool is_even;  // no slice is cut short
-};
+// This is for a kernel that has no features.
+constexpr EdgeTiling blocks_of(int edges) { return {1, edges, 1, true}; }
 
 inline int64_t count_batches(const Tensor& rows) { return rows.rank() == 3 ? rows.size(0) : 1; }
 
@@ -38,7 +35,7 @@ struct Blocks {
   }
 
   tl::Tile<int64_t, 1> own_positions() const { return own_block(EDGES); }
-  // An edge with a bad end is not present, and is reported if there is a complaint for that.
+  // An edge with a bad end is not present, and is reported if there is an error id for that.
   EdgeTile own_edges(const Stray* stray = nullptr) const { return edges_at(own_positions(), stray); }
   EdgeTile edges_at(const tl::Tile<int64_t, 1>& edge, const Stray* stray = nullptr) const;
   const std::optional<Indices>& index_of(Side side) const { return side == Side::Source ? sources : targets; }
@@ -56,8 +53,8 @@ struct Blocks {
   tl::Scalar<int64_t> edges;
   tl::Scalar<int64_t> num_sources;
   tl::Scalar<int64_t> num_targets;
-  tl::Constexpr<Complaint> of_sources;
-  tl::Constexpr<Complaint> of_targets;
+  tl::Constexpr<ErrorId> of_sources;
+  tl::Constexpr<ErrorId> of_targets;
   tl::Constexpr<bool> poisons;
   tl::Constexpr<int> EDGES;
   tl::Constexpr<int> SLICE;
@@ -66,19 +63,18 @@ struct Blocks {
 
 // For a kernel whose programs may each take several blocks.
 template <class... Rest>
-void launch_over_blocks(const Call& call, const Kernel& kernel, EdgeSet& edges, const Tiling& tile,
+void launch_over_blocks(const Call& call, const Kernel& kernel, EdgeSet& edges, const EdgeTiling& tile,
                         const Grid& grid, const Rest&... rest) {
   if (grid.y == 0 || grid.z == 0) return launch_pending_checks(call, edges);
   const bool poisons = edges.bad_edges(call) == BadEdges::Poisoned && !edges.has_gaps;
   kernel.launch(call.stream(), grid, edges.source.index, edges.target.index, edges.numbers, edges.count,
-                edges.source.nodes, edges.target.nodes,
-                std::exchange(edges.source.unchecked, Complaint::None),
-                std::exchange(edges.target.unchecked, Complaint::None), poisons, tile.edges, tile.slice,
+                edges.source.nodes, edges.target.nodes, std::exchange(edges.source.unchecked, ErrorId::None),
+                std::exchange(edges.target.unchecked, ErrorId::None), poisons, tile.edges, tile.slice,
                 tile.is_even, rest...);
 }
 
 template <class... Rest>
-void launch_on_blocks(const Call& call, const Kernel& kernel, EdgeSet& edges, const Tiling& tile,
+void launch_on_blocks(const Call& call, const Kernel& kernel, EdgeSet& edges, const EdgeTiling& tile,
                       int64_t slices, int64_t batches, const Rest&... rest) {
   launch_over_blocks(call, kernel, edges, tile, {cdiv(edges.count, tile.edges), slices, batches}, rest...);
 }

@@ -1,8 +1,7 @@
 #include "kernels/edges/buckets.hpp"
 
-#include "tilewright/ops/determinism.hpp"
-#include "tilewright/ops/ordering.hpp"
-#include "tilewright/precompile.hpp"
+#include "kernels/primitives/scan.hpp"
+#include "kernels/tuning/common.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -18,11 +17,11 @@ void take_places(const Blocks& blocks, tl::Constexpr<Side> side, tl::View<int32_
             tl::atomic_add(counts.at(node_of(blocks, blocks.own_edges(), side)), 1, place.mask, tl::relaxed));
 }
 
-void file_edges(const Blocks& blocks, tl::Constexpr<Side> side, tl::View<const int64_t> starts,
-                tl::View<const int32_t> places, tl::Ptr<int32_t> records) {
+void scatter_edges(const Blocks& blocks, tl::Constexpr<Side> side, tl::View<const int64_t> row_ptr,
+                   tl::View<const int32_t> places, tl::Ptr<int32_t> records) {
   const EdgeTile edges = blocks.own_edges();
   auto place = places(blocks.own_positions());
-  auto position = tl::load(starts.at(node_of(blocks, edges, side))) + tl::load(place);
+  auto position = tl::load(row_ptr.at(node_of(blocks, edges, side))) + tl::load(place);
   auto field = tl::arange(0, Buckets::kFields);
   const auto column = [](const auto& by_edge) { return tl::expand_dims(by_edge, 1); };
   auto other = node_of(blocks, edges, opposite(side));
@@ -34,22 +33,15 @@ void file_edges(const Blocks& blocks, tl::Constexpr<Side> side, tl::View<const i
 
 }  // namespace
 
-bool can_bucket(const Call& call, const EdgeSet& edges) {
-  const int64_t largest = std::max({edges.count, edges.source.nodes, edges.target.nodes});
-  return call.on_gpu() && !is_deterministic() && !uses_general_tiles() &&
-         index_type_for(largest) == DType::I32;
-}
-
 Buckets bucket_edges(const Call& call, EdgeSet& edges, Side side) {
   static const Kernel places_kernel{"take_places", spread(take_places)};
-  static const Kernel file_kernel{"file_edges", spread(file_edges)};
-  const Tiling tile(1, 1, 1024, 8192);
+  static const Kernel scatter_kernel{"scatter_edges", spread(scatter_edges)};
+  const EdgeTiling tile = blocks_of(tuning::kEdgeBlock);
   const Tensor counts = Tensor::zeros<int32_t>({edges[side].nodes + 1}, call.stream());
   const Tensor places = call.empty(DType::I32, {edges.count});
   launch_on_blocks(call, places_kernel, edges, tile, 1, 1, side, counts, places);
-  Buckets buckets{ops::cumsum(counts, {.exclusive = true, .stream = call.stream()}),
-                  call.empty(DType::I32, {edges.count, int{Buckets::kFields}})};
-  launch_on_blocks(call, file_kernel, edges, tile, 1, 1, side, buckets.starts, places, buckets.records);
+  Buckets buckets{exclusive_sum(call, counts), call.empty(DType::I32, {edges.count, int{Buckets::kFields}})};
+  launch_on_blocks(call, scatter_kernel, edges, tile, 1, 1, side, buckets.row_ptr, places, buckets.records);
   return buckets;
 }
 

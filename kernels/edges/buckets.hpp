@@ -11,11 +11,9 @@ struct Buckets {
 
   Tensor field(Field which) const { return records.select(1, which); }
 
-  Tensor starts;
-  Tensor records;  // i32 [edges, kFields], with bad edges as in Groups
+  Tensor row_ptr;
+  Tensor records;  // i32 [edges, kFields], with bad edges as in a Csr
 };
-
-bool can_bucket(const Call& call, const EdgeSet& edges);
 
 // It checks the ends that are still unchecked.
 Buckets bucket_edges(const Call& call, EdgeSet& edges, Side side);

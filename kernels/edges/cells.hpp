@@ -11,6 +11,7 @@
 #include "kernels/edges/edge_set.hpp"
 #include "kernels/support/spread.hpp"
 #include "kernels/support/types.hpp"
+#include "kernels/tuning/cpu.hpp"
 
 namespace tilewright::detail {
 
@@ -19,13 +20,12 @@ struct Rows {
   // `start` gives the pointer to the first element that is wanted of a row.
   template <class Start>
   void prefetch(int count, const Start& start) const {
-    constexpr int kMost = 128;  // further along a row, the hardware has caught up
-    if (soon) tl::prefetch(start(*soon), std::min(count, kMost));
+    if (prefetched) tl::prefetch(start(*prefetched), std::min(count, tuning::cpu::kMostPrefetched));
   }
 
   tl::Tile<int64_t, 1> number;
   // The row of an edge that is to come, where that is worth a prefetch.
-  std::optional<tl::Scalar<int64_t>> soon = {};
+  std::optional<tl::Scalar<int64_t>> prefetched = {};
 };
 
 struct EdgeTile {

@@ -2,7 +2,8 @@
 // of its input to its index, and those of an index_select from its index to the rows of its result.
 #pragma once
 
-#include "kernels/support/complaint.hpp"
+#include "kernels/support/index_errors.hpp"
+#include "kernels/tuning/methods.hpp"
 
 namespace tilewright::detail {
 
@@ -10,36 +11,37 @@ enum class Side : uint8_t { Source, Target };
 
 constexpr Side opposite(Side side) { return side == Side::Source ? Side::Target : Side::Source; }
 
-// The groups from the longest to the shortest. Each chunk of a group but its first is a part.
-struct Ranking {
-  enum Field : uint8_t { kGroup, kBegin, kSize, kFirstPart, kFields };
+// The rows of a CSR, sorted by falling degree. Each chunk of a row but its first gives a partial result.
+struct DegreeOrder {
+  enum Field : uint8_t { kGroup, kBegin, kSize, kFirstPartial, kFields };
 
   Tensor table;         // i32 [kFields, nodes]
   int64_t long_groups;  // the first ones, which are too long for one lane
-  int64_t parts;
+  int64_t partials;
   int chunk_bits;
 };
 
-// The edges in the order of one of their ends. An end that is out of range counts as node 0. Such an edge is
-// marked by the complement of its entry in `others`, or without those in `edges`.
-struct Groups {
-  Tensor starts;                      // [nodes + 1], in positions
-  std::optional<Tensor> edges = {};   // at each position; if absent, the position itself
-  std::optional<Tensor> others = {};  // the other end at each position; if absent, the edge itself
-  std::optional<Tensor> owners = {};  // the group at each position
-  int64_t longest = std::numeric_limits<int64_t>::max();
-  std::optional<Ranking> ranking = {};
+// The edges as a CSR, with a row for the group of edges at each node of one end. An end that is out of range
+// counts as node 0. Such an edge is marked by the complement of its entry in `col`, or without those in
+// `edges`.
+struct Csr {
+  Tensor row_ptr;                    // [nodes + 1], in positions
+  std::optional<Tensor> edges = {};  // at each position; if absent, the position itself
+  std::optional<Tensor> col = {};    // the other end at each position; if absent, the edge itself
+  std::optional<Tensor> row = {};    // the group at each position
+  int64_t max_degree = std::numeric_limits<int64_t>::max();
+  std::optional<DegreeOrder> by_degree = {};
 };
 
 struct End {
-  bool is_ranked() const { return groups && groups->ranking; }
+  bool is_sorted_by_degree() const { return csr && csr->by_degree; }
 
   int64_t nodes;
-  std::optional<Tensor> index = {};  // without it and without groups, edge e ends at node e
-  std::optional<Groups> groups = {};
-  // Of the index, or without one of the starts, if those are still to be checked. On a GPU the kernels that
+  std::optional<Tensor> index = {};  // without it and without a CSR, edge e ends at node e
+  std::optional<Csr> csr = {};
+  // Of the index, or without of `row_ptr`, if those are still to be checked. On a GPU the kernels that
   // follow them do that, which saves a launch and a pass.
-  Complaint unchecked = Complaint::None;
+  ErrorId unchecked = ErrorId::None;
   bool may_be_bad = false;  // a GPU goes on after it has reported a bad entry
 };
 
@@ -67,6 +69,10 @@ struct EdgeSet {
   End& operator[](Side side) { return side == Side::Source ? source : target; }
   const End& operator[](Side side) const { return side == Side::Source ? source : target; }
 
+  tuning::EdgeSizes sizes(Side side) const {
+    return {count, (*this)[side].nodes, (*this)[opposite(side)].nodes};
+  }
+
   BadEdges bad_edges(const Call& call) const {
     if (!source.may_be_bad && !target.may_be_bad) return BadEdges::None;
     return call.poisons() && !skips_bad_edges ? BadEdges::Poisoned : BadEdges::Skipped;
@@ -85,19 +91,19 @@ struct EdgeSet {
 // For work that is about to be skipped, or will not check the ends itself.
 void launch_pending_checks(const Call& call, EdgeSet& edges);
 
-// The edges in the order of one end's groups, which must have owners.
-EdgeSet in_group_order(const EdgeSet& edges, Side side);
+// The edges in the order of one end's CSR, which must have `row`.
+EdgeSet in_csr_order(const EdgeSet& edges, Side side);
 
 // Sorts the edges by one end, and otherwise keeps their order.
-Groups sort_edges(const Call& call, EdgeSet& edges, Side side);
+Csr sort_edges(const Call& call, EdgeSet& edges, Side side);
 
-// The groups of one end, which are made if it has none, in any order that the mode allows.
-const Groups& group_by(const Call& call, EdgeSet& edges, Side side);
+// The CSR of one end, which is made if it has none, in any order that the mode allows.
+const Csr& csr_of(const Call& call, EdgeSet& edges, Side side);
 
 // The number of edges at each node, as i64.
 Tensor count_degrees(const Call& call, const End& end);
 
 // The group of each of `count` positions: -1 before the first, and the number of groups after the last.
-Tensor expand_starts(const Call& call, const Tensor& starts, int64_t count);
+Tensor expand_row_ptr(const Call& call, const Tensor& row_ptr, int64_t count);
 
 }  // namespace tilewright::detail

@@ -1,6 +1,6 @@
 #include "kernels/edges/graph.hpp"
 
-#include "kernels/edges/survey.hpp"
+#include "kernels/edges/degree_statistics.hpp"
 #include "kernels/support/copy.hpp"
 
 namespace tilewright::detail {
@@ -38,7 +38,7 @@ EdgeSet take_edges(const Call& call, const ops::Edges& edges, Limit sources, Lim
 }
 
 void check_edges(const Call& call, EdgeSet& edges, Limit sources, Limit targets) {
-  if (edges.target.groups) return;
+  if (edges.target.csr) return;
   edges.source = checked_end(call, {"edge_index[0]", edges.source.index}, sources);
   edges.target = checked_end(call, {"edge_index[1]", edges.target.index}, targets);
 }
@@ -68,9 +68,9 @@ Graph::Graph(const Tensor& edge_index, int64_t num_sources, int64_t num_targets,
   edge_index_ = call.empty(detail::index_type_for(std::max(num_sources, num_targets)), edge_index.shape());
   detail::copy(call.stream(), edge_index_, edge_index);
   detail::point_at(edges, edge_index_);
-  for (const Side side : {Side::Source, Side::Target}) edges[side].groups = sort_edges(call, edges, side);
+  for (const Side side : {Side::Source, Side::Target}) edges[side].csr = sort_edges(call, edges, side);
   // These wait, so any stream may then read the Graph.
-  for (const Side side : {Side::Source, Side::Target}) survey_groups(call, edges[side], edges.count);
+  for (const Side side : {Side::Source, Side::Target}) add_degree_statistics(call, edges[side], edges.count);
   edges_ = std::make_shared<const EdgeSet>(std::move(edges));
   uses_ = detail::UseTracker::create(call.stream(), edges_);
 }

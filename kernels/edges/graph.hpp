@@ -3,7 +3,7 @@
 
 #include "kernels/edges/edge_set.hpp"
 #include "kernels/support/check_indices.hpp"
-#include "tilewright/ops/graph.hpp"
+#include "tilewright/ops/types/graph.hpp"
 
 namespace tilewright::detail {
 

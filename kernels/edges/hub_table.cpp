@@ -6,7 +6,7 @@ namespace {
 using Lanes = tl::Tile<int64_t, 1>;
 using Mask = tl::Tile<bool, 1>;
 
-constexpr int kBlock = 1024;
+using tuning::kEdgeBlock;
 constexpr int kCounters = 8192;
 
 // Fibonacci hashing. `size` is a power of two.
@@ -33,8 +33,8 @@ void find_hubs(const Indices& index, const tl::Scalar<int64_t>& nodes, const tl:
   // The samples are shifted at random, so that no period of the index can hide from them.
   const auto for_samples = [&](const auto& body) {
     auto gap = index.size(0) / samples;
-    for (auto first : tl::range(0, samples, kBlock)) {
-      auto sample = first + tl::arange(0, kBlock);
+    for (auto first : tl::range(0, samples, kEdgeBlock)) {
+      auto sample = first + tl::arange(0, kEdgeBlock);
       auto shift = tl::cast<int64_t>(tl::randint(0, sample)) * gap >> 32;
       const Lanes node = tl::load(index.at(sample * gap + shift), sample < samples, -1);
       body(node, node >= 0 && node < nodes);
@@ -59,8 +59,8 @@ void find_hubs(const Indices& index, const tl::Scalar<int64_t>& nodes, const tl:
         return key != -1 && key != node;
       });
     });
-    for (auto first : tl::range(0, HubTable::kSlots, kBlock)) {
-      auto slot = first + tl::arange(0, kBlock);
+    for (auto first : tl::range(0, HubTable::kSlots, kEdgeBlock)) {
+      auto slot = first + tl::arange(0, kEdgeBlock);
       auto is_hub = tl::load(hits + slot) >= kHits;
       auto number = tl::atomic_add(table + HubTable::kCount, 1, is_hub, tl::relaxed);
       tl::store(table + HubTable::kNodes + number, tl::load(keys + slot), is_hub);

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "kernels/support/types.hpp"
+#include "kernels/tuning/common.hpp"
 
 namespace tilewright::detail {
 
 // A node is a hub if at least kHits of at most kMostSamples samples are it.
-inline constexpr int kHits = 24;
-inline constexpr int kMostSamples = 1 << 15;
+inline constexpr int kHits = tuning::kHitsOfAHub;
+inline constexpr int kMostSamples = tuning::kMostHubSamples;
 
 // The layout of a table, in i64. All but the count are written only if that may be positive.
 struct HubTable {

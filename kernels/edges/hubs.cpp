@@ -2,22 +2,13 @@
 
 #include "kernels/support/copy.hpp"
 #include "kernels/support/rows.hpp"
-#include "tilewright/precompile.hpp"
+#include "kernels/tuning/gpu.hpp"
 
 namespace tilewright::detail {
 namespace {
 
-constexpr int64_t kShortestHub = kLongestSum / 4;
-// Below so many edges, the search would show in the time of a GPU's call.
-constexpr int64_t kFewestEdgesOnGpu = 1 << 18;
 constexpr int kColumns = 256;
 constexpr int kClearedByAProgram = 1 << 14;
-
-// A hub has 32 samples on average, of which it needs kHits. Small graphs afford to look for shorter ones.
-int64_t count_samples(int64_t edges) {
-  const int64_t hub = std::clamp(edges / 64, kShortestHub, kLongestSum);
-  return std::clamp<int64_t>(32 * edges / hub, 1, kMostSamples);
-}
 
 // Calls `body(hub's cells, node's cells)` with functions that give those of a view, for the hubs from
 // `first`.
@@ -82,26 +73,19 @@ void add_hub_messages(const Message<float>& message, const Blocks& blocks, tl::C
   }
 }
 
-bool Hubs::are_possible(const Call& call, const EdgeSet& edges, Side side, DType type) {
-  if (!is_floating(type) || type == DType::F64 || edges[side].groups || edges.count == 0) return false;
-  // Ahead of time, the smallest call must reach the kernels of the largest.
-  return uses_general_tiles() || are_all(edges, side, type) ||
-         edges.count >= (call.on_gpu() ? kFewestEdgesOnGpu : kLongestSum);
-}
-
-bool Hubs::are_all(const EdgeSet& edges, Side side, DType type) {
-  return is_floating(type) && type != DType::F64 && !edges[side].groups && !uses_general_tiles() &&
-         edges[side].nodes > 0 && edges.count / edges[side].nodes >= kShortestHub;
+HubMethod hub_method(const Call& call, const EdgeSet& edges, Side side, DType type) {
+  return edges[side].csr ? HubMethod::None : choose_hub_method(call.target(), edges.sizes(side), type);
 }
 
 Hubs::Hubs(const Call& call, const EdgeSet& edges, Side side, const Tensor& rows,
            const std::optional<Tensor>& start)
     : call_(call), side_(side), rows_(rows) {
   if (rows.numel() == 0) return;
-  if (are_all(edges, side, rows.dtype())) {
+  const HubMethod method = hub_method(call, edges, side, rows.dtype());
+  if (method == HubMethod::All) {
     sums_ = empty_rows(call, DType::F64, rows, rows.size(-2));
     start ? copy(call.stream(), *sums_, *start) : fill(call.stream(), *sums_);
-  } else if (are_possible(call, edges, side, rows.dtype())) {
+  } else if (method == HubMethod::Sampled) {
     search(*edges[side].index, edges[side].nodes, start);
   } else if (!start) {
     fill(call.stream(), rows);
@@ -110,29 +94,23 @@ Hubs::Hubs(const Call& call, const EdgeSet& edges, Side side, const Tensor& rows
 
 void Hubs::search(const Tensor& index, int64_t nodes, const std::optional<Tensor>& start) {
   static const Kernel kernel = Kernel{"find_hubs", search_and_clear}.with({.warps = 16});
-  const int64_t samples = count_samples(index.size(0));
+  const int64_t samples = tuning::count_hub_samples(index.size(0));
   table_ = call_.empty(DType::I64, {HubTable::kSize});
   sums_ = empty_rows(call_, DType::F64, rows_, std::min(nodes, samples / kHits + 1));
 
   // On a GPU the search then takes no time of its own.
-  const bool clears = !start && call_.on_gpu() && rows_.is_contiguous() && !uses_general_tiles();
+  const bool clears = !start && call_.on_gpu() && rows_.is_contiguous() && !call_.target().is_shape_generic;
   if (!start && !clears) fill(call_.stream(), rows_);
   kernel.launch(call_.stream(), 1 + (clears ? cdiv(rows_.numel(), kClearedByAProgram) : 0), index, nodes,
                 samples, table_, sums_, start,
                 clears ? std::optional(rows_.reshape({rows_.numel()})) : std::nullopt);
-  if (!call_.on_gpu() && !uses_general_tiles() && table_->data<int64_t>()[HubTable::kCount] == 0)
+  if (!call_.on_gpu() && !call_.target().is_shape_generic && table_->data<int64_t>()[HubTable::kCount] == 0)
     sums_.reset();
 }
 
-Tiling Hubs::tiling() const {
-  return call_.on_gpu() ? Tiling(rows_.size(-1), 32, 8192, 1024) : Tiling(rows_.size(-1), 1024, 1 << 19, 512);
-}
-
-// Where there may be no hubs, few programs take turns, since each costs time even if it has nothing to do.
 Grid Hubs::grid(int64_t blocks) const {
-  constexpr int64_t kProgramsOfAMultiprocessor = 4;
   const int64_t batches = count_batches(rows_);
-  const int64_t most = kProgramsOfAMultiprocessor * call_.stream().device().properties().multiprocessors;
+  const int64_t most = call_.target().scaled(tuning::gpu::kHubPrograms);
   return {table_ && call_.on_gpu() ? std::clamp<int64_t>(most / batches, 1, blocks) : blocks, 1, batches};
 }
 

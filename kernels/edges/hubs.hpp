@@ -12,8 +12,10 @@
 
 namespace tilewright::detail {
 
-// A group of more edges than this is a hub, whatever the size of the graph.
-inline constexpr int64_t kLongestSum = 1 << 16;
+using tuning::HubMethod;
+
+// Edges that are grouped need none.
+HubMethod hub_method(const Call& call, const EdgeSet& edges, Side side, DType type);
 
 void add_hub_messages(const Message<float>& message, const Blocks& blocks, tl::Constexpr<Side> side,
                       std::optional<tl::Ptr<const int64_t>> table, tl::View<double> sums);
@@ -21,10 +23,6 @@ void add_hub_messages(const Message<float>& message, const Blocks& blocks, tl::C
 // Tensors are as in rows.hpp.
 class Hubs {
  public:
-  // Whether sums in this `type` are checked for hubs at all, and whether every node counts as one.
-  static bool are_possible(const Call& call, const EdgeSet& edges, Side side, DType type);
-  static bool are_all(const EdgeSet& edges, Side side, DType type);
-
   // Comes before the pass that adds to `rows`. They start from `start`, or else this clears them.
   Hubs(const Call& call, const EdgeSet& edges, Side side, const Tensor& rows,
        const std::optional<Tensor>& start = {});
@@ -38,7 +36,7 @@ class Hubs {
     if constexpr (std::same_as<ValueOf<Function>, float>) {
       static const Kernel kernel{"sum_hubs", compose(add_hub_messages, Function)};
       if (!sums_) return;
-      const Tiling tile = tiling();
+      const EdgeTiling tile = tile_edges(call_.target(), EdgeKernel::Hubs, rows_.size(-1));
       launch_over_blocks(call_, kernel, edges, tile, grid(cdiv(edges.count, tile.edges)), side_, table_,
                          *sums_, arguments...);
       write_rows();
@@ -47,7 +45,6 @@ class Hubs {
 
  private:
   void search(const Tensor& index, int64_t nodes, const std::optional<Tensor>& start);
-  Tiling tiling() const;
   Grid grid(int64_t blocks) const;
   void write_rows() const;
 

@@ -18,10 +18,7 @@ void store_messages(const Message<T>& message, const Blocks& blocks, Out<T> out,
 template <auto Function, class... Arguments>
 void map_edges(const Call& call, EdgeSet& edges, const Tensor& out, const Arguments&... arguments) {
   static const Kernel kernel{"map_edges", compose(store_messages<ValueOf<Function>>, Function)};
-  // On a GPU the grid covers all edges for one slice before the next, so more of the gathered rows stay in
-  // the L2 cache.
-  const Tiling tile =
-      call.on_gpu() ? Tiling(out.size(-1), 64, 1024, 1024) : Tiling(out.size(-1), 1024, 32768, 1024);
+  const EdgeTiling tile = tile_edges(call.target(), EdgeKernel::Map, out.size(-1));
   launch_on_blocks(call, kernel, edges, tile, tile.slices, count_batches(out), out, edges.has_gaps,
                    arguments...);
 }
@@ -49,7 +46,7 @@ template <auto Function, class... Arguments>
 void sum_columns(const Call& call, EdgeSet& edges, const Tensor& out, int64_t width,
                  const Arguments&... arguments) {
   static const Kernel kernel{"sum_columns", compose(store_sums<ValueOf<Function>>, Function)};
-  const Tiling tile = call.on_gpu() ? Tiling(width, 128, 2048, 512) : Tiling(width, 1024, 32768, 1024);
+  const EdgeTiling tile = tile_edges(call.target(), EdgeKernel::ColumnSum, width);
   launch_on_blocks(call, kernel, edges, tile, 1, 1, out, width, arguments...);
 }
 

@@ -7,7 +7,7 @@
 #include "kernels/support/copy.hpp"
 #include "kernels/support/rows.hpp"
 #include "kernels/support/strided.hpp"
-#include "tilewright/ops/aggregation.hpp"
+#include "tilewright/ops/types/reduce.hpp"
 
 namespace tilewright::detail {
 
@@ -85,17 +85,15 @@ void reduce_atomically(const Call& call, EdgeSet& edges, Side side, ops::Reduce 
                        const Arguments&... arguments) {
   using T = ValueOf<Function>;
   MaybeRuns runs;
-  const bool are_all_hubs = adds(reduce) && Hubs::are_all(edges, side, dtype_of<T>);
-  if (!are_all_hubs && runs_pay(call, edges, side, Numbers::Kept, out))
+  const bool are_all_hubs = adds(reduce) && hub_method(call, edges, side, dtype_of<T>) == HubMethod::All;
+  if (!are_all_hubs && should_use_runs(call, edges, side, Numbers::Kept, out))
     runs = make_runs_if_scattered(call, edges, side, Numbers::Kept);
-  // On a GPU the grid covers all edges for one slice before the next, so a narrow slice stays in the L2
-  // cache. Edges that are known to be sorted merge more in longer blocks.
-  const int64_t width = out.size(-1);
-  const Tiling tile = runs.table      ? tiling_for_runs(width)
-                      : call.on_gpu() ? Tiling(width, 32, edges[side].groups ? 8192 : 2048, 512)
-                                      : Tiling(width, 1024, 1 << 19, 512);
+  const EdgeKernel kind = runs.table        ? EdgeKernel::Runs
+                          : edges[side].csr ? EdgeKernel::SortedAtomics
+                                            : EdgeKernel::Atomics;
+  const EdgeTiling tile = tile_edges(call.target(), kind, out.size(-1));
   std::optional<EdgeSet> ordered;
-  if (edges[side].groups) ordered = in_group_order(edges, side);
+  if (edges[side].csr) ordered = in_csr_order(edges, side);
   const auto launch = [&](const Kernel& kernel, const auto&... own) {
     launch_on_blocks(call, kernel, ordered ? *ordered : edges, tile, tile.slices, count_batches(out),
                      runs.exist, runs.table, side, own..., arguments...);

@@ -1,17 +1,16 @@
 #include "kernels/edges/runs.hpp"
 
-#include "kernels/edges/buckets.hpp"
-#include "kernels/support/block_sort.hpp"
-#include "kernels/support/rows.hpp"
-#include "tilewright/ops/ordering.hpp"
+#include "kernels/primitives/block_sort.hpp"
+#include "kernels/primitives/scan.hpp"
+#include "kernels/tuning/gpu.hpp"
 
 namespace tilewright::detail {
 namespace {
 
-constexpr int kSamples = 256;
-constexpr int kBins = 2048;  // ranges in the first pass, and nodes in the second
-constexpr int kBlock = 8192;
-constexpr int kCountedBlock = 4 * kBlock;
+constexpr int kSamples = tuning::gpu::kRunSamples;
+constexpr int kBins = tuning::gpu::kRunBins;  // ranges in the first pass, and nodes in the second
+using tuning::gpu::kRunBlock;
+constexpr int kCountedBlock = 4 * kRunBlock;
 
 // The rows of a table. Each starts on a line of the cache.
 enum class Row : uint8_t { Sources, Targets, Numbers };
@@ -56,7 +55,7 @@ void count_edges_in_ranges(Indices index, tl::Scalar<int64_t> nodes, tl::Ptr<con
   tl::atomic_add(counts + tl::arange(0, kBins), own, own > 0, tl::relaxed);
 }
 
-void file_under_ranges(const Blocks& blocks, tl::Constexpr<Side> side, tl::Constexpr<Numbers> numbers,
+void scatter_to_ranges(const Blocks& blocks, tl::Constexpr<Side> side, tl::Constexpr<Numbers> numbers,
                        tl::Ptr<const bool> is_wanted, tl::Scalar<int> shift, tl::Ptr<int64_t> cursors,
                        tl::Ptr<int32_t> table) {
   return_unless(is_wanted);
@@ -66,23 +65,22 @@ void file_under_ranges(const Blocks& blocks, tl::Constexpr<Side> side, tl::Const
   auto own = narrowed(edges[side].number, blocks.nodes_at(side));
   const BlockSort order(range_of(own, shift), exists, kBins);
 
-  auto room = tl::scratch<int32_t>(kBlock);
+  auto room = tl::scratch<int32_t>(kRunBlock);
   auto sorted = order.sorted(own, room);
   auto position = order.reserve(cursors, range_of(sorted, shift));
-  const auto file = [&](Row row, const tl::Tile<int32_t, 1>& values) {
+  const auto put = [&](Row row, const tl::Tile<int32_t, 1>& values) {
     tl::store(start_of(row, table, blocks.edges) + position, values, exists);
   };
-  file(row_of(side), sorted);
-  file(row_of(opposite(side)),
-       order.sorted(tl::where(edges.present, edges[opposite(side)].number, -1), room));
-  if (numbers == Numbers::Kept) file(Row::Numbers, order.sorted(edges.edge.number, room));
+  put(row_of(side), sorted);
+  put(row_of(opposite(side)), order.sorted(tl::where(edges.present, edges[opposite(side)].number, -1), room));
+  if (numbers == Numbers::Kept) put(Row::Numbers, order.sorted(edges.edge.number, room));
 }
 
 // A block spans few ranges, so the low bits tell most of its nodes apart.
 void sort_blocks(tl::Ptr<int32_t> table, tl::Scalar<int64_t> edges, tl::Constexpr<Side> side,
                  tl::Constexpr<Numbers> numbers, tl::Ptr<const bool> is_wanted) {
   return_unless(is_wanted);
-  auto position = own_block(kBlock);
+  auto position = own_block(kRunBlock);
   const tl::Tile exists = position < edges;
   const auto own = [&](int row) { return start_of(static_cast<Row>(row), table, edges) + position; };
   std::vector<tl::Tile<int32_t, 1>> rows;
@@ -90,27 +88,22 @@ void sort_blocks(tl::Ptr<int32_t> table, tl::Scalar<int64_t> edges, tl::Constexp
   for (int row = 0; row < count_rows(numbers); ++row) rows.push_back(tl::load(own(row), exists));
 
   const BlockSort order(rows[static_cast<int>(row_of(side))] & (kBins - 1), exists, kBins);
-  auto room = tl::scratch<int32_t>(kBlock);
+  auto room = tl::scratch<int32_t>(kRunBlock);
   for (int row = 0; row < count_rows(numbers); ++row)
     tl::store(own(row), order.sorted(rows[row], room), exists);
 }
 
 }  // namespace
 
-bool runs_pay(const Call& call, const EdgeSet& edges, Side side, Numbers numbers, const Tensor& rows) {
-  constexpr int kNarrowest = 16;  // of rows that are worth reading out of order
-  const End& end = edges[side];
-  if (end.groups || !can_bucket(call, edges) || rows.size(-1) < kNarrowest) return false;
-  // What an edge costs, in columns of atomics. Whatever is read by its number is then read at random.
-  const int cost = numbers == Numbers::Kept ? 40 : 16;
-  return edges.count >= 4 * end.nodes &&
-         edges.count * (count_batches(rows) * rows.size(-1) - cost) >= (1 << 26);
+bool should_use_runs(const Call& call, const EdgeSet& edges, Side side, Numbers numbers, const Tensor& rows) {
+  return !edges[side].csr && should_use_runs(call.target(), edges.sizes(side), count_batches(rows),
+                                             rows.size(-1), numbers == Numbers::Kept);
 }
 
 MaybeRuns make_runs_if_scattered(const Call& call, const EdgeSet& edges, Side side, Numbers numbers) {
   static const Kernel sample_kernel{"sample_neighbours", sample_neighbours};
   static const Kernel count_kernel{"count_edges_in_ranges", count_edges_in_ranges};
-  static const Kernel file_kernel{"file_under_ranges", spread(file_under_ranges)};
+  static const Kernel scatter_kernel{"scatter_to_ranges", spread(scatter_to_ranges)};
   static const Kernel sort_kernel{"sort_blocks", sort_blocks};
   const Stream& stream = call.stream();
   const End& end = edges[side];
@@ -119,20 +112,18 @@ MaybeRuns make_runs_if_scattered(const Call& call, const EdgeSet& edges, Side si
 
   const int shift = choose_shift(end.nodes);
   const Tensor counts = Tensor::zeros<int64_t>({kBins}, stream);
-  count_kernel.with({.warps = 32})
+  count_kernel.with({.warps = tuning::gpu::kRangeWarps})
       .launch(stream, cdiv(edges.count, kCountedBlock), end.index, end.nodes, is_scattered, shift, counts);
-  const Tensor cursors = ops::cumsum(counts, {.exclusive = true, .stream = stream});
+  const Tensor cursors = exclusive_sum(call, counts);
 
   const Tensor table = call.empty(DType::I32, {count_rows(numbers), cdiv(edges.count, kPadding) * kPadding});
   EdgeSet own = edges;  // the caller's stay unchecked, in case the device does not sort
-  launch_on_blocks(call, file_kernel.with({.warps = 32}), own, {1, 1, kBlock, kBlock}, 1, 1, side, numbers,
-                   is_scattered, shift, cursors, table);
-  sort_kernel.with({.warps = 16})
-      .launch(stream, cdiv(edges.count, kBlock), table, edges.count, side, numbers, is_scattered);
+  launch_on_blocks(call, scatter_kernel.with({.warps = tuning::gpu::kRangeWarps}), own, blocks_of(kRunBlock),
+                   1, 1, side, numbers, is_scattered, shift, cursors, table);
+  sort_kernel.with({.warps = tuning::gpu::kBlockSortWarps})
+      .launch(stream, cdiv(edges.count, kRunBlock), table, edges.count, side, numbers, is_scattered);
   return {is_scattered, table};
 }
-
-Tiling tiling_for_runs(int64_t width) { return {width, widest_slice(width, 32), 8192, 512}; }
 
 EdgeTile edges_in_runs(const tl::Ptr<const int32_t>& table, const tl::Scalar<int64_t>& edges, Numbers numbers,
                        int block, bool poisons) {

@@ -1,5 +1,5 @@
 // A rough sort of scattered edges by one end, for a GPU, so that a reduction can merge its atomics. One pass
-// files the edges under ranges of nodes, and a second sorts each block of them. Both write long stretches,
+// scatters the edges to ranges of nodes, and a second sorts each block of them. Both write long stretches,
 // which makes this cheaper than the exact order of buckets.hpp.
 #pragma once
 
@@ -17,13 +17,10 @@ struct MaybeRuns {
 };
 
 // Whether a reduction into `rows` saves more by merging its atomics than sorting costs.
-bool runs_pay(const Call& call, const EdgeSet& edges, Side side, Numbers numbers, const Tensor& rows);
+bool should_use_runs(const Call& call, const EdgeSet& edges, Side side, Numbers numbers, const Tensor& rows);
 
 // Sorts and checks the edges if, by a sample, too few neighbours have the same end.
 MaybeRuns make_runs_if_scattered(const Call& call, const EdgeSet& edges, Side side, Numbers numbers);
-
-// For the reduction of rows of this width.
-Tiling tiling_for_runs(int64_t width);
 
 // In a kernel: this program's `block` of the table of so many `edges`.
 EdgeTile edges_in_runs(const tl::Ptr<const int32_t>& table, const tl::Scalar<int64_t>& edges, Numbers numbers,

@@ -2,12 +2,10 @@
 
 #include "kernels/index_add/boxes.hpp"
 #include "kernels/support/own_block.hpp"
+#include "kernels/tuning/gpu.hpp"
 
 namespace tilewright::detail {
 namespace {
-
-constexpr int kEntries = 512;
-constexpr int64_t kProgramsForRepeats = 2048;
 
 // A slice's claim is 0, or twice its first entry's number counted from 1. It is odd if there are repeats that
 // wait in a workspace.
@@ -20,7 +18,7 @@ auto entry_of(const Claim& claim) {
 // and the slice to clear, or -1. With a workspace those are its slices, which are numbered like the entries.
 void claim_slices(Indices index, tl::View<int32_t> claims, tl::Ptr<int32_t> count, tl::View<int32_t> repeats,
                   tl::Ptr<int32_t> has_failed, tl::Scalar<int64_t> dim, tl::Constexpr<bool> has_workspace) {
-  const Entries entries(index, claims.size(0), tl::program_id(0) * kEntries, kEntries);
+  const Entries entries(index, claims.size(0), tl::program_id(0) * tuning::kClaimBlock, tuning::kClaimBlock);
   entries.check(dim);
   tl::store(has_failed + tl::zeros_like(entries.position), 1, entries.present && !entries.in_range);
   auto claim = claims.at(entries.value);
@@ -35,7 +33,7 @@ void claim_slices(Indices index, tl::View<int32_t> claims, tl::Ptr<int32_t> coun
   tl::store(repeats.at(2, column), tl::where(is_second, entry_of(earlier), -1), is_repeat);
 }
 
-// Without a source, it clears. Only the device knows the count, so a few programs take turns.
+// Without a source, it clears. Only the device knows the count, so a few programs loop over them.
 template <class T>
 void add_repeats(tl::View<T> sums, std::optional<In<T>> source, tl::Ptr<const int32_t> count,
                  tl::View<const int32_t> repeats, tl::Scalar<T> alpha, tl::Constexpr<int> OUTER,
@@ -90,7 +88,7 @@ void launch_all(const Call& call, const SliceUpdate& update, const Planes& plane
   const int64_t size = out.size(-2);
   const int64_t entries = update.index.size(0);
   const double alpha = update.alpha.real();
-  const BoxTiling tile = BoxTiling::choose(true, out, update.to.size(-1));
+  const BoxTiling tile = BoxTiling::choose(call.target(), out, update.to.size(-1));
 
   // 16-bit floats are rounded once, so their repeats come first, and are added up in f32.
   const auto workspace =
@@ -99,12 +97,12 @@ void launch_all(const Call& call, const SliceUpdate& update, const Planes& plane
   const Tensor has_failed = claims.select(0, size + 1);
   const Tensor count = claims.select(0, size);
   const Tensor repeats = call.empty(DType::I32, {3, entries});
-  claim_kernel.launch(stream, cdiv(entries, kEntries), update.index, claims.slice(0, 0, size), count, repeats,
-                      has_failed, update.dim, workspace.has_value());
+  claim_kernel.launch(stream, cdiv(entries, tuning::kClaimBlock), update.index, claims.slice(0, 0, size),
+                      count, repeats, has_failed, update.dim, workspace.has_value());
 
   const auto launch_repeats = [&](const Tensor& sums, const std::optional<Tensor>& source) {
     Grid grid = tile.grid(cdiv(entries, tile.slices), out);
-    grid.x = std::min(grid.x, cdiv(kProgramsForRepeats, grid.y * grid.z));
+    grid.x = std::min(grid.x, cdiv(call.target().scaled(tuning::gpu::kProgramsForRepeats), grid.y * grid.z));
     repeats_kernel.launch(stream, grid, sums, source, count, repeats, alpha, tile.outer, tile.slices,
                           tile.inner, tile.whole_rows);
   };
@@ -119,15 +117,6 @@ void launch_all(const Call& call, const SliceUpdate& update, const Planes& plane
 }
 
 }  // namespace
-
-bool inverse_pays(const SliceUpdate& update, bool is_in_place) {
-  const int64_t size = update.to.size(update.dim);
-  // Most entries of a long index are repeats. The second bound keeps a claim within 32 bits.
-  if (update.index.size(0) > 2 * size || size >= (1 << 29)) return false;
-  if (is_half(update.to.dtype())) return true;
-  // Wider floats only save a copy, which must outweigh two more launches, and an atomic for each entry.
-  return !is_in_place && update.to.numel() >= std::max<int64_t>(1 << 22, 16 * size);
-}
 
 void add_by_inverse(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input) {
   with_real(update.to.dtype(), [&]<class T> { launch_all<T>(call, update, Planes(update, input)); });

@@ -7,8 +7,6 @@
 
 namespace tilewright::detail {
 
-bool inverse_pays(const SliceUpdate& update, bool is_in_place);
-
 // It checks the index. `input` is as Planes takes it.
 void add_by_inverse(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input);
 

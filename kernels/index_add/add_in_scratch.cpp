@@ -1,14 +1,10 @@
 #include "kernels/index_add/add_in_scratch.hpp"
 
 #include "kernels/index_add/boxes.hpp"
+#include "kernels/tuning/gpu.hpp"
 
 namespace tilewright::detail {
 namespace {
-
-constexpr int64_t kScratchBytes = 1 << 16;
-constexpr int64_t kSmallestTile = 512;
-constexpr int64_t kElementsOfAWarp = 128;
-constexpr int64_t kProgramsThatFillAGpu = 256;
 
 template <class T>
 void add_and_write(Out<T> out, std::optional<In<T>> input, Indices index, In<T> source, tl::Scalar<T> alpha,
@@ -43,31 +39,27 @@ void add_and_write(Out<T> out, std::optional<In<T>> input, Indices index, In<T> 
 // There is none if the rows would be cut shorter than a sector of memory.
 std::optional<BoxTiling> tiling_for(const Tensor& out) {
   const int64_t slices = next_power_of_two(out.size(-2));
-  const int64_t room = kScratchBytes / std::max(size_of(out.dtype()), 4) / slices;
+  const int64_t room = tuning::gpu::kScratchBytes / std::max(size_of(out.dtype()), 4) / slices;
   const int64_t widest = std::min<int64_t>(next_power_of_two(out.size(-1)), 32);
   if (room < std::min<int64_t>(widest, 32 / size_of(out.dtype()))) return std::nullopt;
   const int64_t inner = std::min(widest, room);
-  return BoxTiling{cdiv(kSmallestTile, slices * inner), slices, inner, inner == 1};
+  return BoxTiling{cdiv(tuning::gpu::kSmallestScratchTile, slices * inner), slices, inner, inner == 1};
 }
 
 }  // namespace
 
-bool scratch_pays(const SliceUpdate& update, bool is_in_place) {
-  // Dimension 0 has a batch size, for which no kernel is compiled. In place, wider floats have one launch as
-  // it is.
-  if (update.dim == 0 || (is_in_place && !is_half(update.to.dtype()))) return false;
-  const Tensor out = Planes(update, std::nullopt).out;
-  const std::optional<BoxTiling> tile = tiling_for(out);
-  if (!tile) return false;
-  // Each program goes through the whole index.
-  const Grid grid = tile->grid(1, out);
-  return update.index.size(0) <= 4 * out.size(-2) || grid.y * grid.z >= kProgramsThatFillAGpu;
+int64_t count_scratch_programs(const Tensor& planes) {
+  const std::optional<BoxTiling> tile = tiling_for(planes);
+  if (!tile) return 0;
+  const Grid grid = tile->grid(1, planes);
+  return grid.y * grid.z;
 }
 
 void add_in_scratch(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input) {
   const Planes planes(update, input);
   const BoxTiling tile = tiling_for(planes.out).value();
-  const auto warps = static_cast<int>(tile.outer * tile.slices * tile.inner / kElementsOfAWarp);
+  const auto warps =
+      static_cast<int>(tile.outer * tile.slices * tile.inner / tuning::gpu::kScratchElementsOfAWarp);
   with_real(planes.out.dtype(), [&]<class T> {
     static const Kernel kernel{"index_add_in_scratch", add_and_write<T>};
     kernel.with({.warps = std::clamp(warps, 1, 32)})

@@ -5,7 +5,8 @@
 
 namespace tilewright::detail {
 
-bool scratch_pays(const SliceUpdate& update, bool is_in_place);
+// It gives 0 if no tile suits this view of the result, which is as in Planes.
+int64_t count_scratch_programs(const Tensor& planes);
 
 // It checks the index. `input` is as Planes takes it.
 void add_in_scratch(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input);

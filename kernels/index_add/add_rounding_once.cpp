@@ -3,12 +3,11 @@
 #include "kernels/index_add/add_slices.hpp"
 #include "kernels/support/copy.hpp"
 #include "kernels/support/own_block.hpp"
+#include "kernels/tuning/common.hpp"
 #include "tilewright/kernel.hpp"
 
 namespace tilewright::detail {
 namespace {
-
-constexpr int kEntries = 512;
 
 // Numbers the distinct values of the index, in no particular order. The first entry to visit a value takes
 // the next slot. `visits` and `taken` start as zeros.
@@ -17,7 +16,7 @@ const Kernel& claim_slots_kernel() {
   static const Kernel kernel{
       "claim_slots", [](tl::View<const Index> index, tl::View<int64_t> visits, tl::Ptr<int64_t> taken,
                         tl::Ptr<int64_t> slot_of, tl::Ptr<int64_t> value_of) {
-        auto entry = own_block(kEntries);
+        auto entry = own_block(tuning::kClaimBlock);
         auto value = tl::load(index.at(entry), entry < index.size(0), -1);
         // The rest of a run would only queue at its counter.
         auto starts_run = value != tl::load(index(entry - 1), true, -1);
@@ -36,7 +35,7 @@ const Kernel& look_up_slots_kernel() {
   static const Kernel kernel{
       "look_up_slots",
       [](tl::View<const Index> index, tl::View<const int64_t> slot_of, tl::Ptr<int64_t> slots) {
-        auto entry = own_block(kEntries);
+        auto entry = own_block(tuning::kClaimBlock);
         auto present = entry < index.size(0);
         auto value = tl::load(index.at(entry), present, -1);
         tl::store(slots + entry, tl::load(slot_of.at(value), value >= 0 && value < slot_of.size(0), -1),
@@ -61,7 +60,7 @@ void add_rounding_once(const Call& call, const SliceUpdate& update) {
   const Tensor slots = Tensor::empty<int64_t>({entries}, stream);
   fill(stream, value_of, ~uint64_t{0});  // -1, which skips the slots that stay unused
   visit_dtype(index_types, update.index.dtype(), [&]<class Index> {
-    const Grid grid = cdiv(entries, kEntries);
+    const Grid grid = cdiv(entries, tuning::kClaimBlock);
     claim_slots_kernel<Index>().launch(stream, grid, update.index, counters.slice(0, 0, size),
                                        counters.select(0, size), slot_of, value_of);
     look_up_slots_kernel<Index>().launch(stream, grid, update.index, slot_of, slots);

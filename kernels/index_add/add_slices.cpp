@@ -39,7 +39,7 @@ const Kernel& add_kernel() {
 template <class Index, class To, class From>
 void launch_add(const Call& call, const SliceUpdate& update, const Aligned& views, bool checks) {
   const Tensor& to = views.to;
-  const BoxTiling tile = BoxTiling::choose(call.on_gpu(), to, update.to.size(-1));
+  const BoxTiling tile = BoxTiling::choose(call.target(), to, update.to.size(-1));
   const Grid grid = tile.grid(cdiv(update.index.size(0), tile.slices), to);
   using Sum = Accumulator<To>;
   const Sum alpha = std::integral<Sum> ? static_cast<Sum>(update.alpha.integer().value_or(0))
@@ -54,7 +54,7 @@ void launch_add(const Call& call, const SliceUpdate& update, const Aligned& view
 void check_slices(const Call& call, const SliceUpdate& update) {
   const int64_t size = update.to.size(update.dim);
   launch_index_check(call.stream(),
-                     complain_of(call, "index", {size, size_of_dimension(update.dim, "input")}), update.index,
+                     error_id_of(call, "index", {size, size_of_dimension(update.dim, "input")}), update.index,
                      size, call.poisons() ? std::optional(update.to) : std::nullopt);
 }
 

@@ -3,13 +3,14 @@
 
 #include "kernels/support/strided.hpp"
 #include "kernels/support/types.hpp"
+#include "kernels/tuning/target.hpp"
 #include "tilewright/kernel.hpp"
 
 namespace tilewright::detail {
 
 struct BoxTiling {
   // For kernels that take slices in any order. `last_size` is that of the caller's last dimension.
-  static BoxTiling choose(bool on_gpu, const Tensor& view, int64_t last_size);
+  static BoxTiling choose(const tuning::Target& target, const Tensor& view, int64_t last_size);
 
   Grid grid(int64_t blocks_of_slices, const Tensor& view) const {
     return {blocks_of_slices, cdiv(view.size(-1), inner), cdiv(view.size(-3), outer) * count_blocks(view, 3)};

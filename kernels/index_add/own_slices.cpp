@@ -3,20 +3,16 @@
 #include "kernels/support/copy.hpp"
 #include "kernels/support/own_block.hpp"
 #include "kernels/support/strided.hpp"
+#include "kernels/tuning/cpu.hpp"
+#include "kernels/tuning/methods.hpp"
 #include "tilewright/kernel.hpp"
-#include "tilewright/precompile.hpp"
 
 namespace tilewright::detail {
 namespace {
 
-constexpr int kBlock = 1024;
-constexpr int kEntries = 64;                  // between two prefetches
-constexpr int64_t kWorkOfAProgram = 1 << 15;  // elements
+using namespace tuning::cpu;
 
-constexpr int64_t kWidestStaged = 8;
-// A program clears its scratch memory, so small planes have a kernel with less of it.
-constexpr int64_t kSmallStageBytes = 1 << 15;
-constexpr int64_t kLargeStageBytes = 3 << 18;
+constexpr int kBlock = kWidestSlice;
 
 // For narrow slices. Some planes at a time are added up in scratch memory, where scattered updates are cheap.
 // Together they are contiguous.
@@ -56,14 +52,14 @@ void add_in_stage(Out<T> out, std::optional<In<T>> input, Indices index, In<T> s
     tl::if_(index.size(0) >= planes, [&] {
       for (auto plane : tl::range(planes)) {
         // Memory would be idle meanwhile, so the next planes are fetched in step.
-        auto blocks = tl::cdiv(index.size(0), kEntries);
+        auto blocks = tl::cdiv(index.size(0), kEntriesBetweenPrefetches);
         for (auto block : tl::range(blocks)) {
           const auto fetch = [&](const auto& view) {
             tl::prefetch(start(view, first + planes + plane) + block * tl::cdiv(length, blocks),
-                         2 * kEntries * INNER);
+                         2 * kEntriesBetweenPrefetches * INNER);
           };
           input ? fetch(*input) : fetch(out);
-          auto entry = block * kEntries + tl::arange(0, kEntries);
+          auto entry = block * kEntriesBetweenPrefetches + tl::arange(0, kEntriesBetweenPrefetches);
           auto present = entry < index.size(0);
           add(plane, entry, tl::load(index.at(entry), present), present);
         }
@@ -91,10 +87,10 @@ void link_entries(Indices index, tl::Ptr<int64_t> heads, tl::Ptr<int64_t> links)
 
 // For wide slices. Each follows its chain. A program takes some slices, and a span of their columns.
 template <class T>
-void add_along_chains(Out<T> out, std::optional<In<T>> input, tl::Ptr<const int64_t> heads,
-                      tl::Ptr<const int64_t> links, In<T> source, tl::Scalar<T> alpha,
-                      tl::Scalar<int64_t> per_program, tl::Constexpr<int> COLUMNS,
-                      tl::Constexpr<bool> is_whole) {
+void follow_chains(Out<T> out, std::optional<In<T>> input, tl::Ptr<const int64_t> heads,
+                   tl::Ptr<const int64_t> links, In<T> source, tl::Scalar<T> alpha,
+                   tl::Scalar<int64_t> per_program, tl::Constexpr<int> COLUMNS,
+                   tl::Constexpr<bool> is_whole) {
   const auto cells = [&](const auto& view, const auto& slice, const auto& column) {
     return block_start(view, 2, tl::program_id(2)) + slice * view.stride(-2) + column * view.stride(-1);
   };
@@ -126,12 +122,12 @@ void add_along_chains(Out<T> out, std::optional<In<T>> input, tl::Ptr<const int6
     });
   };
 
-  const int lead = std::clamp(2048 / COLUMNS, 4, 32);
+  const int lead = std::clamp(kChainElementsInFlight / COLUMNS, kLeastLead, kMostLead);
   auto span = tl::program_id(0) * kWorkOfAProgram;
   auto end = tl::minimum((tl::program_id(1) + 1) * per_program, out.size(-2));
   for (auto slice : tl::range(tl::program_id(1) * per_program, end)) {
-    auto soon = tl::load(heads + tl::minimum(slice + lead, out.size(-2) - 1));
-    tl::prefetch(cells(source, tl::maximum(soon, 0), span), std::min<int>(COLUMNS, 128));
+    auto prefetched = tl::load(heads + tl::minimum(slice + lead, out.size(-2) - 1));
+    tl::prefetch(cells(source, tl::maximum(prefetched, 0), span), std::min<int>(COLUMNS, kMostPrefetched));
     auto head = tl::load(heads + slice);
     if (is_whole) {
       add(slice, head, 0);
@@ -145,20 +141,8 @@ void add_along_chains(Out<T> out, std::optional<In<T>> input, tl::Ptr<const int6
 int64_t sum_bytes(const Tensor& to) { return to.dtype() == DType::F64 ? 8 : 4; }
 int64_t plane_elements(const Tensor& to) { return to.size(-2) * to.size(-1); }
 
-// A batch size may be any size but the last, so only that gets a kernel for its exact width.
-bool has_fixed_width(const SliceUpdate& update, const Tensor& to) {
-  return to.size(-1) == 1 || (to.size(-1) == update.to.size(-1) && !uses_general_tiles());
-}
-
-bool fits_stage(const SliceUpdate& update, const Tensor& to) {
-  const int64_t inner = to.size(-1);
-  const bool is_contiguous = to.stride(-2) == inner && (inner == 1 || to.stride(-1) == 1);
-  return inner <= kWidestStaged && has_fixed_width(update, to) && is_contiguous &&
-         plane_elements(to) * sum_bytes(to) <= kLargeStageBytes;
-}
-
 template <class T>
-void launch_stages(const Stream& stream, const SliceUpdate& update, const Planes& planes) {
+void launch_stages(const Call& call, const SliceUpdate& update, const Planes& planes) {
   static const Kernel kernel{"index_add_in_stage", add_in_stage<T>};
   const Tensor& to = planes.out;
   const int64_t length = plane_elements(to);
@@ -169,23 +153,25 @@ void launch_stages(const Stream& stream, const SliceUpdate& update, const Planes
       to.stride(-3) == length ? std::max<int64_t>(kSmallStageBytes / 2 / sum_bytes(to) / length, 1) : 1;
   const int64_t per_program =
       std::min(together * cdiv(8 * capacity, together * (length + planes.source.size(-2) * to.size(-1))),
-               cdiv(to.size(-3), get_num_threads()));
-  kernel.launch(stream, {cdiv(to.size(-3), per_program), count_blocks(to, 3)}, to, planes.input, update.index,
-                planes.source, update.alpha.real(), per_program, together, to.size(-1), capacity);
+               cdiv(to.size(-3), call.target().threads));
+  kernel.launch(call.stream(), {cdiv(to.size(-3), per_program), count_blocks(to, 3)}, to, planes.input,
+                update.index, planes.source, update.alpha.real(), per_program, together, to.size(-1),
+                capacity);
 }
 
 template <class T>
-void launch_chains(const Stream& stream, const SliceUpdate& update, const Planes& planes) {
+void launch_chains(const Call& call, const SliceUpdate& update, const Planes& planes) {
   static const Kernel link_kernel{"link_entries", link_entries};
-  static const Kernel kernel{"index_add_along_chains", add_along_chains<T>};
+  static const Kernel kernel{"index_add_along_chains", follow_chains<T>};
   const Tensor& to = planes.out;
+  const Stream& stream = call.stream();
   const Tensor heads = Tensor::empty<int64_t>({to.size(-2)}, stream);
   const Tensor links = Tensor::empty<int64_t>(update.index.shape(), stream);
   fill(stream, heads, ~uint64_t{0});
   link_kernel.launch(stream, cdiv(links.numel(), kBlock), update.index, heads, links);
 
   const int64_t width = to.size(-1);
-  const bool is_whole = has_fixed_width(update, to) && width <= kBlock;
+  const bool is_whole = has_fixed_width(call.target(), width, width == update.to.size(-1)) && width <= kBlock;
   const int64_t per_program = cdiv(kWorkOfAProgram, width);
   kernel.launch(stream, {cdiv(width, kWorkOfAProgram), cdiv(to.size(-2), per_program), count_blocks(to, 2)},
                 to, planes.input, heads, links, planes.source, update.alpha.real(), per_program,
@@ -194,25 +180,12 @@ void launch_chains(const Stream& stream, const SliceUpdate& update, const Planes
 
 }  // namespace
 
-bool owners_pay(const SliceUpdate& update, bool is_in_place) {
-  const Tensor to = align_around(update.to, update.from, update.dim).to;
-  const int64_t entries = update.index.size(0);
-  const int64_t size = to.size(-2);
-  const int64_t planes = count_blocks(to, 2);
-  // Threads share out the planes, of which there is only one along dimension 0.
-  if (fits_stage(update, to))
-    return update.dim > 0 && (planes >= get_num_threads() || entries <= kWorkOfAProgram);
-  // Long chains wait for memory at each link, and linking must be spread over enough elements.
-  const bool is_wide =
-      to.size(-1) >= kWidestStaged && (to.size(-1) != update.to.size(-1) || planes * to.size(-1) >= 64);
-  return entries <= 2 * size && is_wide && (!is_in_place || is_half(to.dtype()));
+void add_in_stages(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input) {
+  with_real(update.to.dtype(), [&]<class T> { launch_stages<T>(call, update, Planes(update, input)); });
 }
 
-void add_as_owners(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input) {
-  const Planes planes(update, input);
-  with_real(planes.out.dtype(), [&]<class T> {
-    (fits_stage(update, planes.out) ? launch_stages<T> : launch_chains<T>)(call.stream(), update, planes);
-  });
+void add_along_chains(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input) {
+  with_real(update.to.dtype(), [&]<class T> { launch_chains<T>(call, update, Planes(update, input)); });
 }
 
 }  // namespace tilewright::detail

@@ -6,10 +6,9 @@
 
 namespace tilewright::detail {
 
-// Whether `add_as_owners` serves these tensors, and is the faster way.
-bool owners_pay(const SliceUpdate& update, bool is_in_place);
-
-// The index has been checked. `input` is as Planes takes it.
-void add_as_owners(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input);
+// The first is for narrow slices, and the second for wide ones. The index has been checked. `input` is as
+// Planes takes it.
+void add_in_stages(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input);
+void add_along_chains(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input);
 
 }  // namespace tilewright::detail

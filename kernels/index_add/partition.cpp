@@ -1,20 +1,20 @@
 #include "kernels/index_add/partition.hpp"
 
-#include "kernels/support/block_sort.hpp"
+#include "kernels/primitives/block_sort.hpp"
+#include "kernels/primitives/scan.hpp"
+#include "kernels/tuning/gpu.hpp"
 #include "tilewright/kernel.hpp"
-#include "tilewright/ops/ordering.hpp"
-#include "tilewright/precompile.hpp"
 
 namespace tilewright::detail {
 namespace {
 
-constexpr int kRanges = 128;
-constexpr int kEntries = 4096;
-constexpr int kWarps = 8;
+constexpr int kRanges = tuning::gpu::kPartitionRanges;
+using tuning::gpu::kPartitionBlock;
+constexpr int kWarps = tuning::gpu::kPartitionWarps;
 
 void count_ranges(Indices index, tl::Scalar<int64_t> size, tl::Scalar<int64_t> dim, tl::Scalar<int> shift,
                   tl::Ptr<int64_t> counts) {
-  const Entries entries(index, size, tl::program_id(0) * kEntries, kEntries);
+  const Entries entries(index, size, tl::program_id(0) * kPartitionBlock, kPartitionBlock);
   auto range = range_of(tl::where(entries.in_range, entries.value, -1), shift);
   tl::atomic_add(counts + tl::arange(0, kRanges), tl::histogram(range, kRanges, entries.present),
                  tl::relaxed);
@@ -25,11 +25,11 @@ void count_ranges(Indices index, tl::Scalar<int64_t> size, tl::Scalar<int64_t> d
 template <class Bits>
 void move_entries(Indices index, tl::View<const Bits> from, tl::Scalar<int64_t> size, tl::Scalar<int> shift,
                   tl::Ptr<int64_t> cursors, tl::Ptr<int32_t> index_out, tl::Ptr<Bits> from_out) {
-  const Entries entries(index, size, tl::program_id(0) * kEntries, kEntries);
+  const Entries entries(index, size, tl::program_id(0) * kPartitionBlock, kPartitionBlock);
   tl::Var<int32_t, 1> entry = tl::where(entries.in_range, entries.value, -1);
   const BlockSort order(range_of(entry, shift), entries.present, kRanges);
-  auto sorted = order.sorted(entry, tl::scratch<int32_t>(kEntries));
-  auto values = order.sorted(tl::load(from(entries.position)), tl::scratch<Bits>(kEntries));
+  auto sorted = order.sorted(entry, tl::scratch<int32_t>(kPartitionBlock));
+  auto values = order.sorted(tl::load(from(entries.position)), tl::scratch<Bits>(kPartitionBlock));
   auto position = order.reserve(cursors, range_of(sorted, shift));
   tl::store(index_out + position, sorted, entries.present);
   tl::store(from_out + position, values, entries.present);
@@ -37,27 +37,17 @@ void move_entries(Indices index, tl::View<const Bits> from, tl::Scalar<int64_t> 
 
 }  // namespace
 
-bool partition_pays(const Call& call, const SliceUpdate& update) {
-  constexpr int64_t kBeyondTheCache = 1 << 24;
-  const int64_t size = update.to.size(update.dim);
-  if (!call.on_gpu() || uses_general_tiles() || update.to.numel() != size) return false;
-  const int64_t entries = update.index.size(0);
-  // Only updates that share a line of the cache gain from being together.
-  return size >= kBeyondTheCache && index_type_for(std::max(size, entries)) == DType::I32 &&
-         16 * entries >= size;
-}
-
 Partitioned partition(const Call& call, const SliceUpdate& update) {
   static const Kernel count_kernel{"count_ranges", count_ranges};
   const int64_t size = update.to.size(update.dim);
   const int64_t entries = update.index.size(0);
   const int shift = bits_of((size - 1) / kRanges);
-  const Grid grid = cdiv(entries, kEntries);
+  const Grid grid = cdiv(entries, kPartitionBlock);
 
   const Tensor counts = Tensor::zeros<int64_t>({kRanges}, call.stream());
   count_kernel.with({.warps = kWarps})
       .launch(call.stream(), grid, update.index, size, update.dim, shift, counts);
-  const Tensor cursors = ops::cumsum(counts, {.exclusive = true, .stream = call.stream()});
+  const Tensor cursors = exclusive_sum(call, counts);
   Partitioned sorted{call.empty(DType::I32, {entries}), call.empty(update.from.dtype(), update.from.shape())};
   Tensor from = as_unsigned(update.from);
   while (from.rank() > 1) from = from.select(from.size(0) == 1 ? 0 : 1, 0);  // all other sizes are 1

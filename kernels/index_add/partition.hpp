@@ -11,8 +11,6 @@ struct Partitioned {
   Tensor from;
 };
 
-bool partition_pays(const Call& call, const SliceUpdate& update);
-
 Partitioned partition(const Call& call, const SliceUpdate& update);
 
 }  // namespace tilewright::detail

@@ -3,7 +3,7 @@
 
 #include "kernels/support/call.hpp"
 #include "kernels/support/strided.hpp"
-#include "tilewright/ops/indexing.hpp"
+#include "tilewright/ops/types/number.hpp"
 
 namespace tilewright::detail {
 

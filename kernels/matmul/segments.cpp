@@ -8,7 +8,8 @@
 #include "kernels/support/check_indices.hpp"
 #include "kernels/support/own_block.hpp"
 #include "kernels/support/search.hpp"
-#include "tilewright/precompile.hpp"
+#include "kernels/tuning/cpu.hpp"
+#include "kernels/tuning/gpu.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -54,7 +55,7 @@ constexpr int kMostCheckedEntries = 512;
 template <class T>
 void multiply(const Tiles& tiles, tl::View<const T> inputs, Indices ptr, tl::View<const T> other,
               std::optional<In<Accumulator<T>>> bias, tl::View<T> out, tl::Scalar<int> run_bits,
-              tl::Constexpr<Complaint> complaint) {
+              tl::Constexpr<ErrorId> error_id) {
   const Slots slots{ptr, inputs.size(0), run_bits};
   // Neighbouring programs share their rows, which so come from the cache.
   auto blocks = tl::cast<uint32_t>(tl::maximum(tl::cdiv(out.size(1), tiles.COLUMNS), 1));
@@ -63,9 +64,8 @@ void multiply(const Tiles& tiles, tl::View<const T> inputs, Indices ptr, tl::Vie
   // A bad ptr can give rows to several groups or to none, so each program looks at all of it. If it is bad,
   // they all fill the result with NaN.
   const tl::Tile entry = tl::arange(0, kMostCheckedEntries);
-  const tl::Scalar<bool> is_bad = complaint != Complaint::None
-                                      ? tl::Scalar<bool>(tl::any(are_bad_pointers(ptr, entry, slots.rows)))
-                                      : false;
+  const tl::Scalar<bool> is_bad =
+      error_id != ErrorId::None ? tl::Scalar<bool>(tl::any(are_bad_pointers(ptr, entry, slots.rows))) : false;
   auto group = tl::where(is_bad, -1, slots.group_at(slot, tiles.PROBES));
   auto begin = slots.bound(group);
   auto end = tl::where(is_bad, slots.rows, slots.bound(group + 1));
@@ -85,8 +85,8 @@ void multiply(const Tiles& tiles, tl::View<const T> inputs, Indices ptr, tl::Vie
         tl::store(result.tile(row, first_column, 8, tiles.COLUMNS), tl::where(is_bad, kPoison<float>, 0));
     });
   });
-  if (complaint != Complaint::None)
-    tl::if_(is_bad && tl::program_id(0) == 0, [&] { expect_pointers(complaint, ptr, entry, slots.rows); });
+  if (error_id != ErrorId::None)
+    tl::if_(is_bad && tl::program_id(0) == 0, [&] { expect_pointers(error_id, ptr, entry, slots.rows); });
 }
 
 // With `run_bits`, each slot gets the share of its run. Otherwise each group of at most `longest` rows gets
@@ -134,7 +134,7 @@ void list_first_slots(Indices ptr, tl::Scalar<int64_t> rows, tl::Scalar<int> run
 
 }  // namespace
 
-void multiply_segments(const Call& call, const Tensor& inputs, const Tensor& ptr, Complaint complaint,
+void multiply_segments(const Call& call, const Tensor& inputs, const Tensor& ptr, ErrorId error_id,
                        const Tensor& other, const std::optional<Tensor>& bias, const Tensor& out,
                        bool allow_tf32) {
   const Kernel& kernel = kernel_for(inputs.dtype(), []<class T>() -> const Kernel& {
@@ -142,13 +142,13 @@ void multiply_segments(const Call& call, const Tensor& inputs, const Tensor& ptr
     return own;
   });
   const int64_t rows = inputs.size(0);
-  const TilePlan plan(call, inputs.dtype(), {rows, out.size(1), inputs.size(1)}, allow_tf32);
+  const TilePlan plan(call.target(), inputs.dtype(), {rows, out.size(1), inputs.size(1)}, allow_tf32);
   const int64_t blocks = std::max<int64_t>(cdiv(out.size(1), plan.columns), 1);
-  const bool checks_itself = ptr.size(0) <= kMostCheckedEntries && !uses_general_tiles();
+  const bool checks_itself = ptr.size(0) <= kMostCheckedEntries && !call.target().is_shape_generic;
   plan.launch(call.stream(), kernel, count_slots(ptr, rows, plan.run) * blocks, inputs, ptr, other, bias, out,
-              log2_of(plan.run), checks_itself ? complaint : Complaint::None);
-  if (complaint != Complaint::None && !checks_itself)
-    launch_pointer_check(call.stream(), complaint, ptr, rows, out);
+              log2_of(plan.run), checks_itself ? error_id : ErrorId::None);
+  if (error_id != ErrorId::None && !checks_itself)
+    launch_pointer_check(call.stream(), error_id, ptr, rows, out);
 }
 
 void contract_segments(const Call& call, const Tensor& left, const Tensor& right, const Tensor& ptr,
@@ -168,19 +168,21 @@ void contract_segments(const Call& call, const Tensor& left, const Tensor& right
     plan.launch(call.stream(), kernel, {cdiv(width, plan.columns), cdiv(height, plan.rows), slots}, left,
                 right, ptr, to, run_bits, longest);
   };
-  const TilePlan plan(call, left.dtype(), {height, width, {}, height}, allow_tf32);
+  const TilePlan plan(call.target(), left.dtype(), {height, width, {}, height}, allow_tf32);
 
-  // A long segment with a small result would keep few programs busy, so it is cut into runs, whose shares are
-  // then added. That is not worth their memory where most segments are far shorter than a run.
+  // A long segment with a small result would keep few programs busy, so split-K cuts it into runs, whose
+  // shares are then added. That is not worth their memory where most segments are far shorter than a run.
   const int64_t tiles = cdiv(width, plan.columns) * cdiv(height, plan.rows);
-  const int64_t wanted = next_power_of_two(std::max<int64_t>(rows * tiles / (call.on_gpu() ? 512 : 32), 512));
+  const int64_t programs =
+      call.target().pick(call.target().scaled(tuning::gpu::kSplitPrograms), tuning::cpu::kSplitPrograms);
+  const int64_t wanted = next_power_of_two(std::max(rows * tiles / programs, tuning::kShortestSplit));
   const int64_t average = rows / out.size(0);
   if ((wanted >= rows || wanted / 16 >= average) && average <= longest) {
     launch(plan, out.size(0), out, 0);
     // Ahead of time, the smallest call must reach the kernels of the largest.
-    if (rows > longest || (uses_general_tiles() && left.dtype() != DType::F64))
-      launch({call, left.dtype(), {height, width, {}, height, true}, allow_tf32}, cdiv(rows, longest), out,
-             0);
+    if (rows > longest || (call.target().is_shape_generic && left.dtype() != DType::F64))
+      launch({call.target(), left.dtype(), {height, width, {}, height, true}, allow_tf32},
+             cdiv(rows, longest), out, 0);
     return;
   }
   const int64_t run = std::min(wanted, longest);
@@ -189,7 +191,7 @@ void contract_segments(const Call& call, const Tensor& left, const Tensor& right
   const Tensor starts = call.empty(DType::I64, ptr.shape());
   launch(plan, slots, shares, log2_of(run));
   list_kernel.launch(call.stream(), cdiv(ptr.size(0), kBlock), ptr, rows, log2_of(run), starts);
-  const EdgeSet by_group{slots, {slots}, {.nodes = out.size(0), .groups = Groups{starts}}};
+  const EdgeSet by_group{slots, {slots}, {.nodes = out.size(0), .csr = Csr{starts}}};
   aggregate({call, by_group, shares.reshape({slots, height * width}), {}, ops::Reduce::Sum},
             out.reshape({out.size(0), height * width}));
 }

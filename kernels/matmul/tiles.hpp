@@ -3,6 +3,7 @@
 
 #include "kernels/support/call.hpp"
 #include "kernels/support/spread.hpp"
+#include "kernels/tuning/common.hpp"
 #include "tilewright/kernel.hpp"
 
 namespace tilewright::detail {
@@ -72,7 +73,7 @@ struct Tiles {
       return sums.get();
     };
     if (depth == Depth::Usual) return put(first_row, sums_between(0, a.columns));
-    constexpr int kSpan = 1024;
+    constexpr int kSpan = tuning::kGemmSpan;
     tl::Var totals = tl::zeros<double>({ROWS, COLUMNS});
     for (auto k : tl::range(0, a.columns, kSpan))
       totals += sums_between(k, tl::minimum(k + kSpan, a.columns));
@@ -98,7 +99,7 @@ struct ProductSizes {
 };
 
 struct TilePlan {
-  TilePlan(const Call& call, DType type, const ProductSizes& sizes, bool allow_tf32);
+  TilePlan(const tuning::Target& target, DType type, const ProductSizes& sizes, bool allow_tf32);
 
   template <class... Rest>
   void launch(const Stream& stream, const Kernel& kernel, const Grid& grid, const Rest&... rest) const {
@@ -122,8 +123,8 @@ struct TilePlan {
   LaunchOptions options;
 
  private:
-  void choose_tiles(const Call& call, DType type, const ProductSizes& sizes);
-  bool fits(const Call& call, DType type) const;  // in a GPU's shared memory
+  void choose_tiles(const tuning::Target& target, DType type, const ProductSizes& sizes);
+  bool fits(const tuning::Target& target, DType type) const;  // in a GPU's shared memory
 };
 
 // Calls `body.template operator()<T>()` for a floating type, and returns the kernel that it gives.

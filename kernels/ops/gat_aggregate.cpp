@@ -2,72 +2,73 @@
 
 #include "kernels/edges/graph.hpp"
 #include "kernels/edges/map.hpp"
-#include "kernels/edges/pieces.hpp"
 #include "kernels/edges/softmax.hpp"
+#include "kernels/edges/work_items.hpp"
 #include "kernels/ops/gat.hpp"
 #include "kernels/support/rows.hpp"
-#include "tilewright/precompile.hpp"
+#include "kernels/tuning/gpu.hpp"
 
 namespace tilewright {
 namespace detail {
 namespace {
 
-constexpr int kMaxChannels = 1 << 14;
-constexpr std::array kGeneralChannels{16, 128, 1024, kMaxChannels};
+constexpr int kMaxChannels = tuning::kGenericChannels.back();
 
-// A piece first finds its highest score, and then adds up the exponentials and the sources that they weight.
-// A part leaves those three, and its group takes it like one edge with that score.
+// Softmax in two passes: a work item first finds its highest score, and then adds up the exponentials and the
+// sources that they weight. A partial result holds those three, and its group takes it like one edge with
+// that score.
 template <class T>
-void attend(const Pieces& pieces, In<T> x, In<T> alpha_src, In<T> alpha_dst, std::optional<In<T>> alpha_edge,
-            Out<T> out, std::optional<tl::View<T>> unrounded, tl::View<T> shifts, tl::View<T> scales,
-            tl::View<T> part_peaks, tl::View<T> part_sums, tl::View<T> part_totals, tl::Scalar<T> slope,
-            tl::Scalar<T> dropout, tl::Scalar<uint64_t> seed, std::optional<Indices> offset,
-            tl::Constexpr<bool> drops, tl::Constexpr<int> HEADS, tl::Constexpr<int> CHANNELS,
-            tl::Constexpr<bool> is_padded) {
+void attend(const WorkItems& items, In<T> x, In<T> alpha_src, In<T> alpha_dst,
+            std::optional<In<T>> alpha_edge, Out<T> out, std::optional<tl::View<T>> unrounded,
+            tl::View<T> shifts, tl::View<T> scales, tl::View<T> partial_peaks, tl::View<T> partial_sums,
+            tl::View<T> partial_totals, tl::Scalar<T> slope, tl::Scalar<T> dropout, tl::Scalar<uint64_t> seed,
+            std::optional<Indices> offset, tl::Constexpr<bool> drops, tl::Constexpr<int> HEADS,
+            tl::Constexpr<int> CHANNELS, tl::Constexpr<bool> is_padded) {
   const Heads heads(HEADS, CHANNELS, is_padded, x.size(2));
-  const auto part_scores = [&](const auto& chunk, const auto& present) {
-    return tl::load(heads.of(part_peaks, chunk, present), true, -kInfinity<T>);
+  const auto partial_scores = [&](const auto& chunk, const auto& present) {
+    return tl::load(heads.of(partial_peaks, chunk, present), true, -kInfinity<T>);
   };
 
-  const Pieces scouts = pieces.widened();
-  pieces.for_each([&](const Piece& piece) {
-    const tl::Tile own_alpha = tl::load(heads.of(alpha_dst, piece.group, piece.exists));
+  const WorkItems max_pass = items.widened();
+  items.for_each([&](const WorkItem& item) {
+    const tl::Tile own_alpha = tl::load(heads.of(alpha_dst, item.group, item.exists));
     const auto edge_scores = [&](const EdgeTile& edges) -> tl::Tile<T, 2> {
       const Cells at{edges, heads};
       auto score = leaky_relu(add_alphas<T>(at, at.load(alpha_src, at.source), own_alpha, alpha_edge), slope);
       return at.poisoned<T>(tl::where(tl::expand_dims(at.present, 1), score, -kInfinity<T>));
     };
-    tl::Var peaks = tl::full<T>({scouts.LANES, HEADS}, -kInfinity<T>);
-    scouts.for_edges(piece, [&](const EdgeTile& edges) { peaks = tl::maximum(peaks, edge_scores(edges)); });
-    scouts.for_parts(piece, [&](const auto& chunk, const auto& present) {
-      peaks = tl::maximum(peaks, part_scores(chunk, present));
+    tl::Var peaks = tl::full<T>({max_pass.LANES, HEADS}, -kInfinity<T>);
+    max_pass.for_edges(item, [&](const EdgeTile& edges) { peaks = tl::maximum(peaks, edge_scores(edges)); });
+    max_pass.for_partials(item, [&](const auto& chunk, const auto& present) {
+      peaks = tl::maximum(peaks, partial_scores(chunk, present));
     });
-    auto peak = piece.total(peaks.get(), [](const auto& lanes) { return tl::max(lanes, 0); });
+    auto peak = item.total(peaks.get(), [](const auto& lanes) { return tl::max(lanes, 0); });
     auto shift = softmax_shift(peak);
 
-    tl::Var sums = tl::zeros<T>({pieces.LANES, HEADS});
-    tl::Var totals = tl::zeros<T>({pieces.LANES, HEADS, heads.channel.shape()[0]});
-    pieces.for_edges(piece, [&](const EdgeTile& edges) {
+    tl::Var sums = tl::zeros<T>({items.LANES, HEADS});
+    tl::Var totals = tl::zeros<T>({items.LANES, HEADS, heads.channel.shape()[0]});
+    items.for_edges(item, [&](const EdgeTile& edges) {
       tl::Tile weight = tl::exp(edge_scores(edges) - shift);
       sums += weight;
       tl::Var kept = drops ? drop_out({edges, heads}, weight, x.size(1), dropout, seed, offset) : weight;
       totals += tl::expand_dims(kept, 2) * heads.load_features(x, edges.source, edges.present);
     });
-    pieces.add_parts(piece, sums, [&](const auto& chunk, const auto& present) {
-      return tl::exp(part_scores(chunk, present) - shift) * tl::load(heads.of(part_sums, chunk, present));
+    items.add_partials(item, sums, [&](const auto& chunk, const auto& present) {
+      return tl::exp(partial_scores(chunk, present) - shift) *
+             tl::load(heads.of(partial_sums, chunk, present));
     });
-    pieces.add_parts(piece, totals, [&](const auto& chunk, const auto& present) {
-      return tl::expand_dims(tl::exp(part_scores(chunk, present) - shift), 2) *
-             heads.load_features(part_totals, {chunk}, present);
+    items.add_partials(item, totals, [&](const auto& chunk, const auto& present) {
+      return tl::expand_dims(tl::exp(partial_scores(chunk, present) - shift), 2) *
+             heads.load_features(partial_totals, {chunk}, present);
     });
-    auto sum = piece.sum(sums.get());
-    auto total = piece.sum(totals.get());
+    auto sum = item.sum(sums.get());
+    auto total = item.sum(totals.get());
 
-    piece.finish(
+    item.finish(
         [&](const auto& chunk, const auto& mask) {
-          tl::store(heads.of(part_peaks, chunk, mask), peak);
-          tl::store(heads.of(part_sums, chunk, mask), sum);
-          tl::store(heads.features(part_totals, chunk, mask), total);
+          tl::store(heads.of(partial_peaks, chunk, mask), peak);
+          tl::store(heads.of(partial_sums, chunk, mask), sum);
+          tl::store(heads.features(partial_totals, chunk, mask), total);
         },
         [&](const auto& group, const auto& mask) {
           auto scale = softmax_scale(sum);
@@ -103,9 +104,11 @@ EdgeSet take_gat_edges(const Call& call, const Tensor& x, const Tensor& alpha_sr
 }
 
 HeadTiling::HeadTiling(const Call& call, const Tensor& x, const EdgeSet& edges, Side side)
-    : channels(static_cast<int>(x.size(2))), is_padded(uses_general_tiles()) {
-  if (is_padded) channels = *std::ranges::lower_bound(kGeneralChannels, channels);
-  const int widest = edges[side].is_ranked() ? 128 : call.on_gpu() ? 256 : 1024;
+    : channels(static_cast<int>(x.size(2))), is_padded(call.target().is_shape_generic) {
+  if (is_padded) channels = *std::ranges::lower_bound(tuning::kGenericChannels, channels);
+  const int widest = edges[side].is_sorted_by_degree()
+                         ? tuning::gpu::kSortedHeadSlice
+                         : call.target().pick(tuning::gpu::kHeadSlice, tuning::cpu::kWidestSlice);
   const int most = is_padded ? 1 : widest / std::max(channels, 1);
   heads = static_cast<int>(std::max<int64_t>(std::min<int64_t>(x.size(1), most), 1));
   while (x.size(1) % heads != 0) --heads;
@@ -148,7 +151,7 @@ ops::GatResult ops::gat_aggregate(const Tensor& x, const Tensor& alpha_src, cons
     const Tensor shifts = result.normalizers.select(1, 0);
     const Tensor scales = result.normalizers.select(1, 1);
     const HeadTiling tile(call, x, edges, Side::Target);
-    const PiecePlan plan(call, edges, Side::Target, x.size(2), tile.heads * tile.channels);
+    const WorkPlan plan(call, edges, Side::Target, x.size(2), tile.heads * tile.channels);
     const Shape by_head{plan.chunks(), heads};
     plan.launch(kernel, tile.slices, 1, x, alpha_src, alpha_dst, options.alpha_edge, out, result.unrounded,
                 shifts, scales, call.empty(dtype_of<T>, by_head), call.empty(dtype_of<T>, by_head),

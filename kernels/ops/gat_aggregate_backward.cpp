@@ -11,7 +11,7 @@
 #include "kernels/edges/messages.hpp"
 #include "kernels/edges/reduce.hpp"
 #include "kernels/ops/gat.hpp"
-#include "tilewright/precompile.hpp"
+#include "kernels/tuning/gpu.hpp"
 
 namespace tilewright {
 namespace detail {
@@ -49,23 +49,23 @@ void describe_targets(In<T> grad, In<T> out, In<T> alpha_dst, In<T> shifts, In<T
 }
 
 template <class T>
-void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_attention, In<T> x,
+void propagate(const WorkItems& items, In<T> grad, std::optional<In<T>> grad_attention, In<T> x,
                In<T> alpha_src, std::optional<In<T>> alpha_edge, tl::View<const T> records, Out<T> grad_x,
                Out<T> grad_src, tl::View<T> grad_scores, std::optional<tl::Ptr<const int64_t>> hubs,
                std::optional<tl::View<T>> hub_scores, tl::Scalar<int> copies, tl::Scalar<int64_t> copy_size,
-               tl::View<T> part_sums, tl::View<T> part_totals, tl::Scalar<T> slope, tl::Scalar<T> dropout,
-               tl::Scalar<uint64_t> seed, std::optional<Indices> offset, tl::Constexpr<bool> drops,
-               tl::Constexpr<bool> by_target, tl::Constexpr<int> HEADS, tl::Constexpr<int> CHANNELS,
-               tl::Constexpr<bool> is_padded) {
+               tl::View<T> partial_sums, tl::View<T> partial_totals, tl::Scalar<T> slope,
+               tl::Scalar<T> dropout, tl::Scalar<uint64_t> seed, std::optional<Indices> offset,
+               tl::Constexpr<bool> drops, tl::Constexpr<bool> by_target, tl::Constexpr<int> HEADS,
+               tl::Constexpr<int> CHANNELS, tl::Constexpr<bool> is_padded) {
   const Heads heads(HEADS, CHANNELS, is_padded, grad.size(2));
   auto own_copy = (tl::program_id(0) & (copies - 1)) * copy_size;
   const tl::Scalar<bool> has_hubs = hubs ? tl::Scalar<bool>(tl::load(*hubs) > 0) : false;
-  pieces.for_each([&](const Piece& piece) {
-    const tl::Tile own_alpha = tl::load(heads.of(alpha_src, piece.group, piece.exists));
-    const tl::Tile own_row = tl::load(heads.features(x, piece.group, piece.exists));
-    tl::Var sums = tl::zeros<T>({pieces.LANES, HEADS});
-    tl::Var totals = tl::zeros<T>({pieces.LANES, HEADS, heads.channel.shape()[0]});
-    pieces.shallow().for_edges(piece, [&](const EdgeTile& edges) {
+  items.for_each([&](const WorkItem& item) {
+    const tl::Tile own_alpha = tl::load(heads.of(alpha_src, item.group, item.exists));
+    const tl::Tile own_row = tl::load(heads.features(x, item.group, item.exists));
+    tl::Var sums = tl::zeros<T>({items.LANES, HEADS});
+    tl::Var totals = tl::zeros<T>({items.LANES, HEADS, heads.channel.shape()[0]});
+    items.shallow().for_edges(item, [&](const EdgeTile& edges) {
       const Cells at{edges, heads};
       const auto field = [&](Field which) {
         return tl::load(field_of(records, which, heads, at.target.number, at.present));
@@ -96,40 +96,41 @@ void propagate(const Pieces& pieces, In<T> grad, std::optional<In<T>> grad_atten
         tl::store(at.destination(grad_scores, at.edge), grad_score);
       }
     });
-    pieces.add_parts(piece, sums, [&](const auto& chunk, const auto& present) {
-      return tl::load(heads.of(part_sums, chunk, present));
+    items.add_partials(item, sums, [&](const auto& chunk, const auto& present) {
+      return tl::load(heads.of(partial_sums, chunk, present));
     });
-    pieces.add_parts(piece, totals, [&](const auto& chunk, const auto& present) {
-      return heads.load_features(part_totals, {chunk}, present);
+    items.add_partials(item, totals, [&](const auto& chunk, const auto& present) {
+      return heads.load_features(partial_totals, {chunk}, present);
     });
 
-    auto sum = piece.sum(sums.get());
-    auto total = piece.sum(totals.get());
+    auto sum = item.sum(sums.get());
+    auto total = item.sum(totals.get());
     const auto into = [&](const auto& to_sums, const auto& to_totals) {
       return [&](const auto& rows, const auto& mask) {
         tl::store(heads.of(to_sums, rows, mask), sum);
         tl::store(heads.features(to_totals, rows, mask), total);
       };
     };
-    piece.finish(into(part_sums, part_totals), into(grad_src, grad_x));
+    item.finish(into(partial_sums, partial_totals), into(grad_src, grad_x));
   });
 }
 
-// Atomics on one row take turns, so those of a hub would outlast the rest of the launch. Programs share them
+// Atomics on one row serialise, so those of a hub would outlast the rest of the launch. Programs share them
 // out over 2^n copies of the sums, which together have no more rows than there are edges.
 int count_copies(const EdgeSet& edges) {
-  constexpr int kMost = 64;
-  if (!edges.target.is_ranked()) return 1;  // the longest group is not known
-  const int64_t wanted = kMost * edges.target.groups->longest / edges.count;
+  if (!edges.target.is_sorted_by_degree()) return 1;  // the longest group is not known
+  const int64_t wanted = tuning::gpu::kMostScoreCopies * edges.target.csr->max_degree / edges.count;
   return static_cast<int>(
       std::bit_floor<uint64_t>(std::max<int64_t>(std::min(wanted, edges.count / edges.target.nodes), 1)));
 }
 
 // Whether the scores' gradients are summed by target on the way, with atomics.
 bool sums_on_the_way(const Call& call, const EdgeSet& edges, DType type) {
-  if (!call.on_gpu() || is_deterministic() || uses_general_tiles() || edges.target.nodes == 0) return false;
-  if (edges.target.groups) return edges.target.groups->longest <= kLongestSum * count_copies(edges);
-  return !Hubs::are_all(edges, Side::Target, type);
+  if (!call.on_gpu() || call.target().is_deterministic || call.target().is_shape_generic ||
+      edges.target.nodes == 0)
+    return false;
+  if (edges.target.csr) return edges.target.csr->max_degree <= tuning::kLongestSum * count_copies(edges);
+  return hub_method(call, edges, Side::Target, type) != HubMethod::All;
 }
 
 template <class T>
@@ -191,7 +192,9 @@ ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResul
     }
     const Tensor records = call.empty(dtype_of<T>, {targets, kFields * heads});
     const int rows =
-        std::clamp((call.on_gpu() ? 2048 : 16384) / std::max(tile.heads * tile.channels, 1), 1, 256);
+        std::clamp(call.target().pick(tuning::gpu::kTargetTileElements, tuning::cpu::kTargetTileElements) /
+                       std::max(tile.heads * tile.channels, 1),
+                   1, 256);
     describe_kernel.launch(call.stream(), {cdiv(targets, rows), tile.slices}, grad,
                            result.unrounded.value_or(result.out), alpha_dst, shifts, scales, from_attention,
                            records, rows, tile.heads, tile.channels, tile.is_padded);
@@ -203,7 +206,7 @@ ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResul
     const auto hubs = by_target ? std::optional(Hubs(call, edges, Side::Target, scores)) : std::nullopt;
     const std::optional<Tensor> hub_table = hubs ? hubs->table() : std::nullopt;
     const auto hub_scores = hub_table ? std::optional(call.empty(dtype_of<T>, by_edge)) : std::nullopt;
-    const PiecePlan plan(call, edges, Side::Source, x.size(2), tile.heads * tile.channels);
+    const WorkPlan plan(call, edges, Side::Source, x.size(2), tile.heads * tile.channels);
     plan.launch(propagate_kernel, tile.slices, 1, grad, options.grad_attention, x, alpha_src,
                 result.alpha_edge, records, gradients.x, gradients.alpha_src, scores, hub_table, hub_scores,
                 copies, targets * heads, call.empty(dtype_of<T>, {plan.chunks(), heads}),

@@ -3,6 +3,7 @@
 #include "kernels/edges/aggregate.hpp"
 #include "kernels/edges/graph.hpp"
 #include "kernels/support/rows.hpp"
+#include "tilewright/ops/aggregation.hpp"
 
 namespace tilewright {
 namespace detail {

@@ -88,7 +88,7 @@ void sum_runs(const Call& call, const Tensor& by_run, const Tensor& out) {
   const int64_t rows = by_run.size(0) * by_run.size(1);
   const Tensor ends = Tensor::zeros<int64_t>({2}, call.stream());
   fill(call.stream(), ends.select(0, 1), rows);
-  const EdgeSet one_segment{rows, {rows}, {.nodes = 1, .groups = Groups{ends}}};
+  const EdgeSet one_segment{rows, {rows}, {.nodes = 1, .csr = Csr{ends}}};
   aggregate({call, one_segment, by_run.reshape({rows, out.size(0)}), {}, ops::Reduce::Sum},
             out.reshape({1, out.size(0)}));
 }

@@ -62,7 +62,7 @@ void multiply_groups(const Call& call, const Tensors& left, const Tensors& right
     depth = std::max(depth, left[n].shape()[1]);
   }
   const TilePlan plan(
-      call, out[0].dtype(),
+      call.target(), out[0].dtype(),
       is_depth_fixed ? ProductSizes{rows, columns, depth} : ProductSizes{rows, columns, {}, height},
       allow_tf32);
   std::vector<int64_t> first_programs(out.size());
@@ -77,12 +77,11 @@ void multiply_groups(const Call& call, const Tensors& left, const Tensors& right
 
 // The transpose of each of `left`, times that of `right`.
 Tensors contract_groups(const Call& call, Tensors left, const Tensors& right, bool allow_tf32) {
-  constexpr int64_t kLong = 1 << 14;  // rows, which then get launches of their own that share them out
   for (Tensor& matrix : left) matrix = matrix.transpose(0, 1);
   Tensors out = empty_products(call, left, right);
   Tensors together = out;
   for (size_t n = 0; n < out.size(); ++n) {
-    if (right[n].size(0) < kLong) continue;
+    if (right[n].size(0) < tuning::kLongGroupRows) continue;
     const Tensor ptr = Tensor::zeros<int64_t>({2}, call.stream());
     fill(call.stream(), ptr.select(0, 1), right[n].size(0));
     contract_segments(call, left[n].transpose(0, 1), right[n], ptr,

@@ -12,7 +12,6 @@
 #include "tilewright/kernel.hpp"
 #include "tilewright/lang.hpp"
 #include "tilewright/ops/indexing.hpp"
-#include "tilewright/precompile.hpp"
 
 namespace tilewright {
 namespace {
@@ -42,9 +41,9 @@ void add_in_order(const Call& call, const SliceUpdate& update) {
   edges.skips_bad_edges = true;
   const Tensor rows = as_rows(call, update.to, update.dim);
   detail::with_real(rows.dtype(), [&]<class T> {
-    detail::reduce_groups<detail::scaled_source<T>>(
-        call, edges, detail::Side::Target, ops::Reduce::Sum, detail::Writing::Add, rows,
-        as_rows(call, update.from, update.dim), update.alpha.real());
+    detail::reduce_csr<detail::scaled_source<T>>(call, edges, detail::Side::Target, ops::Reduce::Sum,
+                                                 detail::Writing::Add, rows,
+                                                 as_rows(call, update.from, update.dim), update.alpha.real());
   });
   if (rows.data() != update.to.data())
     detail::copy(call.stream(), update.to, rows.reshape(update.to.shape()));
@@ -77,10 +76,10 @@ int check_arguments(const Call& call, const Tensor& input, int dim, const Tensor
   return axis;
 }
 
-// On the CPU, gathering each row of a transposed source costs more than turning it once.
 Tensor laid_out_like(const Call& call, const Tensor& source, const Tensor& to) {
-  const bool is_turned = to.stride(-1) == 1 && source.size(-1) >= 16 && std::abs(source.stride(-1)) >= 16;
-  if (call.on_gpu() || !is_turned) return source;
+  const bool is_transposed = to.stride(-1) == 1 && std::min(source.size(-1), std::abs(source.stride(-1))) >=
+                                                       detail::tuning::cpu::kNarrowestTransposed;
+  if (call.on_gpu() || !is_transposed) return source;
   Tensor packed = call.empty_like(source);
   detail::copy(call.stream(), packed, source);
   return packed;
@@ -91,13 +90,27 @@ using Owners = void (*)(const Call&, const SliceUpdate&, const std::optional<Ten
 
 // Null if atomics are faster.
 Owners choose_owners(const Call& call, const SliceUpdate& update, bool is_in_place) {
-  if (!is_floating(update.to.dtype()) || update.from.numel() == 0 || update.to.numel() == 0) return nullptr;
-  // Owners visit every slice, whether or not it changes.
-  if (is_in_place && 8 * update.index.size(0) < update.to.size(update.dim)) return nullptr;
-  if (!call.on_gpu()) return owners_pay(update, is_in_place) ? detail::add_as_owners : nullptr;
-  if (detail::uses_general_tiles()) return nullptr;
-  if (scratch_pays(update, is_in_place)) return detail::add_in_scratch;
-  return inverse_pays(update, is_in_place) ? detail::add_by_inverse : nullptr;
+  using enum detail::tuning::IndexAddMethod;
+  if (update.from.numel() == 0 || update.to.numel() == 0) return nullptr;
+  const Tensor to = detail::align_around(update.to, update.from, update.dim).to;
+  const int64_t width = to.size(-1);
+  switch (choose_index_add_method(
+      call.target(), {.type = to.dtype(),
+                      .dim = update.dim,
+                      .entries = update.index.size(0),
+                      .planes = detail::count_blocks(to, 2),
+                      .size = to.size(-2),
+                      .width = width,
+                      .is_last_dimension = width == update.to.size(-1),
+                      .is_contiguous = to.stride(-2) == width && (width == 1 || to.stride(-1) == 1),
+                      .is_in_place = is_in_place,
+                      .scratch_programs = call.on_gpu() ? detail::count_scratch_programs(to) : 0})) {
+    case InStages: return detail::add_in_stages;
+    case AlongChains: return detail::add_along_chains;
+    case InScratch: return detail::add_in_scratch;
+    case ByInverse: return detail::add_by_inverse;
+    default: return nullptr;
+  }
 }
 
 // Without an `input`, it works in place.
@@ -106,7 +119,7 @@ void add_as_given(const Call& call, const SliceUpdate& update, const std::option
   const auto prepare = [&] {
     if (input) detail::copy(call.stream(), update.to, *input);
   };
-  const bool in_order = is_deterministic() && is_floating(update.to.dtype());
+  const bool in_order = call.target().is_deterministic && is_floating(update.to.dtype());
   const bool is_fused = input && input->strides() == update.to.strides();
   if (const Owners owners = in_order ? nullptr : choose_owners(call, update, !is_fused)) {
     if (!call.on_gpu()) check_slices(call, update);
@@ -124,7 +137,8 @@ void add_as_given(const Call& call, const SliceUpdate& update, const std::option
 
 void add_partitioned(const Call& call, const SliceUpdate& update, const std::optional<Tensor>& input,
                      bool is_visible) {
-  if (is_deterministic() || !partition_pays(call, update))
+  const int64_t size = update.to.size(update.dim);
+  if (update.to.numel() != size || !should_use_partition(call.target(), update.index.size(0), size))
     return add_as_given(call, update, input, is_visible);
   const auto [index, from] = partition(call, update);
   add_as_given(call, {update.to, update.dim, index, from, update.alpha}, input, is_visible);
@@ -135,7 +149,8 @@ void add(const Call& call, const SliceUpdate& update, const std::optional<Tensor
   constexpr detail::Side kSide = detail::Side::Target;
   const Tensor& to = update.to;
   detail::EdgeSet edges = edges_of(call, update);
-  if (is_deterministic() || !Hubs::are_possible(call, edges, kSide, to.dtype()))
+  const detail::HubMethod method = hub_method(call, edges, kSide, to.dtype());
+  if (call.target().is_deterministic || method == detail::HubMethod::None)
     return add_partitioned(call, update, input, is_visible);
 
   const std::optional<Tensor> rows = detail::view_as_rows(to, update.dim);
@@ -149,7 +164,7 @@ void add(const Call& call, const SliceUpdate& update, const std::optional<Tensor
     hubs.add_up<detail::scaled_source<float>>(edges, as_rows(call, update.from, update.dim),
                                               update.alpha.real());
   };
-  if (Hubs::are_all(edges, kSide, to.dtype())) return run_between_checks(call, update, add_hubs);
+  if (method == detail::HubMethod::All) return run_between_checks(call, update, add_hubs);
   add_partitioned(call, update, input, is_visible);
   add_hubs();
 }

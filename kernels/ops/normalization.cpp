@@ -1,6 +1,9 @@
 #include "kernels/ops/normalization.hpp"
 
 #include "kernels/support/rows.hpp"
+#include "kernels/tuning/cpu.hpp"
+#include "kernels/tuning/gpu.hpp"
+#include "kernels/tuning/tiles.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -96,28 +99,29 @@ Normalization::Normalization(const Call& call, const Tensor& x, int64_t groups,
   call.expect_like({"weight", weight}, x.dtype(), {x.size(1)});
   if (!(eps >= 0)) call.reject(ErrorKind::Value, "eps is {}, but cannot be negative", eps);
   call.expect_in_range("eps", eps, x.dtype());
-  // A tile is read twice: from a GPU's registers, or from the CPU's first cache.
+  const tuning::Target& target = call.target();
   // Where positions are last, one warp has a program to itself, so that its sums need no barrier.
   warps_ = channels_last_ ? 4 : 1;
-  const int elements = call.on_gpu() ? warps_ * (is_half(x.dtype()) ? 2048 : 1024) : 4096;
-  const bool is_general = uses_general_tiles();
-  const int64_t positions = !is_general           ? next_power_of_two(std::max<int64_t>(rows_.size(2), 1))
+  const int elements = target.pick(warps_ * tuning::gpu::kNormBytesOfAWarp / (is_half(x.dtype()) ? 2 : 4),
+                                   tuning::cpu::kNormElements);
+  const bool is_generic = target.is_shape_generic;
+  const int64_t positions = !is_generic           ? next_power_of_two(std::max<int64_t>(rows_.size(2), 1))
                             : rows_.size(2) <= 64 ? 64
                                                   : 1024;
   if (channels_last_) {
-    channels_ = even_slice(x.size(1), call.on_gpu() ? elements / 8 : 1024);
-    positions_ = static_cast<int>(std::min(is_general ? 1024 : positions,
+    channels_ = even_slice(target, x.size(1), target.pick(elements / 8, tuning::cpu::kWidestSlice));
+    positions_ = static_cast<int>(std::min(is_generic ? 1024 : positions,
                                            std::max<int64_t>(elements / next_power_of_two(channels_), 8)));
   } else {
     positions_ = static_cast<int>(std::min<int64_t>(positions, 1024));
     channels_ = static_cast<int>(std::clamp<int64_t>(
-        is_general ? elements : x.size(1), 1, call.on_gpu() || positions < 1024 ? elements / positions_ : 1));
+        is_generic ? elements : x.size(1), 1, call.on_gpu() || positions < 1024 ? elements / positions_ : 1));
   }
   // Long runs leave less to merge, but there must be programs for every thread.
   const int64_t tiles = cdiv(x.numel(), int64_t{channels_} * positions_);
-  // On a GPU, wide programs take so many registers that only about 512 run at a time: a few more would double
-  // the time.
-  const int64_t programs = !call.on_gpu() ? 128 : channels_last_ ? 512 : 8192;
+  const int64_t programs =
+      target.pick(target.scaled(channels_last_ ? tuning::gpu::kWideNormPrograms : tuning::gpu::kNormPrograms),
+                  tuning::cpu::kNormPrograms);
   run_length_ = positions_ * std::clamp<int64_t>(cdiv(tiles, programs), 1, 64);
 }
 

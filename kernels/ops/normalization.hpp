@@ -4,7 +4,6 @@
 #include "kernels/support/call.hpp"
 #include "kernels/support/spread.hpp"
 #include "tilewright/kernel.hpp"
-#include "tilewright/precompile.hpp"
 
 namespace tilewright::detail {
 
@@ -52,7 +51,7 @@ struct Runs {
   tl::Constexpr<int> POSITIONS;
 };
 
-// A kernel gets a group's size twice: as a number, and as a constant that is 0 with general tiles.
+// A kernel gets a group's size twice: as a number, and as a constant that is 0 in a shape-generic kernel.
 inline tl::Scalar<int64_t> size_of_group(const tl::Scalar<int64_t>& number, int64_t constant) {
   return tl::where(constant > 0, constant, number);
 }
@@ -125,7 +124,7 @@ class Normalization {
 
   template <class... Rest>
   void launch_on_groups(const Kernel& kernel, const Rest&... rest) const {
-    const int64_t channels = uses_general_tiles() ? 16 : std::min<int64_t>(group_size(), 256);
+    const int64_t channels = call_.target().is_shape_generic ? 16 : std::min<int64_t>(group_size(), 256);
     // Where channels are last, there are many runs to merge and few groups.
     const int warps = channels_last_ ? 32 : 4;
     kernel.with({.warps = warps})
@@ -135,7 +134,7 @@ class Normalization {
 
  private:
   int64_t group_size() const { return rows_.size(1) / groups_; }
-  int64_t constant_size() const { return uses_general_tiles() ? 0 : group_size(); }
+  int64_t constant_size() const { return call_.target().is_shape_generic ? 0 : group_size(); }
   int64_t runs() const { return cdiv(rows_.size(2), run_length_); }
   DType working_type() const { return x_.dtype() == DType::F64 ? DType::F64 : DType::F32; }
 

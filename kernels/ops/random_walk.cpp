@@ -6,6 +6,7 @@
 #include "kernels/ops/sorted_rows.hpp"
 #include "kernels/support/check_indices.hpp"
 #include "kernels/support/own_block.hpp"
+#include "kernels/tuning/common.hpp"
 #include "tilewright/kernel.hpp"
 
 namespace tilewright {
@@ -15,8 +16,8 @@ namespace {
 using Lanes = tl::Tile<int64_t, 1>;
 using Mask = tl::Tile<bool, 1>;
 
-// Of a program: a GPU's warp. A CPU too gains from having the loads of that many in flight.
-constexpr int kWalks = 32;
+using tuning::kWalks;
+
 // Rejections, after which a step counts its edges instead.
 constexpr int kTrials = 31;
 

@@ -1,6 +1,7 @@
 #include "kernels/edges/aggregate.hpp"
 #include "kernels/support/check_indices.hpp"
 #include "kernels/support/rows.hpp"
+#include "tilewright/ops/aggregation.hpp"
 
 namespace tilewright {
 namespace {

@@ -46,7 +46,7 @@ ops::SegmentMatmulGradients ops::segment_matmul_backward(const Tensor& grad, con
   const int64_t rows = inputs.size(0);
   call.expect_like({"grad", grad}, inputs.dtype(), {rows, other.size(2)});
   const detail::EdgeSet edges{
-      rows, {rows}, {.nodes = segments.nodes, .groups = segments.groups, .may_be_bad = call.on_gpu()}};
+      rows, {rows}, {.nodes = segments.nodes, .csr = segments.csr, .may_be_bad = call.on_gpu()}};
 
   SegmentMatmulGradients gradients;
   if (options.needs_inputs) {

@@ -1,6 +1,7 @@
 #include "kernels/edges/aggregate.hpp"
 #include "kernels/support/check_indices.hpp"
 #include "kernels/support/rows.hpp"
+#include "tilewright/ops/aggregation.hpp"
 
 namespace tilewright {
 namespace {
@@ -37,13 +38,13 @@ Tensor ops::segment_reduce_backward(const Tensor& grad, const Tensor& src, const
   EdgeSet edges = take_segments(call, src, ptr);
   call.expect_like({"grad", grad}, src.dtype(), detail::with_size(src.shape(), 0, edges.target.nodes));
   call.expect_like({"result", options.result}, src.dtype(), grad.shape());
-  const detail::Complaint complaint = std::exchange(edges.target.unchecked, detail::Complaint::None);
-  edges.target.index = expand_starts(call, ptr, edges.count);
+  const detail::ErrorId error_id = std::exchange(edges.target.unchecked, detail::ErrorId::None);
+  edges.target.index = expand_row_ptr(call, ptr, edges.count);
   Tensor gradient = write_rows(call, call.result_like(src), 0, [&](const Tensor& rows) {
     aggregate_backward(Aggregation{call, edges, as_rows(call, src), {}, options.reduce}, as_rows(call, grad),
                        as_rows(call, options.result), {rows, {}});
   });
-  if (call.on_gpu()) launch_pointer_check(call.stream(), complaint, ptr, edges.count, gradient);
+  if (call.on_gpu()) launch_pointer_check(call.stream(), error_id, ptr, edges.count, gradient);
   return gradient;
 }
 

@@ -1,15 +1,16 @@
 #include "kernels/ops/sorted_rows.hpp"
 
 #include "kernels/edges/edge_set.hpp"
+#include "kernels/primitives/radix_sort.hpp"
 #include "kernels/support/own_block.hpp"
+#include "kernels/tuning/common.hpp"
 #include "tilewright/kernel.hpp"
 #include "tilewright/ops/indexing.hpp"
-#include "tilewright/ops/ordering.hpp"
 
 namespace tilewright::detail {
 namespace {
 
-constexpr int kBlock = 2048;
+constexpr int kBlock = tuning::kCheckBlock;
 
 // All falls from one entry to the next, less those at the start of a row.
 void count_falls(Indices rowptr, Indices col, tl::Ptr<int64_t> falls) {
@@ -59,10 +60,8 @@ Tensor sort_rows(const Call& call, const Tensor& rowptr, const Tensor& col, bool
   if (nodes > kMostNodes)
     call.reject(ErrorKind::Value, "with more than {} nodes, col must be sorted", kMostNodes);
   const Tensor keys = call.empty(DType::I64, {edges});
-  keys_kernel.launch(stream, cdiv(edges, kBlock), expand_starts(call, rowptr, edges), col, nodes, keys);
-  return ops::index_select(col, 0,
-                           ops::sort(keys, {.key_limit = (nodes + 2) * nodes, .stream = stream}).indices,
-                           {.stream = stream});
+  keys_kernel.launch(stream, cdiv(edges, kBlock), expand_row_ptr(call, rowptr, edges), col, nodes, keys);
+  return ops::index_select(col, 0, radix_sort(call, keys, (nodes + 2) * nodes).indices, {.stream = stream});
 }
 
 }  // namespace tilewright::detail

@@ -8,7 +8,6 @@
 #include "tilewright/kernel.hpp"
 #include "tilewright/lang.hpp"
 #include "tilewright/ops.hpp"
-#include "tilewright/precompile.hpp"
 
 namespace tilewright {
 namespace {
@@ -82,25 +81,6 @@ const Kernel& spmm_kernel() {
   return kernel;
 }
 
-struct BlockSizes {
-  int short_block;
-  int long_block;
-  int64_t slice;
-};
-
-BlockSizes choose_sizes(bool on_gpu, bool may_have_runs, int64_t features) {
-  if (!on_gpu) return {512, 512, detail::even_slice(features, 1024)};
-  // One thread has a whole row, so a block must be longer for it to have edges to merge.
-  if (features <= 4) return {512, 512, detail::even_slice(features, 4)};
-  // The grid covers all edges for one slice before the next, so a narrow slice stays in the L2 cache.
-  if (!may_have_runs) return {64, 256, detail::even_slice(features, 32)};
-  const detail::Tiling tile = detail::tiling_for_runs(features);
-  return {tile.edges, tile.edges, tile.slice};
-}
-
-// Long blocks merge more, but only pay once they fill a GPU several times over.
-constexpr int64_t kProgramsForLongBlocks = 4096;
-
 void expect_matrix(const detail::Call& call, const Tensor& x) {
   if (x.rank() != 2)
     call.reject(ErrorKind::Value, "x has shape {}, but must have shape [sources, features]", x.shape());
@@ -112,13 +92,13 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
   const detail::Call call("spmm_atomic", {"x", x}, options.stream);
   expect_matrix(call, x);
   const GatherScatterOptions as_sum{options.edge_weight, Reduce::Sum, options.num_targets, options.out};
-  if (edge_index.graph() != nullptr || is_deterministic() || detail::uses_general_tiles())
+  if (edge_index.graph() != nullptr || call.target().is_deterministic || call.target().is_shape_generic)
     return detail::gather_scatter(call, x, edge_index, as_sum);
 
   const Tensor& ends = edge_index.edge_index();
   detail::Prepared prepared = prepare_gather_scatter(call, x, edge_index, as_sum);
   Tensor out = prepared.out;
-  if (detail::Hubs::are_all(prepared.edges, detail::Side::Target, x.dtype())) {
+  if (hub_method(call, prepared.edges, detail::Side::Target, x.dtype()) == detail::HubMethod::All) {
     check_entries(call, x, prepared);
     aggregate(detail::Aggregation{call, prepared.edges, x, options.edge_weight, Reduce::Sum}, out);
     return out;
@@ -126,7 +106,7 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
   prepared.edges.target.may_be_bad = call.on_gpu();
   detail::MaybeRuns runs;
   const detail::Numbers numbers = numbers_if(options.edge_weight.has_value());
-  if (runs_pay(call, prepared.edges, detail::Side::Target, numbers, out)) {
+  if (should_use_runs(call, prepared.edges, detail::Side::Target, numbers, out)) {
     check_entries(call, x, prepared);
     runs = make_runs_if_scattered(call, prepared.edges, detail::Side::Target, numbers);
   }
@@ -141,12 +121,11 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
     detail::visit_dtype(detail::float_types, x.dtype(), [&]<class T> { kernel = &spmm_kernel<Index, T>(); });
   });
   const int64_t features = shape[1];
-  const BlockSizes sizes = choose_sizes(call.on_gpu(), runs.table.has_value(), features);
+  const auto sizes = tile_spmm(call.target(), features, runs.table.has_value());
   const auto launch = [&](Stage stage) {
     const int64_t slices = stage == Stage::Check || features == 0 ? 1 : cdiv(features, sizes.slice);
     const int64_t edges = ends.size(1);
-    const int block =
-        edges / sizes.long_block * slices >= kProgramsForLongBlocks ? sizes.long_block : sizes.short_block;
+    const int block = sizes.block_for(call.target(), edges, slices);
     kernel->launch(stream, {cdiv(edges, block), slices}, ends, x, options.edge_weight.value_or(x), sums,
                    runs.exist, runs.table, block, stage, call.poisons() && shape[0] > 0,
                    options.edge_weight.has_value(), x.is_contiguous() && sums.is_contiguous(), features,

@@ -28,7 +28,7 @@ std::vector<std::string_view> sampled_operators();
 
 void call_operator(std::string_view name, const SampleInputs& inputs);
 
-// With general tiles, this reaches all kernels that the operator has for these types.
+// On a shape-generic target, this reaches all kernels that the operator has for these types.
 void sample_operator(std::string_view name, Device device, DType type, DType index_type);
 
 }  // namespace tilewright::detail

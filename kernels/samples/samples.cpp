@@ -1,4 +1,4 @@
-// The sizes at which an operator's calls reach all of its general tiles.
+// The sizes at which an operator's calls reach all of its shape-generic kernels.
 #include "tilewright/detail/samples.hpp"
 
 #include "kernels/samples/calls.hpp"
@@ -69,9 +69,8 @@ void sample_operator(std::string_view name, Device device, DType type, DType ind
 }
 
 void add_samples(std::string_view name, std::string_view type, std::string_view index_type) {
-  set_general_tiles(true);
-  const Samples samples([name = std::string(name), type = std::string(type),
-                         index_type = std::string(index_type)](Device device) {
+  add_shape_generic_samples([name = std::string(name), type = std::string(type),
+                             index_type = std::string(index_type)](Device device) {
     using enum DType;
     sample_operator(
         name, device,

@@ -11,6 +11,7 @@ Call::Call(std::string_view name, Named first, const std::optional<Stream>& stre
       first_name_(first.name),
       first_type_(first.tensor.dtype()),
       stream_(stream.value_or(first.tensor.device())),
+      target_(tuning::Target::of(stream_.device())),
       output_(output) {
   if (stream_.device() != first.tensor.device()) {
     reject(ErrorKind::Value, "the stream is on {}, but {} is on {}", stream_.device(), first.name,

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "kernels/support/types.hpp"
+#include "kernels/tuning/target.hpp"
 #include "tilewright/detail/format.hpp"
 #include "tilewright/tensor.hpp"
 
@@ -47,7 +48,8 @@ class Call {
 
   std::string_view name() const { return name_; }
   const Stream& stream() const { return stream_; }
-  bool on_gpu() const { return stream_.device().kind() == DeviceKind::Cuda; }
+  const tuning::Target& target() const { return target_; }
+  bool on_gpu() const { return target_.is_gpu; }
   // Whether a bad index must leave NaN in the result.
   bool poisons() const { return on_gpu() && output_ == Output::Floats; }
   // Tells `tracker`, when the call ends, that its work reads that memory.
@@ -104,6 +106,7 @@ class Call {
   std::string_view first_name_;
   DType first_type_;
   Stream stream_;
+  tuning::Target target_;
   Output output_;
   mutable std::shared_ptr<UseTracker> read_;
 };

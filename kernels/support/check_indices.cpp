@@ -2,12 +2,13 @@
 
 #include "kernels/support/own_block.hpp"
 #include "kernels/support/strided.hpp"
+#include "kernels/tuning/common.hpp"
 #include "tilewright/kernel.hpp"
 
 namespace tilewright::detail {
 namespace {
 
-constexpr int kEntries = 2048;
+constexpr int kEntries = tuning::kCheckBlock;
 
 // Each program that finds a bad entry fills its own share of the result, so the work stays bounded.
 void poison_if(const tl::Tile<bool, 1>& is_bad, const Out<float>& result) {
@@ -31,16 +32,14 @@ void poison_if(const tl::Tile<bool, 1>& is_bad, const Out<float>& result) {
 
 using Result = std::optional<Out<float>>;
 
-void index_check(tl::Constexpr<Complaint> complaint, Indices index, tl::Scalar<int64_t> limit,
-                 Result result) {
+void index_check(tl::Constexpr<ErrorId> error_id, Indices index, tl::Scalar<int64_t> limit, Result result) {
   if (result) poison_if(are_bad_indices(index, own_block(kEntries), limit), *result);
-  expect_indices(complaint, index, own_block(kEntries), limit);
+  expect_indices(error_id, index, own_block(kEntries), limit);
 }
 
-void pointer_check(tl::Constexpr<Complaint> complaint, Indices ptr, tl::Scalar<int64_t> limit,
-                   Result result) {
+void pointer_check(tl::Constexpr<ErrorId> error_id, Indices ptr, tl::Scalar<int64_t> limit, Result result) {
   if (result) poison_if(are_bad_pointers(ptr, own_block(kEntries), limit), *result);
-  expect_pointers(complaint, ptr, own_block(kEntries), limit);
+  expect_pointers(error_id, ptr, own_block(kEntries), limit);
 }
 
 // With as few dimensions as it can have.
@@ -55,20 +54,20 @@ void find_largest(Indices index, tl::Ptr<int64_t> count) {
 
 }  // namespace
 
-void launch_index_check(const Stream& stream, Complaint complaint, const Tensor& index, int64_t limit,
+void launch_index_check(const Stream& stream, ErrorId error_id, const Tensor& index, int64_t limit,
                         const std::optional<Tensor>& result) {
   static const Kernel kernel{"check_indices", index_check};
-  kernel.launch(stream, cdiv(index.size(0), kEntries), complaint, index, limit, merged(result));
+  kernel.launch(stream, cdiv(index.size(0), kEntries), error_id, index, limit, merged(result));
 }
 
-void launch_pointer_check(const Stream& stream, Complaint complaint, const Tensor& ptr, int64_t limit,
+void launch_pointer_check(const Stream& stream, ErrorId error_id, const Tensor& ptr, int64_t limit,
                           const std::optional<Tensor>& result) {
   static const Kernel kernel{"check_pointers", pointer_check};
-  kernel.launch(stream, cdiv(ptr.size(0), kEntries), complaint, ptr, limit, merged(result));
+  kernel.launch(stream, cdiv(ptr.size(0), kEntries), error_id, ptr, limit, merged(result));
 }
 
 void check_indices(const Call& call, Named index, Limit limit) {
-  launch_index_check(call.stream(), complain_of(call, index.name, limit), index.tensor, limit.size);
+  launch_index_check(call.stream(), error_id_of(call, index.name, limit), index.tensor, limit.size);
 }
 
 void expect_pointer_vector(const Call& call, Named ptr) {
@@ -79,7 +78,7 @@ void expect_pointer_vector(const Call& call, Named ptr) {
 
 void check_pointers(const Call& call, Named ptr, Limit limit) {
   expect_pointer_vector(call, ptr);
-  launch_pointer_check(call.stream(), complain_of(call, ptr.name, limit), ptr.tensor, limit.size);
+  launch_pointer_check(call.stream(), error_id_of(call, ptr.name, limit), ptr.tensor, limit.size);
 }
 
 int64_t count_indexed(const Call& call, const Tensor& index, std::string_view purpose) {

@@ -2,7 +2,7 @@
 // kernels that follow must still not follow a bad index.
 #pragma once
 
-#include "kernels/support/complaint.hpp"
+#include "kernels/support/index_errors.hpp"
 
 namespace tilewright::detail {
 
@@ -16,9 +16,9 @@ void expect_pointer_vector(const Call& call, Named ptr);
 void check_pointers(const Call& call, Named ptr, Limit limit);
 
 // The launches of those two. A GPU may check last of all, and then leave NaN in the `result` if that fails.
-void launch_index_check(const Stream& stream, Complaint complaint, const Tensor& index, int64_t limit,
+void launch_index_check(const Stream& stream, ErrorId error_id, const Tensor& index, int64_t limit,
                         const std::optional<Tensor>& result = {});
-void launch_pointer_check(const Stream& stream, Complaint complaint, const Tensor& ptr, int64_t limit,
+void launch_pointer_check(const Stream& stream, ErrorId error_id, const Tensor& ptr, int64_t limit,
                           const std::optional<Tensor>& result = {});
 
 // The largest entry plus one, or 0. It waits for the call's stream, and must come before its other launches.

@@ -2,6 +2,9 @@
 
 #include "kernels/support/strided.hpp"
 #include "kernels/support/types.hpp"
+#include "kernels/tuning/cpu.hpp"
+#include "kernels/tuning/gpu.hpp"
+#include "kernels/tuning/target.hpp"
 #include "tilewright/kernel.hpp"
 #include "tilewright/precompile.hpp"
 
@@ -47,10 +50,10 @@ const Kernel& copy_kernel() {
         if (!stages)
           return tl::store(patch.of(to), tl::load(patch.of(from), patch.within(to)), patch.within(to));
         // Both tensors are then accessed in whole lines, and the stride between them is kind to the cache.
-        auto turned = tl::scratch<T>((ROWS + 16) * COLUMNS) +
-                      tl::expand_dims(tl::arange(0, COLUMNS), 1) * (ROWS + 16) + tl::arange(0, ROWS);
-        tl::store(turned, tl::load(tl::trans(patch.of(from)), tl::trans(patch.within(to))));
-        tl::store(patch.of(to), tl::load(tl::trans(turned)), patch.within(to));
+        auto transposed = tl::scratch<T>((ROWS + 16) * COLUMNS) +
+                          tl::expand_dims(tl::arange(0, COLUMNS), 1) * (ROWS + 16) + tl::arange(0, ROWS);
+        tl::store(transposed, tl::load(tl::trans(patch.of(from)), tl::trans(patch.within(to))));
+        tl::store(patch.of(to), tl::load(tl::trans(transposed)), patch.within(to));
       }};
   return kernel;
 }
@@ -58,12 +61,13 @@ const Kernel& copy_kernel() {
 template <class... Rest>
 void launch_over(const Stream& stream, const Kernel& kernel, const Tensor& to, bool transposes,
                  const Rest&... rest) {
+  const auto target = tuning::Target::of(stream.device());
   const int64_t elements =
-      (stream.device().kind() == DeviceKind::Cuda ? 1 << 13 : 1 << 14) / size_of(to.dtype());
+      target.pick(tuning::gpu::kCopyBytes, tuning::cpu::kCopyBytes) / size_of(to.dtype());
   // One long row is the common case, and gets one tile size whatever its length.
   int64_t columns = elements;
   if (to.size(-2) > 1)
-    columns = uses_general_tiles()
+    columns = target.is_shape_generic
                   ? 32
                   : std::min<int64_t>(transposes ? 32 : elements, next_power_of_two(to.size(-1)));
   const int64_t rows = elements / columns;
@@ -87,7 +91,7 @@ void copy(const Stream& stream, const Tensor& to, const Tensor& from) {
   const Aligned views = align(to, from);
   const bool transposes = std::abs(views.from.stride(-1)) > 1;
   const bool stages = transposes && views.from.stride(-2) == 1 && views.to.size(-2) > 1 &&
-                      stream.device().kind() != DeviceKind::Cuda && !uses_general_tiles();
+                      stream.device().kind() != DeviceKind::Cuda && !is_shape_generic(stream.device());
   if (to.dtype() == from.dtype()) {
     const Tensor cells = as_unsigned(views.to);
     visit_dtype(unsigned_types, cells.dtype(), [&]<class T> {

@@ -1,7 +1,6 @@
 #include "kernels/support/rows.hpp"
 
 #include "kernels/support/copy.hpp"
-#include "tilewright/precompile.hpp"
 
 namespace tilewright::detail {
 
@@ -61,12 +60,6 @@ Tensor empty_rows(const Call& call, DType type, const Tensor& model, int64_t cou
 Shape with_size(Shape shape, int dim, int64_t size) {
   shape[dim] = size;
   return shape;
-}
-
-int even_slice(int64_t row, int widest) {
-  if (uses_general_tiles()) return row == 1 ? 1 : std::min(widest, row <= 16 ? 16 : 128);
-  return static_cast<int>(row <= widest ? std::max<int64_t>(row, 1)
-                                        : cdiv(cdiv(row, cdiv(row, widest)), 8) * 8);
 }
 
 }  // namespace tilewright::detail

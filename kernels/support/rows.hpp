@@ -27,11 +27,4 @@ inline Tensor at_least_vector(const Tensor& tensor) {
 
 Shape with_size(Shape shape, int dim, int64_t size);
 
-// The width of the fewest slices of at most `widest` that cover a row, evened out and keeping vectors
-// aligned. General tiles have one of three widths.
-int even_slice(int64_t row, int widest);
-
-// For a GPU: `usual`, or the whole of a short row whose slices would straddle the lines of the cache.
-inline int widest_slice(int64_t row, int usual) { return row <= 128 && row % 32 != 0 ? 128 : usual; }
-
 }  // namespace tilewright::detail

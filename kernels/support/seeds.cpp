@@ -5,7 +5,6 @@
 #include <random>
 
 #include "tilewright/kernel.hpp"
-#include "tilewright/precompile.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -36,7 +35,7 @@ Seed take_seed(const Call& call, std::optional<uint64_t> value, const std::optio
   if (call.stream().is_capturing()) {
     kernel.launch(call.stream(), 1, replay_counter(call.stream()),
                   seed.offset.emplace(call.empty(DType::I64, {1})));
-  } else if (uses_general_tiles()) {
+  } else if (call.target().is_shape_generic) {
     // No sample is captured.
     kernel.compile(call.stream(), call.empty(DType::I64, {1}), call.empty(DType::I64, {1}));
   }

@@ -48,9 +48,10 @@ Dimension take_last(Dimensions& dimensions) {
   return last;
 }
 
-// General tiles serve all ranks with one kernel.
-void pad_if_general(Dimensions& dimensions) {
-  if (uses_general_tiles()) dimensions.insert(dimensions.begin(), kMaxRank - dimensions.size(), Dimension{});
+// A shape-generic kernel serves all ranks.
+void pad_if_generic(Dimensions& dimensions, Device device) {
+  if (is_shape_generic(device))
+    dimensions.insert(dimensions.begin(), kMaxRank - dimensions.size(), Dimension{});
 }
 
 // The views do not own their memory.
@@ -74,7 +75,7 @@ Aligned align(const Tensor& to, const Tensor& from) {
   Dimensions dimensions = merged_dimensions(to, from, -1);
   // A single element counts as contiguous, so that it needs no kernel of its own.
   if (dimensions.empty()) dimensions.push_back({1, 1, 1, 1});
-  if (dimensions.size() > 1) pad_if_general(dimensions);
+  if (dimensions.size() > 1) pad_if_generic(dimensions, to.device());
   if (dimensions.size() == 1) dimensions.insert(dimensions.begin(), Dimension{});
   return views_with(to, from, dimensions);
 }
@@ -88,7 +89,7 @@ Aligned align_around(const Tensor& to, const Tensor& from, int dim) {
   const Dimension inner = has_inner ? take_last(dimensions) : Dimension{};
   const Dimension outer = take_last(dimensions);
   dimensions.insert(dimensions.end(), {outer, dimension(to, from, dim), inner});
-  pad_if_general(dimensions);
+  pad_if_generic(dimensions, to.device());
   return views_with(to, from, dimensions);
 }
 

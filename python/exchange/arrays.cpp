@@ -7,7 +7,7 @@ namespace {
 
 namespace nb = nanobind;
 
-bool is_aligned(const dlpack::Array& array) {
+bool is_aligned(const dlpack::DLTensor& array) {
   const std::optional<DType> type = dlpack::type_of(array.dtype);
   return !type || (reinterpret_cast<uintptr_t>(array.data) + array.byte_offset) % size_of(*type) == 0;
 }
@@ -19,12 +19,12 @@ std::optional<View> parse(nb::handle object, std::vector<nb::object>& kept) {
   auto foreign = std::make_unique<Foreign>();
   if (!nb::try_cast(object, *foreign, false) || !foreign->is_valid()) return std::nullopt;
   const void* const data = foreign->data();
-  const dlpack::Array array{const_cast<void*>(data),
-                            {dlpack::kCpu, 0},
-                            static_cast<int32_t>(foreign->ndim()),
-                            foreign->dtype(),
-                            const_cast<int64_t*>(foreign->shape_ptr()),
-                            const_cast<int64_t*>(foreign->stride_ptr())};
+  const dlpack::DLTensor array{const_cast<void*>(data),
+                               {dlpack::kDLCPU, 0},
+                               static_cast<int32_t>(foreign->ndim()),
+                               foreign->dtype(),
+                               const_cast<int64_t*>(foreign->shape_ptr()),
+                               const_cast<int64_t*>(foreign->stride_ptr())};
   kept.push_back(
       nb::capsule(foreign.release(), [](void* own) noexcept { delete static_cast<Foreign*>(own); }));
   return View{array, Foreign::ReadOnly};
@@ -36,8 +36,9 @@ bool holds_native_numbers(nb::handle ndarray) {
          nb::cast<std::string>(dtype.attr("kind")).find_first_of("biuf") == 0;
 }
 
-std::optional<dlpack::Array> borrow(const Torch& torch, nb::handle tensor) {
-  if (dlpack::Array array; torch.api->borrow(tensor.ptr(), &array) == 0) return array;
+std::optional<dlpack::DLTensor> borrow(const Torch& torch, nb::handle tensor) {
+  if (dlpack::DLTensor array; torch.api->dltensor_from_py_object_no_sync(tensor.ptr(), &array) == 0)
+    return array;
   PyErr_Clear();
   return std::nullopt;
 }
@@ -70,7 +71,7 @@ std::optional<View> view_of(nb::handle array, std::vector<nb::object>& kept) {
 }
 
 std::optional<View> view_of(const Torch& torch, nb::handle tensor) {
-  std::optional<dlpack::Array> array = borrow(torch, tensor);
+  std::optional<dlpack::DLTensor> array = borrow(torch, tensor);
   if (!array) return std::nullopt;
   const bool is_read_only = torch.is_inference(tensor).is(Py_True) && !torch.is_inference_mode().is(Py_True);
   // DLPack has no bit for a negation that torch has put off, as it does for the parts of complex numbers.

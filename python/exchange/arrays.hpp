@@ -6,7 +6,7 @@
 namespace tilewright::python::detail {
 
 struct View {
-  dlpack::Array array;
+  dlpack::DLTensor array;
   bool is_read_only;
   // These two are set if `array` describes a copy. Assigning to `original[...]` updates the caller's array.
   nanobind::object original = {};

@@ -62,15 +62,15 @@ Tensor Exchange::take(nb::handle array, const char* name) {
   if (!dlpack::type_of(element)) refuse(array, name, "of bools, integers, or floats of 16 to 64 bits");
   if (rank > kMaxRank)
     fail(ErrorKind::Value, "{}: {} has rank {}, but the limit is {}", function_, name, rank, kMaxRank);
-  const bool on_gpu = place.device_type == dlpack::kCuda;
-  if (!on_gpu && place.device_type != dlpack::kCpu && place.device_type != dlpack::kPinned)
+  const bool on_gpu = place.device_type == dlpack::kDLCUDA;
+  if (!on_gpu && place.device_type != dlpack::kDLCPU && place.device_type != dlpack::kDLCUDAHost)
     fail(ErrorKind::Value, "{}: {} is neither on the CPU nor on a CUDA GPU", function_, name);
   const Device device = on_gpu ? Device::cuda(place.device_id) : Device::cpu();
 
   if (first_name_ == nullptr) {
     first_name_ = name;
     void* handle = nullptr;
-    if (on_gpu && torch->api->current_stream(place.device_type, place.device_id, &handle) != 0)
+    if (on_gpu && torch->api->current_work_stream(place.device_type, place.device_id, &handle) != 0)
       throw nb::python_error();
     if (is_torch) {
       torch_ = std::make_shared<TorchMemory>(*torch, array);

@@ -11,13 +11,15 @@ namespace {
 
 namespace nb = nanobind;
 
-const dlpack::ExchangeApi* find_api(nb::handle tensor_type) {
+const dlpack::DLPackExchangeAPI* find_api(nb::handle tensor_type) {
   constexpr const char* kName = "dlpack_exchange_api";
   const nb::object capsule = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return nullptr;
-  const auto* api = static_cast<const dlpack::ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kName));
-  while (api != nullptr && api->major != dlpack::kMajorVersion) api = api->older;
-  return api;
+  const auto* header =
+      static_cast<const dlpack::DLPackExchangeAPIHeader*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+  while (header != nullptr && header->version.major != dlpack::DLPackVersion().major)
+    header = header->prev_api;
+  return reinterpret_cast<const dlpack::DLPackExchangeAPI*>(header);
 }
 
 nb::object tuple_of(const Shape& shape) {
@@ -30,19 +32,21 @@ nb::object tuple_of(const Shape& shape) {
 
 // A torch tensor that keeps `tensor` alive.
 nb::object lend(const Torch& torch, const Tensor& tensor) {
-  using Loan = std::pair<Tensor, dlpack::ManagedArray>;
+  using Loan = std::pair<Tensor, dlpack::DLManagedTensorVersioned>;
   auto* const loan = new Loan(tensor, {});
   auto& [kept, managed] = *loan;
-  managed.context = loan;
-  managed.release = [](dlpack::ManagedArray* self) { delete static_cast<Loan*>(self->context); };
-  managed.array = {kept.data(),
-                   dlpack::place_of(kept.device()),
-                   kept.rank(),
-                   dlpack::element_of(kept.dtype()),
-                   const_cast<int64_t*>(kept.shape().begin()),
-                   const_cast<int64_t*>(kept.strides().begin())};
+  managed.manager_ctx = loan;
+  managed.deleter = [](dlpack::DLManagedTensorVersioned* self) {
+    delete static_cast<Loan*>(self->manager_ctx);
+  };
+  managed.dl_tensor = {kept.data(),
+                       dlpack::place_of(kept.device()),
+                       kept.rank(),
+                       dlpack::element_of(kept.dtype()),
+                       const_cast<int64_t*>(kept.shape().begin()),
+                       const_cast<int64_t*>(kept.strides().begin())};
   PyObject* object = nullptr;
-  if (torch.api->adopt(&managed, &object) != 0) throw nb::python_error();
+  if (torch.api->managed_tensor_to_py_object_no_sync(&managed, &object) != 0) throw nb::python_error();
   return nb::steal(object);
 }
 
@@ -65,7 +69,7 @@ const Torch* Torch::find() {
               member(type, "new_empty"),
               nb::make_tuple(nb::steal(PyUnicode_InternFromString("dtype"))).release(),
               member(module, "get_num_threads"),
-              member(member(module, "_C"), "_get_deterministic_algorithms"),
+              member(module, "are_deterministic_algorithms_enabled"),
               {}};
   for (size_t n = 0; const char* name : {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16",
                                          "uint32", "uint64", "float16", "bfloat16", "float32", "float64"})
@@ -75,13 +79,13 @@ const Torch* Torch::find() {
 
 void* TorchMemory::allocate(size_t bytes, const Stream& stream) {
   auto size = static_cast<int64_t>(bytes);
-  dlpack::Array model{nullptr, dlpack::place_of(stream.device()), 1, dlpack::element_of(DType::U8), &size};
-  dlpack::ManagedArray* memory = nullptr;
+  dlpack::DLTensor model{nullptr, dlpack::place_of(stream.device()), 1, dlpack::element_of(DType::U8), &size};
+  dlpack::DLManagedTensorVersioned* memory = nullptr;
   std::string cause;
   const auto note = [](void* to, const char* /*kind*/, const char* message) {
     *static_cast<std::string*>(to) = message;
   };
-  if (torch_.api->allocate(&model, &memory, &cause, note) != 0) {
+  if (torch_.api->managed_tensor_allocator(&model, &memory, &cause, note) != 0) {
     throw_if_exiting();
     // Callers catch this type, to try again with a smaller batch.
     const nb::gil_scoped_acquire held;
@@ -90,7 +94,7 @@ void* TorchMemory::allocate(size_t bytes, const Stream& stream) {
                     cause.c_str());
     throw nb::python_error();
   }
-  void* const data = static_cast<std::byte*>(memory->array.data) + memory->array.byte_offset;
+  void* const data = static_cast<std::byte*>(memory->dl_tensor.data) + memory->dl_tensor.byte_offset;
   const std::lock_guard lock(mutex_);
   workspace_[data] = memory;
   return data;
@@ -98,8 +102,8 @@ void* TorchMemory::allocate(size_t bytes, const Stream& stream) {
 
 void TorchMemory::deallocate(void* data, size_t /*bytes*/, const Stream& /*stream*/) noexcept {
   const std::lock_guard lock(mutex_);
-  dlpack::ManagedArray* const memory = workspace_.extract(data).mapped();
-  memory->release(memory);
+  dlpack::DLManagedTensorVersioned* const memory = workspace_.extract(data).mapped();
+  memory->deleter(memory);
 }
 
 Tensor TorchMemory::allocate_result(DType dtype, const Shape& shape, const Stream& stream) {
@@ -107,8 +111,8 @@ Tensor TorchMemory::allocate_result(DType dtype, const Shape& shape, const Strea
   const nb::gil_scoped_acquire held;
   if (!model_) return Tensor::empty(dtype, shape, stream);
   nb::object object = new_empty(dtype, shape);
-  dlpack::Array array;
-  if (torch_.api->borrow(object.ptr(), &array) != 0) throw nb::python_error();
+  dlpack::DLTensor array;
+  if (torch_.api->dltensor_from_py_object_no_sync(object.ptr(), &array) != 0) throw nb::python_error();
   const std::shared_ptr<PyObject> owner = keep_alive(std::move(object));
   void* const data = static_cast<std::byte*>(array.data) + array.byte_offset;
   const Shape strides = tilewright::detail::row_major_strides(shape);

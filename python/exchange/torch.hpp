@@ -19,7 +19,7 @@ struct Torch {
 
   nanobind::handle module;
   nanobind::handle tensor_type;
-  const dlpack::ExchangeApi* api;  // null before PyTorch 2.10
+  const dlpack::DLPackExchangeAPI* api;  // null before PyTorch 2.10
   nanobind::handle is_neg;
   nanobind::handle is_inference;
   nanobind::handle is_inference_mode;
@@ -52,7 +52,7 @@ class TorchMemory final : public Allocator {
   nanobind::handle model_;
   std::vector<std::pair<Tensor, nanobind::handle>> results_;  // the Tensor owns the object; under the GIL
   std::mutex mutex_;
-  std::map<void*, dlpack::ManagedArray*> workspace_;
+  std::map<void*, dlpack::DLManagedTensorVersioned*> workspace_;
 };
 
 }  // namespace tilewright::python::detail

@@ -5,7 +5,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "tilewright/ops/graph.hpp"
+#include "tilewright/ops/types/graph.hpp"
 
 namespace tilewright::python {
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from tilewright._library import LIBRARY
-from torch.utils._pytree import tree_leaves, tree_map
+from tilewright._nested import leaves, map_leaves
 
 # Takes the device's type, and the types of the floats.
 Policy = Callable[[str, list[torch.dtype]], torch.dtype]
@@ -28,9 +28,9 @@ def _is_cast(value: object) -> bool:
 
 
 def _run(name: str, policy: Policy, device: str, *arguments: Any) -> Any:
-    if types := [value.dtype for value in tree_leaves(arguments) if _is_cast(value)]:
+    if types := [value.dtype for value in leaves(arguments) if _is_cast(value)]:
         dtype = policy(device, types)
-        arguments = tree_map(lambda value: value.to(dtype) if _is_cast(value) else value, arguments)
+        arguments = map_leaves(lambda value: value.to(dtype) if _is_cast(value) else value, arguments)
     with torch.autocast(device, enabled=False):
         return getattr(torch.ops.tilewright, name).default(*arguments)
 

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from tilewright import _native
 from tilewright._graph import Graph
+from tilewright._nested import leaves
 from tilewright._streams import on_side_stream
+from tilewright._torch_internals import mark_dynamic, without_modes
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_leaves
 
 # A recipe is a function of a Graph, followed by its other arguments. Its name is an attribute of each Memo.
 Recipe = tuple[Any, ...]
@@ -26,8 +26,7 @@ def remembered(owner: object, name: str, device: torch.device, make: Callable[[]
     if value is None:
         is_grad_enabled = torch.is_grad_enabled()
         with (
-            _disable_current_modes(),
-            torch._C.DisableTorchFunction(),
+            without_modes(),
             torch.inference_mode(False),
             torch.set_grad_enabled(is_grad_enabled),
             torch.autocast(device.type, enabled=False),
@@ -58,13 +57,13 @@ def _follow(graph: Graph, make: Callable[..., Any], *options: Any) -> Any:
     """Any stream may read the value, for as long as it may read the Graph that the value goes with."""
     with on_side_stream(graph._edges.device):
         value = make(graph, *options)
-    leaves = tree_leaves(value)
-    owner = next((leaf for leaf in leaves if isinstance(leaf, Graph)), graph)
-    _native.keep_with_graph(owner._edges, [leaf for leaf in leaves if leaf is not owner])
+    parts = leaves(value)
+    owner = next((leaf for leaf in parts if isinstance(leaf, Graph)), graph)
+    _native.keep_with_graph(owner._edges, [leaf for leaf in parts if leaf is not owner])
     # Two Graphs with equally many edges can differ in their loops, so these lengths are not specialised on.
-    for leaf in leaves:
+    for leaf in parts:
         by_edge = leaf._edges if isinstance(leaf, Graph) else leaf
-        torch._dynamo.maybe_mark_dynamic(by_edge, by_edge.dim() - 1)
+        mark_dynamic(by_edge, by_edge.dim() - 1)
     return value
 
 

@@ -7,19 +7,12 @@ from typing import Any
 import numpy as np
 from tilewright import _native
 from tilewright._environment import HAS_TORCH
+from tilewright._nested import leaves
 
 if HAS_TORCH:
     import torch
-    from torch._C import (
-        _are_functorch_transforms_active,
-        _is_any_autocast_enabled,
-        _is_torch_function_mode_enabled,
-        _is_tracing,
-        _len_torch_dispatch_stack,
-    )
-    from torch._C._functorch import is_gradtrackingtensor
+    from tilewright._torch_internals import may_be_intercepted, may_be_transformed, may_track_gradient
     from torch.autograd import forward_ad
-    from torch.utils._pytree import tree_leaves
 
     _PLAIN_TENSORS = {torch.Tensor, torch.nn.Parameter}
 
@@ -73,30 +66,18 @@ def _needs(arguments: Any) -> int:
     return most
 
 
-def _is_intercepted() -> bool:
-    """Whether something wants to see each operator."""
-    return bool(
-        _is_any_autocast_enabled()
-        or _len_torch_dispatch_stack()
-        or _is_torch_function_mode_enabled()
-        or _are_functorch_transforms_active()
-        or _is_tracing()
-        or forward_ad._current_level >= 0
-    )
-
-
 def call(name: str, *arguments: Any) -> Any:
     if not HAS_TORCH:
         return getattr(_native, name)(*arguments)
     if torch.compiler.is_compiling():
         return getattr(torch.ops.tilewright, name).default(*arguments)
-    if not (_is_intercepted() and _has_tensor(arguments[0])):
+    if not (may_be_intercepted() and _has_tensor(arguments[0])):
         needs = _needs(arguments)
         if needs == _NOTHING:
             return getattr(_native, name)(*arguments)
         if needs == _AUTOGRAD and name in DIFFERENTIATED:
             return DIFFERENTIATED[name](*arguments)
-    if _are_functorch_transforms_active() or forward_ad._current_level >= 0:
+    if may_be_transformed():
         _refuse_other_derivatives(name, arguments)
     try:
         return getattr(torch.ops.tilewright, name).default(*arguments)
@@ -108,14 +89,14 @@ def call(name: str, *arguments: Any) -> Any:
 
 def _refuse_other_derivatives(name: str, arguments: Any) -> None:
     """The dispatcher would take a missing rule for a derivative of zero."""
-    if any(map(_has_other_derivative, filter(is_tensor, tree_leaves(arguments)))):
+    if any(map(_has_other_derivative, filter(is_tensor, leaves(arguments)))):
         raise NotImplementedError(f"{name} has no derivative in forward mode or under torch.func")
 
 
 def _has_other_derivative(tensor: Any) -> bool:
     if torch.compiler.is_compiling() or not tensor.is_floating_point():
         return False
-    return is_gradtrackingtensor(tensor) or forward_ad.unpack_dual(tensor).tangent is not None
+    return may_track_gradient(tensor) or forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def _has_tensor(argument: Any) -> bool:

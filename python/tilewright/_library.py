@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import torch
 from tilewright import _native
 from tilewright._graph import Graph
+from tilewright._nested import leaves
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
 LIBRARY = torch.library.Library("tilewright", "DEF")
 torch.serialization.add_safe_globals([Graph])
@@ -24,7 +24,7 @@ def _define(schema: str) -> Callable[[Fake], Fake]:
         LIBRARY.impl(name, getattr(_native, name), "CompositeExplicitAutograd")
 
         def checked(*arguments: Any) -> Any:
-            devices = {str(value.device) for value in tree_leaves(arguments) if isinstance(value, Tensor)}
+            devices = {str(value.device) for value in leaves(arguments) if isinstance(value, Tensor)}
             if len(devices) > 1:
                 raise ValueError(f"{name}: its tensors are on {' and '.join(sorted(devices))}")
             return fake(*arguments)

@@ -25,7 +25,7 @@ def _idle_stream(device: torch.device) -> torch.cuda.Stream:
     """Torch hands its streams out in turn, so one may be the caller's, or part of a capture."""
     current = torch.cuda.current_stream(device)
     while True:
-        stream = torch.cuda.Stream(device, priority=-1)  # type: ignore[no-untyped-call]
+        stream = torch.cuda.Stream(device, priority=-1)
         with torch.cuda.stream(stream):
             if stream != current and not torch.cuda.is_current_stream_capturing():
                 return stream

@@ -141,7 +141,7 @@ TEST_P(Shapes, AVariableCanBeAssignedItsOwnRearrangement) {
   const Array x = random_array({19, 19}, -99, 99);
   const auto results = run_on_tiles(device(), {x}, [](Tiles& t) {
     tl::Var tile = t.get<float, 2>(0);
-    for ([[maybe_unused]] auto turn : tl::range(3)) tile = tl::flip(tl::trans(tile), 0);
+    for ([[maybe_unused]] auto iteration : tl::range(3)) tile = tl::flip(tl::trans(tile), 0);
     t.put(tile);
   });
   EXPECT_THAT(results, ElementsAre(tabulate(x.shape, [&](Shape p) { return x.at({18 - p[1], p[0]}); })));

@@ -45,7 +45,7 @@ def script(run):
 
 @pytest.fixture
 def slow_compiler(tmp_path):
-    """Variables for a new cache, and a compiler that first waits between the pipes `started` and `resumed`."""
+    """Variables for a new cache, and a compiler that waits between the pipes `started` and `resumed`."""
     path = tmp_path / "compiler"
     path.write_text("""#!/bin/sh
 echo >> runs

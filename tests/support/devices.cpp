@@ -1,11 +1,22 @@
 #include "tests/support/devices.hpp"
 
 #include "backends/cpu/backend.hpp"
+#include "backends/runtime/executable.hpp"
 #include "tests/support/host_cuda.hpp"
 #include "tests/support/interpreted_gpu.hpp"
 
 namespace tilewright::testing {
 namespace {
+
+class GenericInterpreter final : public detail::Backend {
+ public:
+  GenericInterpreter() : Backend(DeviceKind::Interpreter, 1, {}, true) {}
+
+  std::string description() const override { return "the interpreter, with shape-generic kernels"; }
+  std::unique_ptr<detail::Executable> compile(const detail::Specialization& kernel) override {
+    return detail::interpreter_backend().compile(kernel);
+  }
+};
 
 Device baseline_cpu() {
   static auto* const backend = new detail::cpu::CpuBackend(detail::cpu::targets().back());
@@ -25,16 +36,16 @@ Device narrow_cpu() {
 
 }  // namespace
 
-DeviceTest::~DeviceTest() { detail::set_general_tiles(false); }
-
 void DeviceTest::SetUp() {
   const std::string& name = GetParam();
   if (name == "gpu" && Device::cuda_count() == 0) GTEST_SKIP() << "there is no GPU";
-  detail::set_general_tiles(name == "general");
   if (name == "cpu_narrow") {
     device_ = narrow_cpu();
   } else if (name == "cpu_baseline") {
     device_ = baseline_cpu();
+  } else if (name == "generic") {
+    static auto* const backend = new GenericInterpreter;
+    device_ = Device(*backend);
   } else if (name == "interp_gpu") {
     device_ = interpreted_gpu();
   } else if (name == "host_cuda") {
@@ -44,7 +55,7 @@ void DeviceTest::SetUp() {
   } else if (name == "host_sm86") {
     device_ = host_cuda_device(86);
   } else {
-    device_ = Device::parse(name == "gpu" ? "cuda" : name == "general" ? "interp" : name);
+    device_ = Device::parse(name == "gpu" ? "cuda" : name);
   }
 }
 

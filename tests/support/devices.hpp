@@ -31,14 +31,14 @@ using ::testing::Not;
 
 // "cpu" is this machine's best Highway target and "cpu_narrow" another; "host_cuda" is host_cuda_device(),
 // also as "host_sm80" and "host_sm86", "interp_gpu" interpreted_gpu(), and "gpu" a real one, without which
-// the test is skipped. "general" is the interpreter with the tiles that operators have ahead of time.
+// the test is skipped. "generic" is the interpreter with the shape-generic kernels that operators have ahead
+// of time.
 class DeviceTest : public ::testing::TestWithParam<std::string> {
  protected:
-  ~DeviceTest() override;
   void SetUp() override;
 
   Device device() const { return device_; }
-  bool is_interpreted() const { return GetParam().starts_with("interp") || GetParam() == "general"; }
+  bool is_interpreted() const { return GetParam().starts_with("interp") || GetParam() == "generic"; }
   // Whether it is fast enough for large inputs.
   bool is_native() const { return !is_interpreted() && !GetParam().starts_with("host"); }
 
@@ -101,4 +101,4 @@ std::vector<T> random_integers(std::mt19937& random, int64_t count, int low, int
   RUN_ON(Suite, "interp", "cpu", "cpu_narrow", "cpu_baseline", "host_cuda", "gpu")
 // An operator chooses its tiles by the kind of device, so the interpreter runs it as both.
 #define RUN_OPERATOR_ON_ALL_DEVICES(Suite) \
-  RUN_ON(Suite, "interp", "interp_gpu", "general", "cpu", "cpu_narrow", "host_cuda", "gpu")
+  RUN_ON(Suite, "interp", "interp_gpu", "generic", "cpu", "cpu_narrow", "host_cuda", "gpu")

@@ -81,8 +81,7 @@ class HostCudaBackend final : public Backend {
   void poll(void* /*stream*/) override { synchronize(); }
 
   std::unique_ptr<Executable> compile(const Specialization& kernel) override {
-    cuda::Source source = cuda::generate(kernel, properties().shared_memory);
-    dump(kernel.function.name, "cu", source.text);
+    cuda::Source source = cuda::generate_and_dump(kernel, cuda::target_of(properties()));
     constexpr std::array kOthers{80, 86, 100, 120};
     const int other = kOthers[std::hash<std::string>()(source.text) % kOthers.size()];
     for (const int architecture : {properties().architecture, other}) {

@@ -40,7 +40,7 @@ class InterpretedGpu final : public Backend {
 
   std::unique_ptr<Executable> compile(const Specialization& kernel) override {
     ++compiled;
-    cuda::generate(kernel, properties().shared_memory);  // which refuses tiles that do not fit
+    cuda::generate(kernel, cuda::target_of(properties()));  // which refuses tiles that do not fit
     return std::make_unique<CarryingOn>(*this, interpreter_backend().compile(kernel));
   }
 

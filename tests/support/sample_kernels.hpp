@@ -1,4 +1,4 @@
-// The two kernels with which the language is introduced, word for word.
+// Kernels that several tests use. The first two introduce the language, word for word.
 #pragma once
 
 #include "tests/support/devices.hpp"
@@ -32,5 +32,34 @@ const tw::Kernel row_sums{"row_sums",
       tl::store(out + row, tl::sum(total, 0));
     }};
 // clang-format on
+
+// Rows of 32 floats, each summed over the rows that an index names.
+const Kernel sum_rows{
+    "sum_rows",
+    [](tl::Ptr<const int32_t> index, tl::Ptr<const float> in, tl::Ptr<float> out, tl::Scalar<int> n) {
+      auto row = tl::expand_dims(tl::program_id(0) * 16 + tl::arange(0, 16), 1);
+      auto column = tl::arange(0, 32);
+      auto count = tl::load(index + row, row < n);
+      tl::Var totals = tl::zeros<float>({16, 32});
+      for (auto step : tl::range(n))
+        totals += tl::load(in + tl::load(index + row + step, step < count) * 32 + column, step < count);
+      tl::store(out + count * 32 + column, totals, row < n);
+    }};
+
+const Kernel add_heads{
+    "add_heads", [](tl::Ptr<const int32_t> index, tl::Ptr<const float> in, tl::Ptr<float> out) {
+      auto row = tl::load(index + tl::expand_dims(tl::arange(0, 4), 1));
+      auto head = row * 8 + tl::arange(0, 8);
+      tl::atomic_add(out + head, tl::sum(tl::load(in + tl::expand_dims(head, 2) * 16 + tl::arange(0, 16)), 2),
+                     tl::relaxed);
+    }};
+
+const Kernel column_sums{"column_sums", [](tl::Ptr<const float> in, tl::Ptr<float> out, tl::Scalar<int> rows,
+                                           tl::Constexpr<int> WIDTH) {
+                           auto column = tl::arange(0, WIDTH);
+                           tl::Var totals = tl::zeros<float>(WIDTH);
+                           for (auto row : tl::range(rows)) totals += tl::load(in + row * WIDTH + column);
+                           tl::store(out + column, totals);
+                         }};
 
 }  // namespace tilewright::testing

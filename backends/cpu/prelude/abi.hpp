@@ -62,14 +62,14 @@ class Locks {
   int last_ = 0;
 };
 
-// A replay may read this many records past the last, to prefetch from the addresses in them.
+// A flush may read this many records past the last, to prefetch from the addresses in them.
 constexpr int kLookAhead = 32;
 
-// An atomic whose updates are filed as records and replayed later. A record starts with its target's
+// An atomic whose updates are enqueued as records and flushed later. A record starts with its target's
 // address.
 struct Site {
   // Takes the lock of each run of one target, unless `locks` is null.
-  void (*replay)(const void* records, int64_t count, const Locks* locks);
+  void (*flush)(const void* records, int64_t count, const Locks* locks);
   // Fills memory with the operation's identity, and applies such totals to the cells at an address.
   void (*clear)(void* totals, int64_t bytes);
   void (*merge)(uintptr_t cells, const void* totals, int64_t bytes);
@@ -95,9 +95,9 @@ struct Queue {
 struct Worker {
   const uint64_t* parameters;
   int64_t grid[3];
-  int64_t program;                          // the one that is running, counted with axis 0 fastest
-  Queue* queues;                            // by site
-  void (*drain)(Worker* worker, int site);  // empties the site's queue
+  int64_t program;                              // the one that is running, counted with axis 0 fastest
+  Queue* queues;                                // by site
+  void (*hand_over)(Worker* worker, int site);  // empties the site's queue
   void (*report)(Worker* worker, int message, const uint64_t* values,
                  int count);     // a failed check, or a print
   uint64_t large_buffers;        // a bit for each position in the signature whose bytes would not stay cached

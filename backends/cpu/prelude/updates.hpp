@@ -1,4 +1,4 @@
-// The generated side of merged atomics: filing a record for each row of updates, and replaying a batch of
+// The generated side of merged atomics: enqueueing a record for each row of updates, and flushing a batch of
 // them. backends/cpu/updates.hpp has the runtime's side, and the reasons.
 #pragma once
 
@@ -10,15 +10,15 @@ class Queue {
   TW_INLINE Queue(Worker& worker, int site) : worker_(worker), site_(site), free_(worker.queues[site]) {}
   TW_INLINE ~Queue() { worker_.queues[site_].next = free_.next; }
 
-  TW_INLINE void file(const Update& update) {
+  TW_INLINE void enqueue(const Update& update) {
     *reinterpret_cast<Update*>(free_.next) = update;
     free_.next += sizeof(Update);
-    if (HWY_UNLIKELY(free_.next == free_.end)) drain();
+    if (HWY_UNLIKELY(free_.next == free_.end)) hand_over();
   }
 
-  TW_INLINE void drain() {
+  TW_INLINE void hand_over() {
     worker_.queues[site_].next = free_.next;
-    worker_.drain(&worker_, site_);
+    worker_.hand_over(&worker_, site_);
     free_ = worker_.queues[site_];
   }
 
@@ -59,9 +59,9 @@ struct PrivateTotals {
   static TW_INLINE Vec<T, N> identity() { return splat<N>(cast<T>(Fold::template identity<Total<T>>())); }
 };
 
-// Replays updates of single elements: an Update has a `target` and a `value`.
+// Flushes updates of single elements: an Update has a `target` and a `value`.
 template <class Fold, class Update>
-void replay_elements(const void* records, int64_t count, const abi::Locks* locks) {
+void flush_elements(const void* records, int64_t count, const abi::Locks* locks) {
   using T = decltype(Update::value);
   const Update* update = static_cast<const Update*>(records);
   for (const Update* const last = update + count; update != last;) {
@@ -75,17 +75,17 @@ void replay_elements(const void* records, int64_t count, const abi::Locks* locks
   }
 }
 
-// Replays updates of rows. An Update has a `target`, the columns `begin` up to `end`, `value(column, lanes)`,
+// Flushes updates of rows. An Update has a `target`, the columns `begin` up to `end`, `value(column, lanes)`,
 // and `prefetch_sources<Count>(column)`.
 //
 // A run is the consecutive updates of one row. It is combined in registers, a band of columns at a time, and
 // reaches memory once.
 template <class Fold, class Update, class T, int N, int Width>
-class RowReplay {
+class RowFlush {
  public:
-  static void replay(const void* records, int64_t count, const abi::Locks* locks) {
+  static void flush(const void* records, int64_t count, const abi::Locks* locks) {
     const Update* update = static_cast<const Update*>(records);
-    const RowReplay batch{update + count, locks};
+    const RowFlush batch{update + count, locks};
     for (int ahead = 0; ahead < kAhead; ++ahead) prefetch_band<kFirstBand>(update[ahead], 0, true);
     while (update != batch.last_) {
       update = HWY_LIKELY(update->begin == 0 && update->end == Width) ? batch.merge_whole_rows(update)
@@ -99,7 +99,7 @@ class RowReplay {
   // About 4 KiB of rows are on their way from memory at any time.
   static constexpr int kAhead = HWY_MAX(4, HWY_MIN(abi::kLookAhead, 4096 / (Width * sizeof(T))));
 
-  RowReplay(const Update* last, const abi::Locks* locks) : last_(last), locks_(locks) {}
+  RowFlush(const Update* last, const abi::Locks* locks) : last_(last), locks_(locks) {}
 
   // Each of these returns the update after the run that starts at `first`.
   TW_INLINE const Update* merge_whole_rows(const Update* first) const {

@@ -154,7 +154,7 @@ TW_INLINE void multiply_in_warps(Sum (&sums)[Rows][Columns], Left left, Right ri
   }
 }
 
-// The sums may be used once await_dots has named them.
+// The sums may be used once wait_dots has named them.
 template <int Warps, int Rows, int Columns, class Left, class Right>
 TW_INLINE void multiply_in_warpgroups(float (&sums)[Rows][Columns], Left left, Right right) {
 #ifdef TW_HAS_WARPGROUPS
@@ -163,22 +163,22 @@ TW_INLINE void multiply_in_warpgroups(float (&sums)[Rows][Columns], Left left, R
                                              : 64;  // a thread has a quarter of those
   const uint32_t group = known_uniform(uint32_t(thread_index()) / 128 % (Warps / 4));
   TW_EACH(i, Rows) TW_EACH(j, Columns) pin(sums[i][j]);
-  open_warpgroup_batch();
+  wgmma_fence();
   TW_EACH_BY(depth, Left::kDepth, 16) TW_EACH(i, Rows / 2) TW_EACH_BY(j, Columns, kWidth / 4) {
     multiply_described<typename Left::Element, kWidth, !Left::kIsAlongDepth, !Right::kIsAlongDepth>(
         &sums[2 * i][j], &sums[2 * i + 1][j], left.describe(i * Warps * 16 + group * 64, depth),
         right.describe(j * 4, depth));
   }
-  close_warpgroup_batch();
+  wgmma_commit_group();
 #else
   multiply_in_warps<Warps>(sums, left, right);
 #endif
 }
 
 template <int Left, int... Rows, int... Columns>
-TW_INLINE void await_dots([[maybe_unused]] float (&... sums)[Rows][Columns]) {
+TW_INLINE void wait_dots([[maybe_unused]] float (&... sums)[Rows][Columns]) {
 #ifdef TW_HAS_WARPGROUPS
-  await_warpgroup_batches<Left>();
+  wgmma_wait_groups<Left>();
   [[maybe_unused]] const auto pin_all = [](auto& tile, int rows, int columns) {
     TW_EACH(i, rows) TW_EACH(j, columns) pin(tile[i][j]);
   };

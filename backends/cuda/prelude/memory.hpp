@@ -68,8 +68,8 @@ TW_INLINE void stream_out(T* address, const T* values, bool mask = true) {
 template <int64_t Count, int Threads, class T>
 TW_INLINE void prefetch(const T* first) {
   constexpr int64_t kInASector = 32 / sizeof(T);
-  for (int64_t turn = 0; turn < Count; turn += Threads * kInASector) {
-    const int64_t n = turn + thread_index() * kInASector;
+  for (int64_t start = 0; start < Count; start += Threads * kInASector) {
+    const int64_t n = start + thread_index() * kInASector;
     if (n < Count) prefetch_line(first + n);
   }
 }

@@ -17,10 +17,10 @@ TW_INLINE void copy_async(void* to, const void* from, bool mask) {
   }
 }
 
-TW_INLINE void close_batch() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+TW_INLINE void commit_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 template <int Left>
-TW_INLINE void await_batches() {
+TW_INLINE void wait_groups() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Left) : "memory");
 }
 
@@ -65,11 +65,11 @@ TW_MULTIPLY_FRAGMENTS(int8_t, int32_t, "+r", "m16n8k32.row.col.s32.s8.s8.s32")
 
 // Warpgroups read shared memory by another path than threads write it.
 TW_INLINE void publish_to_warpgroups() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
-TW_INLINE void open_warpgroup_batch() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-TW_INLINE void close_warpgroup_batch() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+TW_INLINE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+TW_INLINE void wgmma_commit_group() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
 template <int Left>
-TW_INLINE void await_warpgroup_batches() {
+TW_INLINE void wgmma_wait_groups() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Left) : "memory");
 }
 

@@ -8,26 +8,32 @@
 namespace tilewright {
 namespace detail {
 
-// The values of DLDataTypeCode and of DLDeviceType.
-constexpr uint8_t dlpack_code(DType type) {
-  return type == DType::Bool       ? 6
-         : type == DType::BF16     ? 4
-         : is_floating(type)       ? 2
-         : is_signed_integer(type) ? 0
-                                   : 1;
-}
-inline int32_t dlpack_device_type(Device device) { return device.kind() == DeviceKind::Cuda ? 2 : 1; }
+// These have the names and the values of DLPack's specification.
+enum DLDeviceType : int32_t { kDLCPU = 1, kDLCUDA = 2, kDLCUDAHost = 3, kDLCUDAManaged = 13 };
+enum DLDataTypeCode : uint8_t { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBfloat = 4, kDLBool = 6 };
 
-// This is DLPACK_FLAG_BITMASK_READ_ONLY.
-inline constexpr uint64_t kDlpackReadOnly = 1;
+// The caller's dlpack.h has these two as the macros DLPACK_MAJOR_VERSION and DLPACK_FLAG_BITMASK_READ_ONLY.
+inline constexpr uint32_t kDlpackMajorVersion = 1;
+inline constexpr uint64_t kDlpackFlagBitmaskReadOnly = 1;
+
+constexpr DLDataTypeCode dlpack_code(DType type) {
+  return type == DType::Bool       ? kDLBool
+         : type == DType::BF16     ? kDLBfloat
+         : is_floating(type)       ? kDLFloat
+         : is_signed_integer(type) ? kDLInt
+                                   : kDLUInt;
+}
+inline DLDeviceType dlpack_device_type(Device device) {
+  return device.kind() == DeviceKind::Cuda ? kDLCUDA : kDLCPU;
+}
 
 // The fields of a DLTensor.
 struct ForeignArray {
   void* data;
   uint64_t byte_offset;
-  std::array<int, 3> element;  // code, bits and lanes
-  std::array<int, 2> device;   // type and index
-  int rank;
+  std::array<int, 3> dtype;   // code, bits and lanes
+  std::array<int, 2> device;  // type and index
+  int ndim;
   const int64_t* shape;
   const int64_t* strides;
 };
@@ -44,9 +50,9 @@ Tensor from_dlpack(const Array& array, std::shared_ptr<void> owner = nullptr) {
   const detail::ForeignArray foreign = {
       .data = array.data,
       .byte_offset = array.byte_offset,
-      .element = {array.dtype.code, array.dtype.bits, array.dtype.lanes},
+      .dtype = {array.dtype.code, array.dtype.bits, array.dtype.lanes},
       .device = {static_cast<int>(array.device.device_type), array.device.device_id},
-      .rank = array.ndim,
+      .ndim = array.ndim,
       .shape = array.shape,
       .strides = array.strides};
   return detail::wrap_foreign(foreign, std::move(owner));
@@ -62,7 +68,7 @@ Tensor from_dlpack(Managed* managed) {
   });
   if constexpr (requires { managed->version; }) {
     detail::expect_dlpack_version(managed->version.major);
-    if ((managed->flags & detail::kDlpackReadOnly) != 0)
+    if ((managed->flags & detail::kDlpackFlagBitmaskReadOnly) != 0)
       return from_dlpack(managed->dl_tensor, std::move(owner)).as_read_only();
   }
   return from_dlpack(managed->dl_tensor, std::move(owner));
@@ -79,8 +85,8 @@ Managed* to_dlpack(const Tensor& tensor) {
   auto* const shared = new Shared{tensor};
   Managed& managed = shared->managed;
   if constexpr (requires { managed.version; }) {
-    managed.version = {1, 0};
-    managed.flags = tensor.is_read_only() ? detail::kDlpackReadOnly : 0;
+    managed.version = {detail::kDlpackMajorVersion, 0};
+    managed.flags = tensor.is_read_only() ? detail::kDlpackFlagBitmaskReadOnly : 0;
   }
   managed.manager_ctx = shared;
   managed.deleter = [](Managed* own) { delete static_cast<Shared*>(own->manager_ctx); };

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "tilewright/detail/signature.hpp"
 #include "tilewright/tensor.hpp"
@@ -24,9 +25,24 @@ struct Grid {
 
 struct LaunchOptions {
   int warps = 4;   // that share a program on a GPU: 1, 2, 4, 8, 16 or 32
-  int stages = 3;  // on a GPU, the turns of a loop whose operands of tl::dot are held at a time: 1 to 8
+  int stages = 3;  // of the software pipeline for a loop's tl::dot operands, on a GPU: 1 to 8
 
   friend bool operator==(const LaunchOptions&, const LaunchOptions&) = default;
+};
+
+// What a kernel becomes on one target, and what it costs there.
+struct KernelReport {
+  std::string source;  // the generated CUDA C++, or C++ for a CPU
+  std::string passes;  // the program after each pass of the compiler
+  std::string plan;    // layouts, storage and stages
+  int64_t stack = 0;   // bytes: on a CPU for a program's tiles, and on a GPU for a thread
+
+  // The rest is for a GPU.
+  std::string ptx = {};
+  int threads = 0;            // of a program
+  int registers = 0;          // of a thread
+  int64_t spills = 0;         // the bytes that a thread's spill instructions store
+  int64_t shared_memory = 0;  // bytes, of a program
 };
 
 namespace detail {
@@ -77,7 +93,12 @@ Argument to_argument(const T& value) {
 class Kernel {
  public:
   template <class Body>
-  Kernel(std::string name, Body body) : Kernel(detail::erase_kernel(std::move(name), std::move(body))) {}
+  Kernel(std::string name, Body body) : Kernel(detail::erase_kernel(std::move(name), std::move(body)), {}) {}
+
+  // Messages then call the arguments by these names, one for each parameter.
+  template <class Body>
+  Kernel(std::string name, std::vector<std::string> argument_names, Body body)
+      : Kernel(detail::erase_kernel(std::move(name), std::move(body)), std::move(argument_names)) {}
 
   const std::string& name() const;
 
@@ -99,10 +120,20 @@ class Kernel {
                   std::array<detail::Argument, sizeof...(Arguments)>{detail::to_argument(arguments)...});
   }
 
+  // Compiles it as a launch with these arguments would on `target`: a GPU as in "sm_90", or a CPU's as in
+  // "avx2". That hardware is not needed, and the tensors may be on any one device.
+  template <class... Arguments>
+  KernelReport inspect(std::string_view target, const Arguments&... arguments) const {
+    return inspect_erased(
+        target, std::array<detail::Argument, sizeof...(Arguments)>{detail::to_argument(arguments)...});
+  }
+
  private:
   friend class Autotuner;
 
-  explicit Kernel(detail::KernelSource source);
+  Kernel(detail::KernelSource source, std::vector<std::string> argument_names);
+
+  KernelReport inspect_erased(std::string_view target, std::span<const detail::Argument> arguments) const;
 
   void launch_erased(const Stream& stream, const std::optional<Grid>& grid,
                      std::span<const detail::Argument> arguments) const;

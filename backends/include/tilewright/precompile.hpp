@@ -29,12 +29,16 @@ struct PrecompiledKernel {
   const void* code;  // an abi::Module, or a cubin
 };
 
-// The kernels must last as long as the process.
-void add_precompiled(std::span<const PrecompiledKernel> kernels);
+// The kernels must last as long as the process. If they include the operators' shape-generic kernels, the
+// devices that can run them become shape-generic.
+void add_precompiled(std::span<const PrecompiledKernel> kernels, bool is_shape_generic);
 
-// Whether operators keep to the few tilings that serve all shapes, so that all can be compiled ahead of time.
-bool uses_general_tiles();
-void set_general_tiles(bool on);
+// Whether operators keep to the few tilings that serve all shapes there, which can all be compiled ahead of
+// time.
+bool is_shape_generic(Device device);
+
+// Like Samples, for a library whose targets are then shape-generic.
+void add_shape_generic_samples(std::function<void(Device)> launches);
 
 // The program that writes a library's sources.
 int precompile_main(int argc, const char* const* argv);

@@ -6,10 +6,10 @@
 
 #include "tilewright/ops/aggregation.hpp"
 #include "tilewright/ops/attention.hpp"
-#include "tilewright/ops/determinism.hpp"
-#include "tilewright/ops/graph.hpp"
 #include "tilewright/ops/group_norm.hpp"
 #include "tilewright/ops/indexing.hpp"
 #include "tilewright/ops/matmul.hpp"
 #include "tilewright/ops/ordering.hpp"
 #include "tilewright/ops/random_walk.hpp"
+#include "tilewright/ops/types/determinism.hpp"
+#include "tilewright/ops/types/graph.hpp"

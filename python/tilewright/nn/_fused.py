@@ -9,12 +9,16 @@ from types import FunctionType, MethodType
 from typing import Any, ClassVar
 
 import torch
+from tilewright._torch_internals import (
+    count_forward_pre_hooks,
+    has_other_hooks,
+    may_be_transformed,
+    submodule,
+)
 from tilewright.nn._edges import is_dense
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 from torch.nn import Module
-from torch.nn.modules import module as global_hooks
 from torch_geometric.nn import Linear, MessagePassing, aggr
 
 # PyG's own function for each name. It is None where that was patched before this module was imported.
@@ -131,7 +135,10 @@ class Fused:
 
 def is_fusable(layer: Any, edge_index: object) -> bool:
     """Whether PyG would do nothing with this layer and these edges that the fused path does not."""
-    kind, state, aggregation = type(layer), layer.__dict__, layer._modules.get("aggr_module")
+    # The operators have only first derivatives, in reverse mode.
+    if may_be_transformed():
+        return False
+    kind, state, aggregation = type(layer), layer.__dict__, submodule(layer, "aggr_module")
     for name in _MESSAGE_HOOKS:
         if state[name]:
             return False
@@ -151,9 +158,6 @@ def is_fusable(layer: Any, edge_index: object) -> bool:
         and _has_methods(layer, kind._pyg_methods)
         and REDUCTIONS.get(type(aggregation)) in kind._REDUCTIONS
         and can_inline(aggregation)
-        # The operators have only first derivatives, in reverse mode.
-        and not torch._C._are_functorch_transforms_active()
-        and forward_ad._current_level < 0
     )
 
 
@@ -163,10 +167,8 @@ def can_inline(module: Module) -> bool:
     return (
         methods is not None
         and _has_methods(module, methods)
-        and len(module._forward_pre_hooks) == (1 if "_hook" in module.__dict__ else 0)
-        and not (module._forward_hooks or module._backward_hooks or module._backward_pre_hooks)
-        and not (global_hooks._global_forward_pre_hooks or global_hooks._global_forward_hooks)
-        and not (global_hooks._global_backward_pre_hooks or global_hooks._global_backward_hooks)
+        and count_forward_pre_hooks(module) == (1 if "_hook" in module.__dict__ else 0)
+        and not has_other_hooks(module)
     )
 
 
@@ -188,7 +190,7 @@ def _function_of(module: Module, name: str) -> object:
 
 def reduction_of(layer: Module) -> str:
     """As in PyG, the aggregation's module decides, and `aggr` only describes it."""
-    return REDUCTIONS[type(layer._modules["aggr_module"])]
+    return REDUCTIONS[type(submodule(layer, "aggr_module"))]
 
 
 def is_float(value: object) -> bool:

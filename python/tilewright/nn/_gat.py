@@ -2,6 +2,7 @@ import torch
 import torch_geometric
 from tilewright import ops
 from tilewright._graph import Graph
+from tilewright._torch_internals import count_forward_pre_hooks
 from tilewright.nn._arithmetic import add_bias, head_scores, widened
 from tilewright.nn._edges import (
     Edges,
@@ -144,7 +145,7 @@ def _project(
 def _score_edges(layer: GATConv, edge_attr: Tensor, dtype: torch.dtype) -> Tensor:
     """`att_edge` is folded into the weights of `lin_edge`, so there is no array of [edges, features]."""
     lin = layer.lin_edge
-    if lin._forward_pre_hooks:
+    if count_forward_pre_hooks(lin):
         lin(edge_attr[:0])  # A lazy one learns its width.
     with torch.autocast(edge_attr.device.type, enabled=False):
         weight = widened(lin.weight, torch.float32).view(1, layer.heads, layer.out_channels, -1)

@@ -33,7 +33,7 @@ class DryGpu final : public Backend {
   }
 
   std::unique_ptr<Executable> compile(const Specialization& kernel) override {
-    const cuda::Source source = cuda::generate(kernel, properties().shared_memory);
+    const cuda::Source source = cuda::generate(kernel, cuda::target_of(properties()));
     EXPECT_LE(source.shared_bytes, properties().shared_memory);
     sources[kernel.function.name] = source.text;
     return std::make_unique<Nothing>();

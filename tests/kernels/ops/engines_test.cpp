@@ -146,7 +146,7 @@ TEST_P(SortedEdges, BucketsHoldEachEdgeOnceAndInOrder) {
   Doubles sources = doubles_of(buckets.field(detail::Buckets::kOther));
   const Doubles numbers = doubles_of(buckets.field(detail::Buckets::kEdge));
   Doubles targets;
-  const Doubles starts = doubles_of(buckets.starts);
+  const Doubles starts = doubles_of(buckets.row_ptr);
   for (int node = 0; node < 30; ++node) targets.resize(static_cast<size_t>(starts[node + 1]), node);
   ASSERT_EQ(targets.size(), 700);
   // A bad end counts as node 0, and the complement of the other end marks the edge.

@@ -101,7 +101,8 @@ TEST_P(IndexAdd, EachMethodGivesTheFormula) {
   }
 }
 
-// On a GPU these go through the inverse, whose repeats take several turns. Wider floats only do when large.
+// On a GPU these go through the inverse, whose repeats take several iterations. Wider floats only do when
+// large.
 TEST_P(IndexAdd, AHubAmongFewEntries) {
   const bool is_gpu = device().kind() == DeviceKind::Cuda;
   for (const auto& [type, shape] :

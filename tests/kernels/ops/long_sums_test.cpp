@@ -99,10 +99,10 @@ TEST_P(LongSums, OfProductsAreAccurate) {
 
 // The kernels that find hubs, at a size that the interpreter can check.
 using HubSearch = OperatorTest;
-RUN_ON(HubSearch, "general", "interp_gpu", "host_cuda", "gpu");
+RUN_ON(HubSearch, "generic", "interp_gpu", "host_cuda", "gpu");
 
 TEST_P(HubSearch, AddsUpTheHubsAndNoOtherNode) {
-  const int64_t count = GetParam() == "general" ? 1 << 15 : 1 << 18;
+  const int64_t count = GetParam() == "generic" ? 1 << 15 : 1 << 18;
   const Tensor index = indices(skewed_nodes(count, 5000), I32);
   const Tensor rows = filled({5000, 1}, 7.0F);
   const detail::Call call("test", {"index", index}, std::nullopt);

@@ -115,7 +115,7 @@ TEST_P(Matmul, LongSegmentsAreSharedOut) {
   for (int64_t g = 0; g < 4; ++g)
     EXPECT_TRUE(is_near(to.select(0, g), product(segment(x, ptr, g).transpose(0, 1), segment(grad, ptr, g))))
         << g;
-  EXPECT_THAT(profiler.kernels(), ::testing::Contains(::testing::Field(&KernelTime::name, "reduce_groups")));
+  EXPECT_THAT(profiler.kernels(), ::testing::Contains(::testing::Field(&KernelTime::name, "reduce_csr")));
 }
 
 TEST_P(Matmul, BadPointersAreNamed) {

@@ -28,6 +28,7 @@ struct KernelSource {
   std::string name;
   std::vector<ParameterType> parameters;
   std::function<void()> body;
+  std::vector<std::string> argument_names = {};  // one for each parameter, or none
 };
 
 // The C++ type that a launch passes for a T.

@@ -7,8 +7,8 @@
 
 namespace tilewright::detail {
 
-// Adds Samples that reach every kernel of the operator for these types, and turns general tiles on. The names
-// are checked when the samples run.
+// Adds Samples that reach every kernel of the operator for these types, and makes their targets
+// shape-generic. The names are checked when the samples run.
 void add_samples(std::string_view name, std::string_view type, std::string_view index_type);
 
 }  // namespace tilewright::detail

@@ -1,15 +1,11 @@
 // Operators that reduce groups of rows. An empty group gives 0, or 1 for a product.
 #pragma once
 
-#include "tilewright/ops/graph.hpp"
+#include "tilewright/ops/types/gradients.hpp"
+#include "tilewright/ops/types/graph.hpp"
+#include "tilewright/ops/types/reduce.hpp"
 
 namespace tilewright::ops {
-
-enum class Reduce : uint8_t { Sum, Mean, Min, Max, Mul };
-
-// "sum", "mean", "min", "max" or "mul".
-std::string_view to_string(Reduce reduce);
-Reduce parse_reduce(std::string_view name);
 
 struct SpmmAtomicOptions {
   std::optional<Tensor> edge_weight = {};   // [edges], of x's type
@@ -26,11 +22,6 @@ struct SpmmAtomicBackwardOptions {
   bool needs_x = true;  // false leaves that gradient out
   bool needs_edge_weight = true;
   std::optional<Stream> stream = {};
-};
-
-struct MessageGradients {
-  std::optional<Tensor> x;
-  std::optional<Tensor> edge_weight;
 };
 
 MessageGradients spmm_atomic_backward(const Tensor& grad, const Edges& edge_index, const Tensor& x,

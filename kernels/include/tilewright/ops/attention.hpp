@@ -1,7 +1,7 @@
 // Softmax over the edges of each node. A group of only -inf gives zeros, and one with +inf gives NaN.
 #pragma once
 
-#include "tilewright/ops/graph.hpp"
+#include "tilewright/ops/types/graph.hpp"
 
 namespace tilewright::ops {
 

@@ -1,27 +1,12 @@
 // Operators that read or update the slices that an index names.
 #pragma once
 
-#include <concepts>
 #include <optional>
 
+#include "tilewright/ops/types/number.hpp"
 #include "tilewright/tensor.hpp"
 
 namespace tilewright::ops {
-
-// A scalar factor. An integer stays exact, even beyond 2^53.
-class Number {
- public:
-  template <std::integral T>
-  Number(T value) : real_(static_cast<double>(value)), integer_(static_cast<int64_t>(value)) {}
-  Number(double value) : real_(value) {}
-
-  double real() const { return real_; }
-  std::optional<int64_t> integer() const { return integer_; }
-
- private:
-  double real_;
-  std::optional<int64_t> integer_;
-};
 
 struct IndexAddOptions {
   Number alpha = 1;

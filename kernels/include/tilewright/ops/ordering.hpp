@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "tilewright/tensor.hpp"
+#include "tilewright/ops/types/sorted.hpp"
 
 namespace tilewright::ops {
 
@@ -21,11 +21,6 @@ struct SortOptions {
   // Integer keys lie from 0 up to this, which saves passes. It is checked.
   std::optional<int64_t> key_limit = {};
   std::optional<Stream> stream = {};
-};
-
-struct Sorted {
-  Tensor values;
-  Tensor indices;  // i64: values[n] is keys[indices[n]]
 };
 
 // Sorts a vector, and keeps equal keys in their order. NaN counts as the largest, and -0.0 as 0.0.

@@ -52,10 +52,10 @@ void copy_async(void* to, const void* from, bool mask) {
   Backlog<Copy>::own().add({to, mask ? aligned<Bytes>(static_cast<const char*>(from)) : nullptr, Bytes});
 }
 
-inline void close_batch() { ++Backlog<Copy>::own().open; }
+inline void commit_group() { ++Backlog<Copy>::own().open; }
 
 template <int Left>
-void await_batches() {
+void wait_groups() {
   Backlog<Copy>::own().finish_all_but(Left);
 }
 
@@ -146,12 +146,12 @@ void multiply_described(float* upper, float* lower, uint64_t a, uint64_t b) {
 }
 
 inline void publish_to_warpgroups() {}
-inline void open_warpgroup_batch() {}
-inline void close_warpgroup_batch() { ++Backlog<Product>::own().open; }
+inline void wgmma_fence() {}
+inline void wgmma_commit_group() { ++Backlog<Product>::own().open; }
 inline void pin(float& /*sum*/) {}
 
 template <int Left>
-void await_warpgroup_batches() {
+void wgmma_wait_groups() {
   Backlog<Product>::own().finish_all_but(Left);
 }
 

@@ -1,0 +1,33 @@
+// A reduction in which each output has one owner: it needs sorted edges, and gives the same bits for the
+// same order.
+#pragma once
+
+#include "kernels/edges/blocks.hpp"
+#include "kernels/edges/work_items.hpp"
+#include "kernels/support/rows.hpp"
+#include "tilewright/ops/types/reduce.hpp"
+
+namespace tilewright::detail {
+
+enum class Writing : uint8_t { Overwrite, Add };  // adding leaves the rows of empty groups alone
+
+// The kernel, for each T of with_number.
+template <class T>
+void reduce_work_items(const Message<T>& message, const WorkItems& items, Out<T> out, tl::View<T> partials,
+                       tl::Constexpr<ops::Reduce> reduce, tl::Constexpr<Writing> writing,
+                       tl::Constexpr<int> SLICE, tl::Constexpr<bool> is_even);
+
+template <auto Function, class... Arguments>
+void reduce_csr(const Call& call, EdgeSet& edges, Side side, ops::Reduce reduce, Writing writing,
+                const Tensor& out, const Arguments&... arguments) {
+  using T = ValueOf<Function>;
+  static const Kernel kernel{"reduce_csr", compose(reduce_work_items<T>, Function)};
+  const EdgeTiling tile =
+      tile_edges(call.target(), edges[side].is_sorted_by_degree() ? EdgeKernel::CsrByDegree : EdgeKernel::Csr,
+                 out.size(-1));
+  const WorkPlan plan(call, edges, side, out.size(-1), tile.slice);
+  plan.launch(kernel, tile.slices, count_batches(out), out, empty_rows(call, dtype_of<T>, out, plan.chunks()),
+              reduce, writing, tile.slice, tile.is_even, arguments...);
+}
+
+}  // namespace tilewright::detail

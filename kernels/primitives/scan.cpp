@@ -1,0 +1,65 @@
+#include "kernels/primitives/scan.hpp"
+
+#include "kernels/tuning/common.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+constexpr int kBlock = tuning::kScanBlock;
+
+template <class T>
+using Result = std::conditional_t<is_floating(dtype_of<T>), T, int64_t>;
+template <class T>
+using Total = Accumulator<Result<T>>;
+
+template <class T>
+void sum_blocks(tl::View<const T> input, tl::Ptr<Total<T>> sums) {
+  auto block = tl::program_id(0);
+  tl::store(sums + block, tl::sum(tl::cast<Total<T>>(tl::load(input.tile({block * kBlock}, {kBlock})))));
+}
+
+// `ends` holds the running sum at the end of each block. An exclusive scan writes each sum one place further
+// on.
+template <class T>
+void scan_blocks(tl::View<const T> input, tl::Ptr<const Total<T>> ends, tl::View<Result<T>> out,
+                 tl::Constexpr<bool> exclusive) {
+  auto block = tl::program_id(0);
+  auto sums = tl::cumsum(tl::cast<Total<T>>(tl::load(input.tile({block * kBlock}, {kBlock})))) +
+              tl::load(ends + block - 1, block > 0, Total<T>(-0.0));
+  tl::store(out.tile({block * kBlock + (exclusive ? 1 : 0)}, {kBlock}), sums);
+  if (exclusive) tl::store(out.data(), 0, block == 0);
+}
+
+template <class T>
+void scan(const Stream& stream, const Tensor& input, const Tensor& out, bool exclusive) {
+  static const Kernel sum_kernel{"sum_blocks", sum_blocks<T>};
+  static const Kernel scan_kernel{"scan_blocks", scan_blocks<T>};
+  const int64_t blocks = cdiv(input.size(0), kBlock);
+  const Tensor ends = Tensor::empty<Total<T>>({blocks > 1 ? blocks : 0}, stream);
+  if (blocks > 1) {
+    const Tensor sums = Tensor::empty<Total<T>>({blocks}, stream);
+    sum_kernel.launch(stream, blocks, input, sums);
+    scan<Total<T>>(stream, sums, ends, false);
+  }
+  scan_kernel.launch(stream, blocks, input, ends, out, exclusive);
+}
+
+}  // namespace
+
+void prefix_sum(const Stream& stream, const Tensor& input, const Tensor& out, bool exclusive) {
+  visit_dtype(element_types, input.dtype(), [&]<class T> { scan<T>(stream, input, out, exclusive); });
+}
+
+Tensor inclusive_sum(const Call& call, const Tensor& input) {
+  Tensor sums = call.empty(DType::I64, input.shape());
+  prefix_sum(call.stream(), input, sums, false);
+  return sums;
+}
+
+Tensor exclusive_sum(const Call& call, const Tensor& input) {
+  Tensor sums = call.empty(DType::I64, input.shape());
+  prefix_sum(call.stream(), input, sums, true);
+  return sums;
+}
+
+}  // namespace tilewright::detail

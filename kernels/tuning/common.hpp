@@ -1,0 +1,84 @@
+// The tuning numbers that all devices share, and the forms of those in gpu.hpp and cpu.hpp.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "tilewright/kernel.hpp"
+
+namespace tilewright::detail::tuning {
+
+// A tile of [edges, features] has about `elements`.
+struct EdgeTileLimits {
+  int widest;
+  int elements;
+  int most_edges;
+};
+
+struct GemmTileLimits {
+  int rows;
+  int columns;
+  int depth;
+  LaunchOptions options = {};
+};
+
+struct SortTile {
+  int digit_bits;
+  int keys;
+  int lanes;  // each has a counter for every digit
+};
+
+// Block sizes of the kernels that pass over a vector once. Each gives four warps a few wide accesses for each
+// thread, and repays a CPU's start of a program.
+inline constexpr int kEdgeBlock = 1024;
+inline constexpr int kScanBlock = 2048;
+inline constexpr int kCheckBlock = 2048;
+// Entries that each take an atomic with a result come in smaller blocks, so that more of them wait at once.
+inline constexpr int kClaimBlock = 512;
+
+// A program takes a warp's worth of walks. A CPU too gains from having the loads of that many in flight.
+inline constexpr int kWalks = 32;
+
+// Slices of a row are multiples of this, so that their vectors stay aligned.
+inline constexpr int kSliceMultiple = 8;
+
+// Long sums.
+
+// A group of more edges than this is a hub, whose sum in f32 would lose too many digits.
+inline constexpr int64_t kLongestSum = 1 << 16;
+// Groups that are this long on average are all added up in f64, and small graphs look for hubs this short.
+inline constexpr int64_t kShortestHub = kLongestSum / 4;
+// A hub has so many samples on average, and is known by three quarters of those.
+inline constexpr int kSamplesOfAHub = 32;
+inline constexpr int kHitsOfAHub = 24;
+// One program takes all samples, so their number bounds its time.
+inline constexpr int kMostHubSamples = 1 << 15;
+// A GEMM that is deeper than this adds up its spans in f64. The rounding of narrow operands hides more.
+inline constexpr int64_t kLongestStrictDepth = 1 << 13;
+inline constexpr int64_t kLongestRoundedDepth = 1 << 17;
+inline constexpr int kGemmSpan = 1024;
+
+// GEMMs.
+
+// Up to this depth, one tile holds the whole right operand.
+inline constexpr int kMostShallowDepth = 256;
+// Split-K cuts a segment into runs of at least so many rows, which repay the write of their partial result.
+inline constexpr int64_t kShortestSplit = 512;
+// A group of so many rows gets launches of its own, with split-K.
+inline constexpr int64_t kLongGroupRows = 1 << 14;
+
+// index_add.
+
+// In place, methods that visit every slice lose once there are so many slices for each entry.
+inline constexpr int64_t kMostSlicesForAnEntry = 8;
+// With more entries than this for each slice, most are repeats, which atomics handle as well.
+inline constexpr int64_t kMostEntriesForASlice = 2;
+
+// Shape-generic kernels have these tile widths, besides 1.
+inline constexpr int kNarrowGenericSlice = 16;
+inline constexpr int kWideGenericSlice = 128;
+inline constexpr std::array kGenericChannels{16, 128, 1024, 1 << 14};
+// They are also compiled for tensors that overlap, where each tile that they load needs storage.
+inline constexpr int kMostGenericElements = 1 << 13;
+
+}  // namespace tilewright::detail::tuning

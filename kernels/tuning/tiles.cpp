@@ -1,0 +1,124 @@
+#include "kernels/tuning/tiles.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "kernels/tuning/cpu.hpp"
+#include "kernels/tuning/gpu.hpp"
+
+namespace tilewright::detail::tuning {
+namespace {
+
+constexpr int kWarp = 32;
+constexpr int kMostWarps = 32;
+
+int bits_of(int64_t count) { return static_cast<int>(std::bit_width(static_cast<uint64_t>(count))); }
+int padded(int slice) { return static_cast<int>(next_power_of_two(std::max(slice, 1))); }
+
+int whole_row_or(int usual, int64_t width) {
+  return width <= gpu::kWidestWholeRow && width % gpu::kLineElements != 0 ? gpu::kWidestWholeRow : usual;
+}
+
+EdgeTileLimits limits_on_gpu(EdgeKernel kernel, int64_t width) {
+  constexpr EdgeTileLimits kSorted = gpu::kSortedAtomicTile;
+  switch (kernel) {
+    case EdgeKernel::Map: return gpu::kMapTile;
+    case EdgeKernel::ColumnSum: return gpu::kColumnSumTile;
+    case EdgeKernel::Atomics: return gpu::kAtomicTile;
+    case EdgeKernel::SortedAtomics: return kSorted;
+    case EdgeKernel::Runs: return {whole_row_or(kSorted.widest, width), kSorted.elements, kSorted.most_edges};
+    case EdgeKernel::Hubs: return gpu::kHubTile;
+    case EdgeKernel::Csr: return {gpu::kCsrSlice, 1, 1};
+    default: return {whole_row_or(gpu::kSortedCsrSlice, width), 1, 1};
+  }
+}
+
+EdgeTileLimits limits_on_cpu(EdgeKernel kernel) {
+  return kernel == EdgeKernel::Map || kernel == EdgeKernel::ColumnSum ? cpu::kMapTile : cpu::kAtomicTile;
+}
+
+}  // namespace
+
+int even_slice(const Target& target, int64_t width, int widest) {
+  if (target.is_shape_generic)
+    return width == 1
+               ? 1
+               : std::min(widest, width <= kNarrowGenericSlice ? kNarrowGenericSlice : kWideGenericSlice);
+  if (width <= widest) return static_cast<int>(std::max<int64_t>(width, 1));
+  return static_cast<int>(cdiv(cdiv(width, cdiv(width, widest)), kSliceMultiple) * kSliceMultiple);
+}
+
+EdgeTiling tile_edges(const Target& target, EdgeKernel kernel, int64_t width) {
+  const EdgeTileLimits most = target.is_gpu ? limits_on_gpu(kernel, width) : limits_on_cpu(kernel);
+  const int slice = even_slice(target, width, most.widest);
+  const int elements =
+      target.is_shape_generic ? std::min(most.elements, kMostGenericElements) : most.elements;
+  return {slice, std::clamp(elements / padded(slice), 1, most.most_edges), cdiv(width, slice),
+          slice == 1 || (width % slice == 0 && !target.is_shape_generic)};
+}
+
+int SpmmTiling::block_for(const Target& target, int64_t edges, int64_t slices) const {
+  return edges / long_block * slices >= target.scaled(gpu::kProgramsForLongBlocks) ? long_block : short_block;
+}
+
+SpmmTiling tile_spmm(const Target& target, int64_t width, bool may_have_runs) {
+  const auto blocks_of = [](int edges, int slice) { return SpmmTiling{edges, edges, slice}; };
+  if (!target.is_gpu)
+    return blocks_of(cpu::kAtomicTile.most_edges, even_slice(target, width, cpu::kWidestSlice));
+  if (width <= gpu::kRowOfAThread)
+    return blocks_of(gpu::kNarrowSpmmBlock, even_slice(target, width, gpu::kRowOfAThread));
+  if (!may_have_runs)
+    return {gpu::kShortSpmmBlock, gpu::kLongSpmmBlock, even_slice(target, width, gpu::kAtomicTile.widest)};
+  const EdgeTiling tile = tile_edges(target, EdgeKernel::Runs, width);
+  return blocks_of(tile.edges, tile.slice);
+}
+
+CsrSchedule schedule_by_degree(int slice) {
+  constexpr int kVector = 4;  // floats in a wide access
+  const int warps = std::clamp(padded(slice) / gpu::kElementsOfAWarp, 4, kMostWarps);
+  // A row that no wide access fits takes more threads, which leaves room for fewer lanes.
+  const int most_lanes = slice <= kVector || slice % kVector == 0 ? kWarp : kWarp / 2;
+  const int lanes = std::clamp(kWarp * warps * kVector / padded(slice), 1, most_lanes);
+  return {.rows_of_a_program = lanes,
+          .probes = kWarp,
+          .lanes = lanes,
+          .depth = gpu::kLoadsInFlight,
+          .warps = warps};
+}
+
+CsrSchedule schedule_by_chunks(const Target& target, int64_t edges, int64_t rows, int slice) {
+  constexpr int64_t kMostRows = 256;
+  const int64_t degree = edges / std::max<int64_t>(rows, 1) + 1;
+  const int own_edges =
+      target.pick(std::max(gpu::kElementsOfACsrProgram / padded(slice), gpu::kLeastEdgesOfACsrProgram),
+                  cpu::kEdgesOfACsrProgram);
+  const auto own_rows = static_cast<int>(std::clamp<int64_t>(own_edges / degree, 1, kMostRows));
+  if (!target.is_gpu)
+    return {.rows_of_a_program = own_rows,
+            .lead = std::clamp(cpu::kElementsInFlight / padded(slice), cpu::kLeastLead, cpu::kMostLead)};
+  return {.rows_of_a_program = own_rows,
+          .probes = kWarp,
+          .lanes = std::clamp(gpu::kElementsOfAWarp / padded(slice), 1, kWarp),
+          .warps = std::clamp(padded(slice) / gpu::kElementsOfAWarp, 1, kMostWarps)};
+}
+
+int chunk_bits(const Target& target, int64_t edges, int64_t width) {
+  return std::max({target.pick(gpu::kLeastChunkBits, cpu::kLeastChunkBits), bits_of(edges) / 2 - 3,
+                   bits_of(std::max<int64_t>(width - 1, 0))});
+}
+
+int chunk_bits_by_degree(int64_t max_degree) {
+  return std::max(gpu::kLeastSortedChunkBits, bits_of(max_degree) / 2);
+}
+
+int64_t max_degree_of_a_lane(int64_t edges) {
+  return std::clamp(edges >> gpu::kLaneShareBits, gpu::kLeastLaneDegree, gpu::kMostLaneDegree);
+}
+
+// Small graphs afford to look for shorter hubs.
+int64_t count_hub_samples(int64_t edges) {
+  const int64_t hub = std::clamp(edges / 64, kShortestHub, kLongestSum);
+  return std::clamp<int64_t>(kSamplesOfAHub * edges / hub, 1, kMostHubSamples);
+}
+
+}  // namespace tilewright::detail::tuning

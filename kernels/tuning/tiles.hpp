@@ -1,0 +1,59 @@
+// The tile sizes and schedules of the kernels on edges. These are pure functions of a target and of sizes.
+#pragma once
+
+#include "kernels/tuning/target.hpp"
+
+namespace tilewright::detail::tuning {
+
+// Gives the width of the fewest slices of at most `widest` that cover a row, evened out.
+int even_slice(const Target& target, int64_t width, int widest);
+
+// A program takes a block of edges, and a slice of their features.
+struct EdgeTiling {
+  int slice;
+  int edges;
+  int64_t slices;
+  bool is_even;  // no slice is cut short
+};
+
+enum class EdgeKernel : uint8_t { Map, ColumnSum, Atomics, SortedAtomics, Runs, Hubs, Csr, CsrByDegree };
+
+// For the last two, only the slices count.
+EdgeTiling tile_edges(const Target& target, EdgeKernel kernel, int64_t width);
+
+// The one kernel of spmm_atomic has two sizes of block.
+struct SpmmTiling {
+  int block_for(const Target& target, int64_t edges, int64_t slices) const;
+
+  int short_block;
+  int long_block;
+  int64_t slice;
+};
+
+SpmmTiling tile_spmm(const Target& target, int64_t width, bool may_have_runs);
+
+// How the programs of a launch share out the rows of a CSR.
+struct CsrSchedule {
+  int rows_of_a_program = 1;
+  int probes = 1;  // for each step of a search
+  int lanes = 1;   // edges in a tile
+  int depth = 1;   // tiles in an iteration
+  int lead = 0;    // how many positions ahead rows are prefetched
+  int warps = 1;
+};
+
+// A program has `slice` elements of each row.
+CsrSchedule schedule_by_degree(int slice);
+CsrSchedule schedule_by_chunks(const Target& target, int64_t edges, int64_t rows, int slice);
+
+// A chunk has 2^n edges. One program combines all partial results of a row, so their number grows no faster
+// than their size. Together they hold no more elements than there are edges.
+int chunk_bits(const Target& target, int64_t edges, int64_t width);
+int chunk_bits_by_degree(int64_t max_degree);
+
+// A row of at most so many edges is left to one lane.
+int64_t max_degree_of_a_lane(int64_t edges);
+
+int64_t count_hub_samples(int64_t edges);
+
+}  // namespace tilewright::detail::tuning
