@@ -21,7 +21,7 @@ namespace {
 
 tw::DType parse_dtype(std::string_view name) {
   using enum tw::DType;
-  for (const tw::DType dtype : {I32, I64, F16, BF16, F32, F64}) {
+  for (const tw::DType dtype : {I8, U8, I32, I64, F8E4M3, F16, BF16, F32, F64}) {
     if (tw::to_string(dtype) == name) return dtype;
   }
   throw std::invalid_argument("the benchmark has no element type " + std::string(name));

@@ -14,6 +14,9 @@ from bench.case import Call, Result
 from bench.graphs import Graph
 
 _DTYPES = {
+    torch.int8: b"i8",
+    torch.uint8: b"u8",
+    torch.float8_e4m3fn: b"f8e4m3",
     torch.int32: b"i32",
     torch.int64: b"i64",
     torch.float16: b"f16",
@@ -42,11 +45,27 @@ _SIGNATURES: dict[str, list[type]] = {
     "feature": [c_void_p, c_char_p, c_void_p, c_void_p],
     "cumsum": [c_void_p] * 3,
     "sort": [c_void_p, c_void_p, c_int, c_void_p],
+    "user_kernel": [c_void_p, c_void_p],
     "meter": [c_void_p, c_void_p, c_void_p, POINTER(c_void_p)],
     "graph": [c_void_p, c_void_p, c_int64, c_int64, POINTER(c_void_p)],
     "release_graph": [c_void_p],
     "operator": [c_void_p, c_char_p, c_void_p, c_void_p, c_char_p, c_void_p, c_void_p, POINTER(c_size_t)],
 }
+
+
+class _Request(ctypes.Structure):
+    """As in user_kernels/bridge.cpp."""
+
+    _fields_ = (
+        ("name", c_char_p),
+        ("tensors", POINTER(c_void_p)),
+        ("tensor_count", c_size_t),
+        ("integers", POINTER(c_int64)),
+        ("integer_count", c_size_t),
+        ("grid", c_int64 * 3),
+        ("warps", c_int),
+        ("stages", c_int),
+    )
 
 
 class TilewrightError(Exception):
@@ -152,6 +171,28 @@ class Bridge:
     def writing(self, name: str, out: torch.Tensor, *inputs: torch.Tensor | int | bytes) -> Call:
         """Any function that takes its inputs, then its output."""
         return self._bind(name, out, *inputs, out)
+
+    def user_kernel(
+        self,
+        name: str,
+        grid: Sequence[int],
+        inputs: Sequence[torch.Tensor],
+        outputs: tuple[torch.Tensor, ...],
+        integers: Sequence[int],
+        warps: int,
+        stages: int,
+    ) -> Call:
+        handles = [self._wrap(tensor) for tensor in (*inputs, *outputs)]
+        tensors, numbers = (c_void_p * len(handles))(*handles), (c_int64 * len(integers))(*integers)
+        request = _Request(
+            name.encode(), tensors, len(tensors), numbers, len(numbers), (*grid, 1, 1)[:3], warps, stages
+        )
+
+        def call(_alive: object = handles) -> Result:
+            self._call("user_kernel", self._stream, byref(request))
+            return outputs
+
+        return call
 
     def read_graph(self, path: Path, *, relabel: bool) -> Graph:
         """Without its weights."""

@@ -13,7 +13,11 @@ from bench.context import Context
 SEGMENTS = ((16, 4_000, 64), (128, 100_000, 128), (64, 1_000_000, 256), (8, 32_768, 4096))
 OTHER_SEGMENTS = ((46, 30_000, 100), (1000, 200_000, 32), (20, 50_000, 602))
 TYPES = {"bf16": torch.bfloat16, "f32": torch.float32}
-TUTORIAL_SIZES = {"cuda": 4096, "cpu": 1024}
+# M, N and K: large, ragged and skinny.
+TUTORIAL_SIZES = {
+    "cuda": ((4096, 4096, 4096), (2000, 5120, 13824), (256, 8192, 8192)),
+    "cpu": ((1024, 1024, 1024),),
+}
 
 
 def label_of(sizes: tuple[int, int, int]) -> str:
@@ -67,11 +71,18 @@ def _loop(x: torch.Tensor, bounds: list[tuple[int, int]], other: torch.Tensor, o
 
 def matmul(context: Context) -> Iterator[Case]:
     """The tutorial, beside the same kernel in Triton with the same choices of tiles, and beside torch.mm."""
-    size = TUTORIAL_SIZES[context.device.type]
-    if not context.wants(label := label_of((size, size, size)), "bf16"):
-        return
-    a, b = context.normal(label, (2, size, size), torch.bfloat16)
-    out = torch.empty_like(a)
+    for sizes in TUTORIAL_SIZES[context.device.type]:
+        if context.wants(label_of(sizes), "bf16"):
+            yield _tutorial_case(context, *sizes)
+
+
+def _tutorial_case(context: Context, m: int, n: int, k: int) -> Case:
+    label = label_of((m, n, k))
+    a, b = (
+        context.normal(label, (m, k), torch.bfloat16),
+        context.normal(f"{label} right", (k, n), torch.bfloat16),
+    )
+    out = a.new_empty(m, n)
     contenders = [
         Contender(OPERATOR, partial(context.bridge.writing, "matmul", out, a, b)),
         Contender("PyTorch", partial(partial, torch.mm, a, b, out=out)),
@@ -90,7 +101,7 @@ def matmul(context: Context) -> Iterator[Case]:
                 ((128, 256, 64), 8, 4),
             )
         ]
-    yield Case(label, "bf16", contenders, a.double() @ b.double(), 3 * a.nbytes)
+    return Case(label, "bf16", contenders, a.double() @ b.double(), a.nbytes + b.nbytes + out.nbytes)
 
 
 def _triton(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from bench import index_add, language, matmul, models, operators, spmm
+from bench import index_add, language, matmul, models, operators, spmm, user_kernels
 from bench.case import Case
 from bench.context import Context
 
@@ -28,6 +28,8 @@ SUITES: dict[str, Callable[[Context], Iterator[Case]]] = {
     "matmul": matmul.matmul,
     "models": models.models,
     "minibatch": models.minibatch,
+    "attention": partial(user_kernels.cases, user_kernels.FORWARD_ATTENTION, "forward"),
+    "user_kernels": partial(user_kernels.cases, user_kernels.OTHERS, "kernels"),
     "tutorials": language.tutorials,
     "features": language.features,
     "collectives": language.collectives,

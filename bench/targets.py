@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import graphs, index_add, language, matmul, models, operators, spmm
+from bench import graphs, index_add, language, matmul, models, operators, spmm, user_kernels
 from bench.case import FLAT, OPERATOR
 
 
@@ -44,7 +44,9 @@ class Target:
             "edge_softmax": count((operators.SOFTMAX_COLUMNS,)) * len(operators.ORDERS),
             "sampled_op": count(standard) * len(operators.ORDERS),
             "group_norm": 2,
-            "matmul": 1,
+            "matmul": len(matmul.TUTORIAL_SIZES[self.device]),
+            "attention": len(user_kernels.FORWARD_ATTENTION),
+            "user_kernels": len(user_kernels.OTHERS),
             "models": 1,
             "minibatch": 1,
         }[self.suite]
@@ -55,7 +57,7 @@ _PYG = ("Inductor", "PyG")
 _ANY_PYG = (*_PYG, "Sparse")
 _TORCH = ("Inductor", "PyTorch")
 _SIMPLE = {"scatter": _PYG, "segment_reduce": (*_PYG, "PyTorch"), "edge_softmax": _PYG, "sampled_op": _TORCH}
-_PRODUCTS = {("cuda", "bf16"): (1, 1, 1, 0.75), ("cuda", "f32"): (8, 8, 0.75, 0.75), ("cpu", "f32"): (1, 1)}
+_PRODUCTS = {("cuda", "bf16"): (1, 1, 1, 1), ("cuda", "f32"): (8, 8, 0.75, 0.75), ("cpu", "f32"): (1, 1)}
 
 TARGETS = (
     Target("cuda", "spmm", "sorted", _COMPILERS, 2.3),
@@ -97,6 +99,11 @@ TARGETS = (
         for sizes, ratio in zip(matmul.SEGMENTS, ratios, strict=False)
     ),
     Target("cuda", "matmul", "bf16", ("Triton",), 0.9),
+    Target("cuda", "matmul", "bf16", ("PyTorch",), 0.95),
+    Target("cuda", "attention", "forward", ("Triton",), 1.15),
+    Target("cuda", "attention", "forward", ("PyTorch",), 0.9),
+    Target("cuda", "user_kernels", "kernels", ("Triton",), 1.1, 0.9),
+    Target("cpu", "user_kernels", "kernels", _TORCH, 1.2, 0.7),
     *(
         Target(device, "models", kind, _ANY_PYG, gat if kind == "GAT" else 1.2)
         for device, gat in (("cuda", 2.5), ("cpu", 4))

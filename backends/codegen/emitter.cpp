@@ -95,10 +95,12 @@ void Emitter::emit(const nest::For& loop) {
   may_declare_ = false;  // a declaration would stand before the counter's
   const Code condition = print(loop.condition);
   may_declare_ = true;
-  open("for (int64_t {0} = {1}; {2}; {0} += {3}) {", counter, start, condition, step);
+  if (loop.is_entered) line("int64_t {} = {};", counter, start);
+  loop.is_entered ? open("do {")
+                  : open("for (int64_t {0} = {1}; {2}; {0} += {3}) {", counter, start, condition, step);
   begin_iteration(loop.body);
   emit(loop.body);
-  close();
+  close(loop.is_entered ? format("} while ({} += {}, {});", counter, step, condition) : "}");
 }
 
 void Emitter::emit(const nest::Loop& loop) {
@@ -127,6 +129,7 @@ void Emitter::emit(const nest::If& branch) {
 void Emitter::emit(nest::Signal signal) {
   switch (signal) {
     case nest::Signal::Break: return line("break;");
+    case nest::Signal::Continue: return line("continue;");
     case nest::Signal::Return: return line("return;");
     case nest::Signal::Fence: return emit_fence();
   }

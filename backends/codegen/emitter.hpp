@@ -32,6 +32,7 @@ class Emitter {
   virtual Code spell_num_programs(int axis) = 0;
   virtual Code spell_index(Expr index) = 0;
   virtual Code spell_load(Expr load) = 0;
+  virtual Code spell_map(Expr map);
   virtual Code spell_offset(int /*buffer*/, Expr offset) { return print(offset); }
   virtual Code spell_condition(Expr choice) { return print(choice->operands[0]); }  // of a Where
   // Whether the value is a vector, and if not, how it becomes one.
@@ -95,7 +96,6 @@ class Emitter {
 
   const Code* find(Expr expr) const;
   Code spell_node(Expr expr);
-  Code spell_map(Expr map);
   Code define(Expr expr, const Code& code);
 
   nest::Program& program_;

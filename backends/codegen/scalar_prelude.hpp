@@ -2,7 +2,7 @@
 // says.
 //
 // A back end's prelude defines, before it includes this: the fixed-width integer types, TW_INLINE, and in
-// namespace tw the types f16 and bf16, from_bits, to_float, to_f16, to_bf16 and float_remainder. It also
+// namespace tw the narrow floating types, from_bits, to_float, to_f16, to_bf16 and float_remainder. It also
 // defines the math functions and umulhi.
 #pragma once
 
@@ -14,7 +14,9 @@ template <class A>
 constexpr bool kSame<A, A> = true;
 
 template <class T>
-constexpr bool kIsHalf = kSame<T, f16> || kSame<T, bf16>;
+constexpr bool kIsFp8 = kSame<T, f8e4m3> || kSame<T, f8e5m2>;
+template <class T>
+constexpr bool kIsNarrowFloat = kSame<T, f16> || kSame<T, bf16> || kIsFp8<T>;
 template <class T>
 constexpr bool kIsReal = kSame<T, float> || kSame<T, double>;
 template <class T>
@@ -31,7 +33,7 @@ struct Choice<false, A, B> {
 
 // The type in which updates of a T are combined.
 template <class T>
-using Total = typename Choice<kIsHalf<T>, float, T>::Type;
+using Total = typename Choice<kIsNarrowFloat<T>, float, T>::Type;
 
 template <class T>
 using Bits = typename Choice<sizeof(T) <= 2, typename Choice<sizeof(T) == 1, uint8_t, uint16_t>::Type,
@@ -63,12 +65,43 @@ TW_INLINE To saturate(From x) {
   return x <= From(lowest<To>()) ? lowest<To>() : x >= From(highest<To>()) ? highest<To>() : To(x);
 }
 
+// In the high bits of an f16, e5m2 is itself, and e4m3 a 256th of itself.
+TW_INLINE float to_float(f8e5m2 x) { return to_float(f16(uint32_t(x) << 8)); }
+TW_INLINE float to_float(f8e4m3 x) {
+  const uint32_t body = uint32_t(x) & 0x7f;
+  return to_float(f16((uint32_t(x) & 0x80) << 8 | (body == 0x7f ? 0x7e00 : body << 7))) * 256;
+}
+
+template <class To>
+TW_INLINE To to_fp8(float x) {
+#ifdef TW_CONVERTS_FP8
+  return round_to_fp8(To(), x);
+#else
+  constexpr int kFraction = kSame<To, f8e4m3> ? 3 : 2;
+  constexpr uint32_t kBias = (64 >> kFraction) - 1;
+  constexpr float kLargest = kSame<To, f8e4m3> ? 448 : 57344;
+  const float size = from_bits<float>(from_bits<uint32_t>(x) & 0x7fffffff);
+  const uint32_t bits = from_bits<uint32_t>(size < kLargest ? size : kLargest);
+  // Adding this leaves a subnormal's digits in the lowest bits.
+  constexpr uint32_t kUnits = (151 - kBias - kFraction) << 23;
+  const uint32_t subnormal = from_bits<uint32_t>(size + from_bits<float>(kUnits)) - kUnits;
+  const uint32_t normal =
+      (bits - ((127 - kBias) << 23) + (1 << (22 - kFraction)) - 1 + (bits >> (23 - kFraction) & 1)) >>
+      (23 - kFraction);
+  return To((from_bits<uint32_t>(x) >> 24 & 0x80) | (is_nan(x)                    ? 0x7f
+                                                     : bits < (128 - kBias) << 23 ? subnormal
+                                                                                  : normal));
+#endif
+}
+
 template <class To, class From>
 TW_INLINE To cast(From x) {
   if constexpr (kSame<To, From>) {
     return x;
-  } else if constexpr (kIsHalf<From>) {
+  } else if constexpr (kIsNarrowFloat<From>) {
     return to_float(x);
+  } else if constexpr (kIsFp8<To>) {
+    return to_fp8<To>(x);
   } else if constexpr (kSame<To, f16>) {
     return to_f16(x);
   } else if constexpr (kSame<To, bf16>) {

@@ -15,7 +15,7 @@ using Role = ir::Parameter::Role;
 Code float_literal(DType type, Word word) {
   uint64_t bits = 0;
   write_word(type, &bits, word);
-  if (is_half(type)) return {format("{}({})", type_name(type), bits)};
+  if (is_narrow_float(type)) return {format("{}({})", type_name(type), bits)};
   if (!std::isfinite(real_of(word))) {
     return {format("from_bits<{}>({}{})", type_name(type), bits, type == DType::F32 ? "U" : "UL")};
   }
@@ -28,8 +28,8 @@ Code float_literal(DType type, Word word) {
 
 std::string_view type_name(DType type) {
   return std::array{
-      "bool",     "int8_t",   "int16_t", "int32_t", "int64_t", "uint8_t", "uint16_t",
-      "uint32_t", "uint64_t", "f16",     "bf16",    "float",   "double"}[static_cast<size_t>(type)];
+      "bool",     "int8_t", "int16_t", "int32_t", "int64_t", "uint8_t", "uint16_t", "uint32_t",
+      "uint64_t", "f8e4m3", "f8e5m2",  "f16",     "bf16",    "float",   "double"}[static_cast<size_t>(type)];
 }
 
 Code literal(DType type, Word word) {

@@ -48,7 +48,11 @@ std::string describe(const nest::Program& program, const NestPlan& plan) {
 }  // namespace
 
 std::string describe(const nest::Program& program, const Plan& plan, const Target& target) {
-  const auto of_buffer = [&](int buffer) { return format("stack, {} elements", plan.room.at(buffer)); };
+  const auto of_buffer = [&](int buffer) {
+    return plan.stack.offsets.contains(buffer)
+               ? format("stack, in the arena at {}", plan.stack.offsets.at(buffer))
+               : format("stack, {} elements", plan.stack.room.at(buffer));
+  };
   std::map<const nest::Statement*, Notes> notes;
   for (const auto& [first, loops] : plan.loops) {
     for (const FusedNests& fused : loops) {

@@ -41,8 +41,15 @@ class CpuEmitter final : public codegen::Emitter {
     std::vector<std::string> parameters = codegen::parameter_declarations(program());
     parameters.insert(parameters.begin(), {"Worker& worker", "ProgramId program", "Safepoint& safepoint"});
     open("TW_INLINE void {}(\n    {}) {", codegen::function_name(program()), join(parameters, ",\n    "));
-    for (const auto& [n, room] : whole_.room) {
+    const StackPlan& stack = whole_.stack;
+    if (stack.arena_bytes > 0) line("alignas(64) char arena[{}];", stack.arena_bytes);
+    for (const auto& [n, room] : stack.room) {
       const nest::Buffer& buffer = program().buffers[n];
+      if (stack.offsets.contains(n)) {
+        line("auto* const {} = reinterpret_cast<{}*>(arena + {});", program().name_of(n),
+             type_name(buffer.element), stack.offsets.at(n));
+        continue;
+      }
       // Stale padding could hold subnormals, which are slow.
       line("alignas(64) {} {}[{}]{};", type_name(buffer.element), program().name_of(n), room,
            room > buffer.elements() ? "{}" : "");
@@ -315,7 +322,7 @@ class CpuEmitter final : public codegen::Emitter {
     const auto tile = [&](int number) { return program().name_of(number); };
     const Shape& total = *program().buffers[dot.total].tile;
     const int64_t pitch = (*buffer(0).tile)[1];
-    const bool by_rows = buffer(0).operand_inner_axis == 1;
+    const bool by_rows = dot.inner_axes[0] == 1;
     line("dot<{}>({}, {}, {});  // from {}",
          join(Shape{total[0], total[1], (*buffer(1).tile)[0], by_rows ? pitch : 1, by_rows ? 1 : pitch,
                     (*buffer(1).tile)[1]}),

@@ -1,7 +1,7 @@
 #include "backends/cpu/generate.hpp"
 
 #include "backends/cpu/emit.hpp"
-#include "dsl/nest/storage.hpp"
+#include "dsl/passes/avoid_division.hpp"
 #include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail::cpu {
@@ -36,20 +36,17 @@ Source generate(const Specialization& kernel, const Target& target, Listing* lis
   for (int64_t kept = kKeptBytes;; kept = 0) {
     nest::Program program =
         compile_to_nests(passes, kernel.function, kernel.facts, {.bytes = kept}, shape_operand);
+    passes.run("avoid_division", program, avoid_division);
     passes.finish(program);
-    std::vector<nest::Allocation> allocations;
-    int64_t bytes = 0;
-    for (const nest::Buffer& buffer : program.buffers) {
-      if (buffer.is_private()) bytes += allocations.emplace_back(nest::allocation_of(buffer)).bytes;
-    }
+    const Plan plan = make_plan(program, target);
+    const int64_t bytes = plan.stack.bytes;
     if (bytes <= kMaxTileBytes) {
-      const Plan plan = make_plan(program, target);
       if (listing != nullptr) *listing = {passes.log(), describe(program, plan, target)};
       return {emit(program, plan), bytes,
               plan.has_loops ? std::nullopt : std::optional(plan.work.at(&program.body)),
               find_updated(program)};
     }
-    if (kept == 0) nest::refuse_storage(program, allocations, bytes, kMaxTileBytes, "stack");
+    if (kept == 0) nest::refuse_storage(program, plan.stack.allocations, bytes, kMaxTileBytes, "stack");
     passes.restart(format("keeping shared values needs {} bytes of stack", bytes));
   }
 }

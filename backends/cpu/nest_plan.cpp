@@ -271,7 +271,7 @@ void plan_next_rows(nest::Program& program, const nest::Nest& nest, VectorPlan& 
 
 int64_t padded_elements(const nest::Buffer& buffer, int vector_bytes) {
   const int64_t count = buffer.elements();
-  if (!buffer.tile || buffer.operand_inner_axis || count > kLongestPadded) return count;
+  if (!buffer.tile || buffer.is_operand || count > kLongestPadded) return count;
   const int64_t lanes = std::min<int64_t>(vector_bytes / size_of(buffer.element), next_power_of_two(count));
   return cdiv(count, lanes) * lanes;
 }

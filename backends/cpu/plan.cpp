@@ -13,11 +13,8 @@ bool is_nest(const nest::Statement& statement) { return std::holds_alternative<n
 class ProgramPlanner {
  public:
   ProgramPlanner(nest::Program& program, int vector_bytes) : program_(program), vector_bytes_(vector_bytes) {
-    for (int number = 0; number < std::ssize(program.buffers); ++number) {
-      if (program.buffers[number].is_private())
-        plan_.room[number] = padded_elements(program.buffers[number], vector_bytes);
-    }
     plan_block(program.body);
+    plan_.stack = plan_stack(program, vector_bytes, fused_);
   }
 
   Plan take() { return std::move(plan_); }
@@ -62,6 +59,9 @@ class ProgramPlanner {
   FusedNests fuse(std::span<const NestPlan> plans) {
     FusedNests fused{{plans.begin(), plans.end()}};
     if (plans.size() == 1) return fused;
+    for (const NestPlan& plan : plans) {
+      if (plan.statement != plans[0].statement) fused_.insert(plan.statement);
+    }
     fused.clear_end = plans[0].vector->clear_end;
     for (const NestPlan& plan : plans) {
       if (plan.vector->clear_end != fused.clear_end)
@@ -73,6 +73,7 @@ class ProgramPlanner {
   nest::Program& program_;
   int vector_bytes_;
   LoadCounts load_counts_;
+  std::set<const nest::Statement*> fused_;
   Plan plan_;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/nest_plan.hpp"
+#include "backends/cpu/stack.hpp"
 #include "backends/cpu/target.hpp"
 
 namespace tilewright::detail::cpu {
@@ -15,7 +16,7 @@ struct FusedNests {
 struct Plan {
   // These are the loops for each run of neighbouring nests, by the first statement of the run.
   std::map<const nest::Statement*, std::vector<FusedNests>> loops = {};
-  std::map<int, int64_t> room = {};  // the elements of each private buffer, with its padding
+  StackPlan stack = {};
   // The elements that a block touches, with one iteration of each loop in it. Its safepoint pays for so many.
   std::map<const nest::Block*, int64_t> work = {};
   bool has_loops = false;

@@ -81,4 +81,7 @@ inline constexpr int64_t kLeastSortedRowBytes = 256;
 // So many bytes of records are sorted at a time, which stay in the cache.
 inline constexpr int64_t kMostSortedBytes = 1 << 20;
 
+// From this many bytes, a tile is too large for registers, and shares its memory with others.
+inline constexpr int64_t kSmallestSharedTile = 8192;
+
 }  // namespace tilewright::detail::cpu

@@ -21,6 +21,8 @@ constexpr int64_t shared_limit_of(int architecture) {
 // What code is generated for.
 struct Target {
   bool has_wgmma() const { return architecture == 90; }
+  // Later ones have it too, but have not been tried.
+  bool uses_tma() const { return architecture == 90; }
 
   int architecture;
   int64_t shared_limit;

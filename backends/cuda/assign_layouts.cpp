@@ -25,7 +25,14 @@ class Assigner {
     std::ranges::stable_sort(waiting_, std::greater{},
                              [](const Nest* nest) { return nest->extents.product(); });
     nest::for_each<nest::Dot>(program.body, [&](const nest::Dot& dot) {
-      propagate(plan_dot(program, dot, threads).layout, program.place(dot.total));
+      const DotPlan& plan = plan_of(dot);
+      propagate(plan.layout, program.place(dot.total));
+      const int a = dot.operands[plan.a_side].buffer;
+      if (is_tile(program.place(a))) tile_layouts_[a] = fragments_of_a(plan, program.buffers[a]);
+    });
+    nest::for_each<nest::Scan>(program.body, [&](const nest::Scan& scan) {
+      const Shape& shape = *program.buffers[scan.tiles[0]].tile;
+      preferences_[{shape.begin(), shape.end()}].scan_axis = scan.axis;
     });
     // A dot's total must stay in registers, so its offer comes first.
     for (auto& [nest, places] : places_)

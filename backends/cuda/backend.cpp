@@ -57,6 +57,18 @@ DeviceProperties examine(int index) {
           attribute(index, kMaxSharedMemoryPerBlockOptIn)};
 }
 
+void encode(const TensorMapFields& fields, TensorMap& map) {
+  // The driver numbers unsigned types of 1, 2 and 4 bytes from 0, and swizzles of 32, 64 and 128 bytes
+  // from 1.
+  const int type = std::countr_zero(static_cast<unsigned>(fields.element_bytes));
+  const int swizzle = fields.swizzle == 0 ? 0 : std::countr_zero(static_cast<unsigned>(fields.swizzle / 16));
+  constexpr std::array<uint32_t, 3> kEachElement{1, 1, 1};
+  driver().check(
+      driver().encode_tensor_map(&map, type, 3, fields.address, fields.sizes.data(), fields.strides.data(),
+                                 fields.box.data(), kEachElement.data(), 0, swizzle, kL2Promotion128, 0),
+      "cannot describe a tensor to the GPU");
+}
+
 class CudaBackend final : public Backend {
  public:
   static CudaBackend* open(int index) {
@@ -207,13 +219,17 @@ class CudaBackend final : public Backend {
           function_(function),
           threads_(source.threads),
           shared_bytes_(source.shared_bytes),
-          first_message_(register_messages(traced)) {}
+          first_message_(register_messages(traced)),
+          tensor_maps_(source.tensor_maps) {}
 
     void launch(const Launch& launch) const override {
       const Driver& api = gpu_.api_;
       const ContextScope scope(gpu_.context_);
       if (launch.on_failure == OnFailure::Raise) blame_earlier_call(name_, [&] { gpu_.poll(launch.stream); });
+      std::array<TensorMap, kMaxTensorMaps> maps;
+      for (size_t n = 0; n < tensor_maps_.size(); ++n) encode(tensor_maps_[n](launch.parameters), maps[n]);
       launch_in_pieces(launch, gpu_.failures_.reports(), first_message_,
+                       std::span(maps).first(tensor_maps_.size()),
                        [&](unsigned x, unsigned y, unsigned z, void** parameters) {
                          const Status status = api.launch(function_, x, y, z, threads_, 1, 1, shared_bytes_,
                                                           launch.stream, parameters, nullptr);
@@ -229,6 +245,7 @@ class CudaBackend final : public Backend {
     int threads_;
     int shared_bytes_;
     int first_message_;
+    std::vector<TensorMapRecipe> tensor_maps_;
   };
 
   CudaBackend(int index, const DeviceProperties& properties, Handle context)

@@ -11,16 +11,8 @@ using Touch = std::optional<Op>;
 constexpr Touch kRead = std::nullopt;
 constexpr Touch kWrite = Op::Replace;
 
-// With the buffer's alias class.
+// With the buffer's alias class, which for a private one is its own number.
 using Touches = std::set<std::pair<int, Touch>>;
-
-bool conflict(const Touches& earlier, const Touches& later) {
-  return std::ranges::any_of(later, [&](const auto& b) {
-    return std::ranges::any_of(earlier, [&](const auto& a) {
-      return a.first == b.first && (a.second != b.second || a.second == kWrite);
-    });
-  });
-}
 
 class BarrierFinder {
  public:
@@ -42,7 +34,8 @@ class BarrierFinder {
         Touches own = touches_of(statement);
         if (conflict(pending, own)) barriers.insert(&statement);
         // These two bring their own.
-        if (barriers.contains(&statement) || statement.is(nest::Signal::Fence) || is<Wait>(statement))
+        if (barriers.contains(&statement) || statement.is(nest::Signal::Fence) ||
+            as<Wait>(statement) != nullptr)
           pending.clear();
         pending.merge(own);
       }
@@ -53,6 +46,24 @@ class BarrierFinder {
   std::set<const nest::Statement*> barriers;
 
  private:
+  bool conflict(const Touches& earlier, const Touches& later) const {
+    return std::ranges::any_of(later, [&](const auto& b) {
+      return std::ranges::any_of(earlier, [&](const auto& a) {
+        if (a.first == b.first) return a.second != b.second || a.second == kWrite;
+        return (a.second != kRead || b.second != kRead) && share_memory(a.first, b.first);
+      });
+    });
+  }
+
+  bool share_memory(int a, int b) const {
+    if (!plan_.tiles.contains(a) || !plan_.tiles.contains(b)) return false;
+    const auto starts_within = [&](int own, int other) {
+      const int64_t distance = plan_.tiles.at(own).shared_offset - plan_.tiles.at(other).shared_offset;
+      return distance >= 0 && distance < plan_.tiles.at(other).shared_bytes;
+    };
+    return starts_within(a, b) || starts_within(b, a);
+  }
+
   Touches touches_of(const nest::Statement& statement) const {
     Touches touches;
     const auto note = [&](int64_t number, Touch touch) {
@@ -63,20 +74,16 @@ class BarrierFinder {
         touches.emplace(buffer.alias_class, touch);
     };
     for (const int tile : statement.rearranged_tiles()) note(tile, kWrite);
-    if (const auto* dot = std::get_if<nest::Dot>(&statement)) {
-      for (const nest::Place& operand : dot->operands) note(operand.buffer, kRead);
+    if (const auto* wait = as<WaitForDots>(statement)) {
+      for (const int operand : wait->operands) note(operand, kRead);
     }
-    std::vector<nest::Expr> roots;
-    if (const auto* assign = std::get_if<nest::Assign>(&statement)) roots = {assign->value};
     if (const auto* nest = std::get_if<nest::Nest>(&statement)) {
-      roots = nest->roots();
       const bool only_updates = nest->effect == nest::Effect::Atomic && !nest->old_value;
       if (nest->target) note(nest->target->buffer, only_updates ? nest->combine : kWrite);
       if (nest->old_value) note(nest->old_value->buffer, kWrite);
     }
-    nest::visit(roots, [&](nest::Expr expr) {
-      if (expr->kind == nest::Kind::Load) note(expr->number, kRead);
-    });
+    if (std::holds_alternative<nest::Prefetch>(statement)) return touches;
+    for (const int buffer : statement.read_buffers()) note(buffer, kRead);
     return touches;
   }
 

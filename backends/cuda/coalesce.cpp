@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/dialect.hpp"
 #include "backends/runtime/alignment_groups.hpp"
 #include "dsl/nest/access.hpp"
 
@@ -77,6 +78,11 @@ LayoutPreference preferred_layout(nest::Program& program, const Nest& nest, int 
         best, {std::popcount(place.offset->axes), widest_access(program, place, *preference.main_axis)});
   }
   preference.vector = best.second;
+  // A nest that works on buffered loads is as wide as they are.
+  for (const Place& place : nest.places()) {
+    if (best.first == 0 && shared_tile(program.buffers[place.buffer]) != nullptr)
+      preference.vector = std::max(preference.vector, widest_access(program, place, *preference.main_axis));
+  }
   // Narrow atomics that a wider layout sets apart would each cost a transaction.
   if (nest.effect == Effect::Atomic)
     preference.vector =

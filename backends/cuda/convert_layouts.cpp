@@ -15,22 +15,6 @@ using nest::Effect;
 using nest::Nest;
 using nest::Statement;
 
-// Replaces each statement of a kind by those that `rewrite` returns.
-template <class Kind, class Rewrite>
-void expand(nest::Program& program, const Rewrite& rewrite) {
-  nest::for_each_block(program.body, [&](nest::Block& block) {
-    nest::Block rewritten;
-    for (Statement& statement : block) {
-      if (Kind* found = std::get_if<Kind>(&statement)) {
-        std::ranges::move(rewrite(*found), std::back_inserter(rewritten));
-      } else {
-        rewritten.push_back(std::move(statement));
-      }
-    }
-    block = std::move(rewritten);
-  });
-}
-
 Nest copy_of(nest::Program& program, int to, int from, Location where) {
   return {Effect::Store,
           *program.buffers[to].tile,
@@ -42,11 +26,10 @@ Nest copy_of(nest::Program& program, int to, int from, Location where) {
 
 }  // namespace
 
-void convert_before_writes(nest::Program& program, int threads) {
+void convert_before_writes(nest::Program& program) {
   std::map<int, Engine> totals;
-  nest::for_each<nest::Dot>(program.body, [&](const nest::Dot& dot) {
-    totals[dot.total] = plan_dot(program, dot, threads).engine;
-  });
+  nest::for_each<nest::Dot>(program.body,
+                            [&](const nest::Dot& dot) { totals[dot.total] = plan_of(dot).engine; });
   const auto needs_conversion = [&](const Nest& nest) {
     if (!nest.target || nest.old_value || nest.extents.size() != 2 ||
         program.buffers[nest.target->buffer].is_private())
@@ -59,15 +42,14 @@ void convert_before_writes(nest::Program& program, int threads) {
     });
   };
 
-  std::optional<int> first;  // they all lie in one place
-  expand<Nest>(program, [&](Nest& write) -> nest::Block {
-    if (!needs_conversion(write)) return {write};
+  nest::expand(program.body, [&](Statement& statement) -> nest::Block {
+    if (!std::holds_alternative<Nest>(statement) || !needs_conversion(std::get<Nest>(statement)))
+      return {std::move(statement)};
+    Nest& write = std::get<Nest>(statement);
     const DType type = write.value->type;
     const int64_t row_bytes = cdiv(write.extents[1] * size_of(type), kMaxAccessBytes) * kMaxAccessBytes;
     const int tile = program.new_tile(type, {write.extents[0], row_bytes / size_of(type)}, write.where);
-    program.buffers[tile].attribute = nest::Extension::of(
-        SharedTile{.swizzle = swizzle_for(row_bytes), .is_result = true, .borrows_stages = true});
-    program.buffers[tile].alias_class = *(first = first.value_or(tile));
+    program.buffers[tile].attribute = nest::Extension::of(SharedTile{swizzle_for(row_bytes)});
     const nest::Place between = program.place(tile, program.builder.indices(write.extents));
     const Nest finish{Effect::Store, write.extents, program.builder.boolean(true),
                       write.value,   between,       write.where};
@@ -81,7 +63,9 @@ void isolate_totals(nest::Program& program, int threads) {
   const auto first_copy = std::ssize(program.buffers);
   for (size_t buffers = 0; std::exchange(buffers, program.buffers.size()) != program.buffers.size();) {
     const Plan plan = make_plan(program, threads);
-    expand<nest::Dot>(program, [&](nest::Dot& dot) -> nest::Block {
+    nest::expand(program.body, [&](Statement& statement) -> nest::Block {
+      if (!std::holds_alternative<nest::Dot>(statement)) return {std::move(statement)};
+      auto& dot = std::get<nest::Dot>(statement);
       if (plan.in_registers(dot.total)) return {dot};
       if (dot.total >= first_copy)
         fail(ErrorKind::Internal, "kernel {}: the sums of a dot are not in registers", program.name);

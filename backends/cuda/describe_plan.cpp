@@ -19,6 +19,7 @@ std::string describe(const AxisLayout& axis) {
   add(axis.threads, "{} threads");
   add(axis.repeats, "{} repeats");
   if (!axis.is_blocked()) add(axis.steps, "{} steps");
+  add(axis.warps, "{} warps");
   return (digits.empty() ? "1" : join(digits, " x ")) +
          (axis.order == Order::Fragment ? " as fragments" : "");
 }
@@ -49,28 +50,20 @@ Notes notes_on(const nest::Program& program, const Plan& block, const nest::Nest
   }
   if (plan.run)
     notes.push_back(format("merges runs of one target along {}", nest::kAxisNames[plan.run->axis]));
+  if (!plan.shared_divisions.empty()) notes.emplace_back("divides by a shared reciprocal");
   if (plan.reduced_thread_bits != 0)
     notes.emplace_back(plan.reduced_thread_bits < kWarp ? "reduces by shuffles"
                                                         : "reduces across warps, through shared memory");
   return notes;
 }
 
-Notes notes_on(const nest::Program& program, const Plan& plan, const Target& target,
-               const nest::Statement& statement) {
+Notes notes_on(const nest::Program& program, const Plan& plan, const nest::Statement& statement) {
   Notes notes;
   if (const auto* nest = std::get_if<nest::Nest>(&statement)) notes = notes_on(program, plan, *nest);
-  if (const auto* dot = std::get_if<nest::Dot>(&statement)) {
-    const auto& [engine, layout] = plan.dots.at(dot);
-    const bool is_wgmma = engine == Engine::Warpgroups && target.has_wgmma();
-    notes = {format("{}, {}",
-                    engine == Engine::Threads ? "fma"
-                    : is_wgmma                ? "wgmma"
-                                              : "mma",
-                    describe(layout.axes))};
-  }
+  if (const auto* dot = std::get_if<nest::Dot>(&statement)) notes = {describe(plan_of(*dot).layout.axes)};
   if (const auto* scan = std::get_if<nest::Scan>(&statement))
-    notes = {format("{} threads for a line, with {} elements each", plan.scans.at(scan).team,
-                    plan.scans.at(scan).chunk)};
+    notes = {format("{} threads for a line, in {}", plan.scans.at(scan).team,
+                    plan.scans.at(scan).along ? "registers" : "shared memory")};
   if (const auto* sort = std::get_if<nest::Sort>(&statement))
     notes = {format("{} keys for a thread", plan.keys_for_a_thread.at(sort))};
   if (const auto* hint = std::get_if<nest::Prefetch>(&statement);
@@ -92,7 +85,7 @@ std::string describe(const nest::Program& program, const Plan& plan, const Targe
                           : format("shared memory at {}", home.shared_offset);
   };
   const auto of_statement = [&](const nest::Statement& statement) {
-    return notes_on(program, plan, target, statement);
+    return notes_on(program, plan, statement);
   };
   return format("// {}: {} threads, {} of {} bytes of shared memory{}\n{}", target_name(target.architecture),
                 plan.threads, plan.shared_bytes, target.shared_limit,

@@ -27,6 +27,7 @@ inline constexpr int kCaptureActive = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
 inline constexpr unsigned kUserObjectNoDestructorSync = 1;
 inline constexpr unsigned kUserObjectMove = 1;
+inline constexpr int kL2Promotion128 = 2;
 
 // CUmemPoolProps, for pinned memory on a device.
 struct PoolProperties {
@@ -94,6 +95,10 @@ struct Driver {
   Status (*set_function_attribute)(Handle, int, int) = library["cuFuncSetAttribute"];
   Status (*launch)(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,
                    void**, void**) = library["cuLaunchKernel"];
+
+  Status (*encode_tensor_map)(void*, int, uint32_t, uint64_t, const uint64_t*, const uint64_t*,
+                              const uint32_t*, const uint32_t*, int, int, int,
+                              int) = library["cuTensorMapEncodeTiled"];
 
   // Throws "`action`: the driver's words" unless `status` is success.
   void check(Status status, std::string_view action) const {

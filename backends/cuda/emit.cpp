@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/codegen/emitter.hpp"
+#include "backends/cuda/spell_dots.hpp"
 #include "backends/cuda/thread_share.hpp"
 #include "dsl/core/evaluate.hpp"
 #include "dsl/nest/access.hpp"
@@ -25,17 +26,28 @@ constexpr Axes kAllAxes = ~Axes{0};
 // Each statement loops over a value's registers, so all of a load's accesses are issued before one is used.
 class CudaEmitter final : public codegen::Emitter {
  public:
-  CudaEmitter(nest::Program& program, const Plan& plan) : Emitter(program), block_(plan) {}
+  CudaEmitter(nest::Program& program, const Plan& plan, bool fast_math)
+      : Emitter(program), block_(plan), fast_math_(fast_math) {}
 
   std::string source() {
     std::vector<std::string> parameters = codegen::parameter_declarations(program());
     parameters.emplace_back("const Launch launch");
+    for (const TensorCopy* copy : block_.tensor_maps)
+      parameters.push_back(format("TW_CONSTANT TensorMap map_{}", program().name_of(copy->tile)));
+    if (fast_math_) line("#define TW_FAST_MATH");
     line("#include \"backends/cuda/prelude/{}.hpp\"\n\nnamespace tw {\n",
          block_.stages_tiles ? "dot" : "prelude");
+    if (const std::string wgmmas = define_wgmmas(program()); !wgmmas.empty()) line("{}", wgmmas);
     open("TW_KERNEL({}{}) void {}(\n    {}) {", block_.threads, block_.gives_up_occupancy ? ", 1" : "",
          codegen::function_name(program()), join(parameters, ",\n    "));
     line("const uint32_t thread = thread_index();");
+    if (block_.uses_async_proxy) line("const uint32_t warp = known_uniform(thread / 32);");
     for (const auto& [number, home] : block_.tiles) declare_tile(number, home);
+    for (const auto& [number, entry] : block_.rings) {
+      const auto& [ring, offset] = entry;
+      line("Ring<{}, {}, {}> ring{}(shared_memory<uint64_t>({}));", ring.stages, block_.threads / kWarp,
+           ring.tensor_copies + (ring.has_thread_copies ? block_.threads / kWarp : 0), number, offset);
+    }
     emit(program().body);
     close("}\n\n}  // namespace tw");
     return out().text();
@@ -121,8 +133,7 @@ class CudaEmitter final : public codegen::Emitter {
   // A staged tile is padded to whole accesses, so the first element's bounds serve for all.
   void emit_copy() {
     const AccessPlan& source = plan_->loads.at(nest_->value);
-    const int rows = plan_->copy->row_axis;
-    std::vector<std::string> arguments{spell_copy_target(rows), spell_copy_source(rows)};
+    std::vector<std::string> arguments{spell_address(*nest_->target), spell_copy_source()};
     if (!source.mask->is_constant(1)) arguments.push_back(spell_mask(source));
     const std::string guard =
         plan_->in_bounds->is_constant(1) ? "" : format("if ({}) ", print(plan_->in_bounds));
@@ -130,29 +141,15 @@ class CudaEmitter final : public codegen::Emitter {
          join(arguments));
   }
 
-  std::string spell_copy_source(int rows) {
+  std::string spell_copy_source() {
     nest::Builder& b = program().builder;
     const auto [buffer, offset] = nest::place_of(nest_->value);
     if (!plan_->copy->splits_source) return spell_address({buffer, offset});
-    const Expr slope = nest::slope_along(b, offset, rows);
-    const Expr top = b.substitute(offset, {{b.index(rows, nest_->extents[rows]), b.integer(0)}});
+    const Expr slope = nest::slope_along(b, offset, 0);
+    const Expr top = b.substitute(offset, {{b.index(0, nest_->extents[0]), b.integer(0)}});
     return format("{0} + int64_t({1}) * {3} + int64_t({2}) * {3}", spell_address({buffer, top}),
-                  share_.index(rows, kOfThread), share_.index(rows, kOfRegister),
+                  share_.index(0, kOfThread), share_.index(0, kOfRegister),
                   print(slope).within(codegen::kUnaryPrecedence));
-  }
-
-  std::string spell_copy_target(int rows) {
-    const auto [tile, offset] = *nest_->target;
-    const nest::Buffer& buffer = program().buffers[tile];
-    if (!plan_->copy->splits_target) return spell_address(*nest_->target);
-    nest::Builder& b = program().builder;
-    const Expr slot =
-        b.sum(nest::Linear::of(offset).partition([](Expr atom) { return atom->axes == 0; }).first);
-    return format("{} + {}::offset<{}>({}, {}) + ({}) * {}",
-                  format("{} + {}", program().name_of(tile), print(slot).within(codegen::kProductPrecedence)),
-                  spell_staging(tile), type_name(buffer.element), share_.index(rows, kOfThread),
-                  print(b.index(1 - rows, nest_->extents[1 - rows])), share_.index(rows, kOfRegister),
-                  shared_tile(buffer)->swizzle / size_of(buffer.element));
   }
 
   void emit_atomic() {
@@ -227,9 +224,23 @@ class CudaEmitter final : public codegen::Emitter {
   }
 
   void emit_scan(const nest::Scan& scan, const std::string& combine, const std::string& tiles) override {
-    const auto [team, chunk] = block_.scans.at(&scan);
-    line("scan_across_threads<{}>({}, {});",
-         join(Shape{scan.outer, scan.length, scan.inner, team, chunk, block_.threads}), combine, tiles);
+    const ScanPlan& plan = block_.scans.at(&scan);
+    if (!plan.along) {
+      return line("scan_across_threads<{}>({}, {});",
+                  join(Shape{scan.outer, scan.length, scan.inner, plan.team, plan.chunk, block_.threads}),
+                  combine, tiles);
+    }
+    const int64_t run = plan.along->is_blocked() ? plan.along->per_thread() : plan.along->vector;
+    std::vector<std::string> firsts;
+    for (const int tile : scan.tiles)
+      firsts.push_back(
+          format("&{}{}", program().name_of(tile),
+                 join(std::vector<std::string>(block_.tiles.at(tile).registers->size(), "[0]"), "")));
+    if (plan.reuses_exchange) line("barrier();");
+    line("scan_registers_across_threads<{}>({}, shared_memory<uint64_t>({}), {});",
+         join(Shape{plan.outer, plan.along->per_thread() / run, run, plan.inner, plan.team,
+                    plan.along->thread_stride, block_.threads}),
+         combine, plan.exchange_offset, join(firsts));
   }
 
   void emit_sort(const nest::Sort& sort) override {
@@ -238,57 +249,116 @@ class CudaEmitter final : public codegen::Emitter {
   }
 
   void emit_dot(const nest::Dot& dot) override {
-    const auto& [engine, layout] = block_.dots.at(&dot);
     const size_t outside = depth();
     open("{  // dot into {}, from {}", *program().buffers[dot.total].tile, nest::describe(dot.where));
     count_uses({});
     for (const int side : {0, 1}) {
-      const auto [tile, offset] = dot.operands[side];
-      const nest::Buffer& buffer = program().buffers[tile];
-      line("const Operand<{}, {}, {}> {}{{} + {}};", type_name(buffer.element), spell_staging(tile),
-           buffer.operand_inner_axis == side ? "kAcrossDepth" : "kAlongDepth", side == 0 ? "left" : "right",
-           program().name_of(tile), print(offset).within(codegen::kProductPrecedence));
+      const std::string offset = print(dot.operands[side].offset).within(codegen::kProductPrecedence);
+      line("{}", declare_operand(program(), dot, side, side == plan_of(dot).a_side ? "a" : "b", offset));
     }
-    const auto& [rows, columns] = std::tie(layout.axes[0], layout.axes[1]);
-    const std::string total = program().name_of(dot.total);
-    if (engine == Engine::Threads) {
-      line("multiply_in_threads<{}, {}, {}, {}>({}, left, right);", rows.threads, rows.vector,
-           columns.threads, columns.vector, total);
-    } else {
-      line("multiply_in_{}<{}>({}, left, right);", engine == Engine::Warps ? "warps" : "warpgroups",
-           rows.threads / 8, total);
-      if (engine == Engine::Warpgroups && !is_async(dot)) line("wait_dots<0>({});", total);
-    }
+    line("{}", spell_product(program(), dot));
     close_to(outside);
   }
 
   void emit_extension(const nest::Extension& statement) override {
-    const Wait* const wait = statement.get<Wait>();
-    if (wait == nullptr) return line("commit_group();");
-    std::vector<std::string> totals;
-    totals.reserve(wait->totals.size());
-    for (const int total : wait->totals) totals.push_back(program().name_of(total));
-    if (wait->dots_left) line("wait_dots<{}>({});", *wait->dots_left, join(totals));
-    if (wait->groups_left) line("wait_groups<{}>();", *wait->groups_left);
-    if (wait->groups_left || !wait->dots_left) line("publish_operands();");
-    line("barrier();");
+    count_uses({});
+    if (statement.get<Commit>() != nullptr) line("commit_group();");
+    if (const auto* copy = statement.get<TensorCopy>()) emit_tensor_copy(*copy);
+    if (const auto* step = statement.get<RingStep>()) {
+      line("ring{}.{}({});", step->ring.number, step->name(), print(step->slot));
+      if (step->kind == RingStep::kWait && step->ring.threads_copy_operands) line("fence_async_proxy();");
+    }
+    if (const auto* wait = statement.get<WaitForDots>()) {
+      std::vector<std::string> totals(wait->totals.size());
+      std::ranges::transform(wait->totals, totals.begin(),
+                             [&](int total) { return program().name_of(total); });
+      line("wait_dots<{}>({});", wait->dots_left, join(totals));
+    }
+    if (const auto* wait = statement.get<Wait>()) {
+      if (wait->groups_left) line("wait_groups<{}>();", *wait->groups_left);
+      if (block_.uses_async_proxy) line("fence_async_proxy();");
+      line("barrier();");
+    }
   }
 
-  std::string spell_staging(int tile) {
-    const nest::Buffer& buffer = program().buffers[tile];
-    return format("Staged<{}, {}, {}>", (*buffer.tile)[0], (*buffer.tile)[1],
-                  shared_tile(buffer)->swizzle / size_of(buffer.element));
+  void emit_tensor_copy(const TensorCopy& copy) {
+    const size_t outside = depth();
+    const auto& [origin, stride, begin, end] = copy.box;
+    const std::string tile = program().name_of(copy.tile);
+    open("if (warp == {}) {", copy.warp);
+    count_uses(std::array{copy.slot, origin.offset, stride, begin[0], end[0], begin[1], end[1]});
+    std::vector<std::string> fields{program().name_of(origin.buffer), name(origin.offset).text,
+                                    name(stride).text};
+    for (const Expr bound : {begin[0], end[0], begin[1], end[1]})
+      fields.push_back(format("int({})", name(bound)));
+    const Code slot = name(copy.slot);
+    if (copy.acquires) line("ring{}.acquire({});", copy.ring.number, slot);
+    line("copy_box<{}>({} + {} * {}, ring{}.full({}), map_{}, {{}});",
+         spell_staging(program().buffers[copy.tile]), tile, slot, program().buffers[copy.tile].elements(),
+         copy.ring.number, slot, tile, join(fields));
+    close_to(outside);
   }
 
   Code spell_offset(int buffer, Expr offset) override {
-    const SharedTile* const staged = shared_tile(program().buffers[buffer]);
-    if (staged == nullptr || staged->swizzle == 0) return print(offset);
+    const nest::Buffer& tile = program().buffers[buffer];
+    if (shared_tile(tile) == nullptr || shared_tile(tile)->swizzle == 0) return print(offset);
     nest::Builder& b = program().builder;
     const auto [slot, within] = nest::Linear::of(offset).partition([](Expr atom) { return atom->axes == 0; });
-    const std::string place = format("{}::offset<{}>({})", spell_staging(buffer),
-                                     type_name(program().buffers[buffer].element), print(b.sum(within)));
-    if (slot.terms.empty()) return {place};
-    return {format("{} + {}", print(b.sum(slot)), place), codegen::kSumPrecedence};
+    const auto [row, column] = std::pair(b.map(Op::Div, b.sum(within), b.integer((*tile.tile)[1])),
+                                         b.map(Op::Mod, b.sum(within), b.integer((*tile.tile)[1])));
+    const std::string start = print(b.sum(slot)).text;
+    const std::optional<IndexParts> row_parts = parts_of(row);
+    const std::optional<IndexParts> column_parts = parts_of(column);
+    if (row_parts && column_parts) {
+      return {format("{}::offset<{}>({}, {}, {}, {}, {})", spell_staging(tile), type_name(tile.element),
+                     start, row_parts->of_thread, column_parts->of_thread, row_parts->of_register,
+                     column_parts->of_register)};
+    }
+    const Code row_code = print(row);
+    return {format("{} + {}::offset<{}>({}, {})", start, spell_staging(tile), type_name(tile.element),
+                   row_code, print(column)),
+            codegen::kSumPrecedence};
+  }
+
+  struct IndexParts {
+    std::string of_thread;
+    std::string of_register;
+  };
+
+  // They have no bit in common.
+  std::optional<IndexParts> parts_of(Expr index) const {
+    if (index->is_constant()) return IndexParts{"0", text_of(index->number)};
+    const bool is_shifted = index->is(Op::Shr) && index->operands[1]->is_constant();
+    const Expr whole = is_shifted ? index->operands[0] : index;
+    if (whole->kind != nest::Kind::Index || !layout().axes[whole->number].has_bit_fields())
+      return std::nullopt;
+    const auto part = [&](ThreadShare::Digits digits) {
+      const std::string text = share_.index(static_cast<int>(whole->number), digits);
+      return is_shifted ? format("({}) >> {}", text, index->operands[1]->number) : text;
+    };
+    return IndexParts{part(kOfThread), part(kOfRegister)};
+  }
+
+  Code spell_map(Expr map) override {
+    if (plan_ == nullptr || fast_math_ || !plan_->shared_divisions.contains(map))
+      return Emitter::spell_map(map);
+    const Code dividend = name(map->operands[0]);
+    const Code divisor = name(map->operands[1]);
+    const Axes shared = map->operands[1]->axes;
+    const std::string reciprocals = fresh_name("divisor");
+    const std::string own = reciprocals + share_.subscripts(shared);
+    line("SharedDivisor {}{};", reciprocals, share_.sizes(shared));
+    line("{}{} = {};", share_.each(shared), own, divisor);
+    const std::string is_safe = fresh_name("is_safe");
+    line("bool {} = true;", is_safe);
+    line("{}{} &= {}.is_safe_for({});", share_.each(map->axes), is_safe, own, dividend);
+    const std::string quotients = fresh_name("quotient");
+    Code quotient{quotients + share_.subscripts(map->axes)};
+    line("float {}{};", quotients, share_.sizes(map->axes));
+    line("if ({}) { {}{} = {}.divide({}); }", is_safe, share_.each(map->axes), quotient, own, dividend);
+    line("else { {}{} = divide_apart({}, {}); }", share_.each(map->axes), quotient, dividend, divisor);
+    bind(map, quotient);
+    return quotient;
   }
 
   void emit_report(std::string_view function, const std::string& first_arguments) {
@@ -410,6 +480,7 @@ class CudaEmitter final : public codegen::Emitter {
   int duplicate_bits() const { return layout().duplicate_bits(block_.threads); }
 
   const Plan& block_;
+  bool fast_math_;
   const nest::Nest* nest_ = nullptr;
   const NestPlan* plan_ = nullptr;
   ThreadShare share_;
@@ -417,6 +488,8 @@ class CudaEmitter final : public codegen::Emitter {
 
 }  // namespace
 
-std::string emit(nest::Program& program, const Plan& plan) { return CudaEmitter(program, plan).source(); }
+std::string emit(nest::Program& program, const Plan& plan, bool fast_math) {
+  return CudaEmitter(program, plan, fast_math).source();
+}
 
 }  // namespace tilewright::detail::cuda

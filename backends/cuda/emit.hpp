@@ -5,6 +5,6 @@
 
 namespace tilewright::detail::cuda {
 
-std::string emit(nest::Program& program, const Plan& plan);
+std::string emit(nest::Program& program, const Plan& plan, bool fast_math);
 
 }  // namespace tilewright::detail::cuda

@@ -1,40 +1,63 @@
 #include "backends/cuda/generate.hpp"
 
+#include <algorithm>
+
 #include "backends/codegen/spelling.hpp"
+#include "backends/cuda/buffer_loads.hpp"
 #include "backends/cuda/convert_layouts.hpp"
 #include "backends/cuda/dot_plan.hpp"
 #include "backends/cuda/emit.hpp"
+#include "backends/cuda/extract_slices.hpp"
+#include "backends/cuda/factor_scales.hpp"
+#include "backends/cuda/form_operands.hpp"
+#include "backends/cuda/hoist_row_addresses.hpp"
 #include "backends/cuda/pipeline.hpp"
+#include "backends/cuda/schedule_dots.hpp"
 #include "backends/cuda/separate_full_tiles.hpp"
+#include "backends/cuda/unpack_integers.hpp"
+#include "dsl/passes/avoid_division.hpp"
 #include "dsl/passes/narrow_bounds.hpp"
 #include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail::cuda {
 namespace {
 
-bool has_dots(nest::Program& program) {
-  bool found = false;
-  nest::for_each<nest::Dot>(program.body, [&](const nest::Dot& /*dot*/) { found = true; });
-  return found;
+void narrow_masks(nest::Program& program) {
+  nest::for_each_nest(program.body, [&](nest::Nest& nest) {
+    narrow_comparisons(program.builder, nest);
+    narrow_bounds(program.builder, nest);
+  });
 }
 
-void narrow_all_bounds(nest::Program& program) {
-  nest::for_each_nest(program.body, [&](nest::Nest& nest) { narrow_bounds(program.builder, nest); });
-}
-
-nest::Program run_passes(PassManager& passes, const Specialization& kernel, int threads, int64_t kept_bytes,
-                         int stages) {
-  nest::Program program = compile_to_nests(passes, kernel.function, kernel.facts,
-                                           {.bytes = kept_bytes, .loads = true}, operand_policy(threads));
-  if (has_dots(program)) {
-    passes.run("convert_before_writes", program, convert_before_writes, threads);
-    passes.run("isolate_totals", program, isolate_totals, threads);
-    passes.run("pipeline_operands", program, pipeline_operands, threads, stages);
-  }
+nest::Program run_passes(PassManager& passes, const Specialization& kernel, const Target& target,
+                         int64_t kept_bytes, int stages) {
+  const int threads = kWarp * kernel.options.warps;
+  nest::Program program =
+      compile_to_nests(passes, kernel.function, kernel.facts, {.bytes = kept_bytes, .loads = true});
+  passes.run("plan_dots", program, plan_dots, target, threads);
+  passes.run("buffer_loads", program, buffer_loads, threads, stages);
+  passes.run("form_operands", program, form_operands);
+  passes.run("share_staged_tiles", program, share_staged_tiles);
+  passes.run("hoist_row_addresses", program, hoist_row_addresses);
+  passes.run("extract_slices", program, extract_slices);
+  passes.run("convert_before_writes", program, convert_before_writes);
+  if (nest::contains<nest::Dot>(program.body)) passes.run("isolate_totals", program, isolate_totals, threads);
+  passes.run("fold_cleared_totals", program, fold_cleared_totals);
+  passes.run("pipeline_loads", program, pipeline_loads, target, threads, stages);
+  passes.run("wait_for_dots", program, wait_for_dots);
+  passes.run("avoid_division", program, avoid_division);
   passes.run("separate_full_tiles", program, separate_full_tiles);
-  passes.run("narrow_bounds", program, narrow_all_bounds);
+  passes.run("unpack_integers", program, unpack_integers);
+  passes.run("factor_scales", program, factor_scales);
+  passes.run("narrow_masks", program, narrow_masks);
   passes.finish(program);
   return program;
+}
+
+bool is_pipelined(const nest::Program& program) {
+  return std::ranges::any_of(program.buffers, [](const nest::Buffer& buffer) {
+    return shared_tile(buffer) != nullptr && shared_tile(buffer)->stages > 1;
+  });
 }
 
 }  // namespace
@@ -46,17 +69,20 @@ Source generate(const Specialization& kernel, const Target& target, Listing* lis
   PassManager passes(listing != nullptr);
   // Until it fits in shared memory, pipelines get fewer stages, and then what was kept is rematerialised.
   while (true) {
-    nest::Program program = run_passes(passes, kernel, threads, kept_bytes, stages);
+    nest::Program program = run_passes(passes, kernel, target, kept_bytes, stages);
     const Plan plan = make_plan(program, threads);
     if (plan.shared_bytes <= target.shared_limit) {
       if (listing != nullptr) *listing = {passes.log(), describe(program, plan, target)};
-      return {emit(program, plan), codegen::function_name(program), threads,
-              static_cast<int>(plan.shared_bytes)};
+      Source source{emit(program, plan, kernel.options.fast_math), codegen::function_name(program), threads,
+                    static_cast<int>(plan.shared_bytes)};
+      for (const TensorCopy* copy : plan.tensor_maps)
+        source.tensor_maps.push_back(recipe_for(program, *copy));
+      return source;
     }
-    if (kept_bytes == 0)
+    if (kept_bytes == 0 && !is_pipelined(program))
       nest::refuse_storage(program, plan.allocations, plan.shared_bytes, target.shared_limit,
                            "shared memory");
-    if (stages > 1 && has_dots(program)) {
+    if (is_pipelined(program)) {
       passes.restart(format("{} stages need {} bytes of shared memory", stages--, plan.shared_bytes));
     } else {
       passes.restart(format("keeping shared values needs {} bytes of shared memory", plan.shared_bytes));

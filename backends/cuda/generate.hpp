@@ -2,17 +2,19 @@
 #pragma once
 
 #include "backends/cuda/architecture.hpp"
+#include "backends/cuda/tensor_map.hpp"
 #include "backends/runtime/dump.hpp"
 #include "backends/runtime/executable.hpp"
 
 namespace tilewright::detail::cuda {
 
-// The function takes the kernel's parameters, then a gpu_abi::Launch.
+// The function takes the kernel's parameters, then a gpu_abi::Launch, and then its tensor maps.
 struct Source {
   std::string text;
   std::string function;
   int threads;
   int shared_bytes;
+  std::vector<TensorMapRecipe> tensor_maps = {};
 };
 
 // Throws if the kernel's tiles need more shared memory than the target has.

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "backends/cuda/prelude/abi.hpp"
+#include "backends/cuda/tensor_map.hpp"
 #include "backends/runtime/executable.hpp"
 #include "backends/runtime/messages.hpp"
 #include "backends/runtime/system.hpp"
@@ -14,10 +15,12 @@
 namespace tilewright::detail::cuda {
 
 using tw::gpu_abi::Reports;
+using tw::gpu_abi::TensorMap;
 
 // Calls `submit(x, y, z, parameters)` for each piece of the grid, with the address of each parameter.
 template <class Submit>
-void launch_in_pieces(const Launch& launch, Reports* reports, int first_message, const Submit& submit) {
+void launch_in_pieces(const Launch& launch, Reports* reports, int first_message, std::span<TensorMap> maps,
+                      const Submit& submit) {
   constexpr int64_t kMaxPiece = 65535;
   const auto [x, y, z] = launch.grid;
   tw::gpu_abi::Launch last{reports,
@@ -25,9 +28,10 @@ void launch_in_pieces(const Launch& launch, Reports* reports, int first_message,
                            {static_cast<int32_t>(x), static_cast<int32_t>(y), static_cast<int32_t>(z)},
                            {},
                            launch.on_failure == OnFailure::Trap};
-  std::array<void*, kMaxParameters + 1> addresses;
+  std::array<void*, kMaxParameters + 1 + kMaxTensorMaps> addresses;
   for (size_t n = 0; n < launch.parameters.size(); ++n) addresses[n] = &launch.parameters[n];
   addresses[launch.parameters.size()] = &last;
+  for (size_t n = 0; n < maps.size(); ++n) addresses[launch.parameters.size() + 1 + n] = &maps[n];
 
   for (int64_t first_z = 0; first_z < z; first_z += kMaxPiece) {
     for (int64_t first_y = 0; first_y < y; first_y += kMaxPiece) {

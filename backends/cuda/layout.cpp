@@ -5,25 +5,41 @@
 namespace tilewright::detail::cuda {
 namespace {
 
-// The main axis, the others from the innermost out, and the run axis last.
+// The axis along which a thread should have consecutive indices, at the expense of coalescing.
+std::optional<int> serial_axis(const LayoutPreference& preference) {
+  return preference.run_axis || preference.scan_axis == preference.main_axis ? preference.run_axis
+                                                                             : preference.scan_axis;
+}
+
+// The main axis, the others from the innermost out, and the serial axis last.
 std::vector<int> thread_order(int rank, const LayoutPreference& preference) {
   std::vector<int> order;
   if (preference.main_axis) order.push_back(*preference.main_axis);
   for (int axis = rank - 1; axis >= 0; --axis) {
-    if (axis != preference.main_axis && axis != preference.run_axis) order.push_back(axis);
+    if (axis != preference.main_axis && axis != serial_axis(preference)) order.push_back(axis);
   }
-  if (preference.run_axis && preference.run_axis != preference.main_axis)
-    order.push_back(*preference.run_axis);
+  if (serial_axis(preference) && serial_axis(preference) != preference.main_axis)
+    order.push_back(*serial_axis(preference));
   return order;
 }
 
 void spread_threads(Layout& layout, const std::vector<int>& order, int64_t elements, int threads) {
+  // Around a scan along the main axis, the outermost axis takes the warps, so that shuffles suffice for the
+  // others.
+  const bool spares_warps =
+      layout.preference.scan_axis && !serial_axis(layout.preference) && order.size() > 1;
+  const int64_t inner_threads =
+      spares_warps
+          ? std::max<int64_t>(kWarp, threads / static_cast<int64_t>(std::bit_floor(
+                                                   static_cast<uint64_t>(layout.axes[order.back()].extent))))
+          : threads;
   int used = 1;
   for (const int axis : order) {
     AxisLayout& own = layout.axes[axis];
     const int64_t vectors = cdiv(own.extent, own.vector);
     elements /= own.extent;
-    own.threads = static_cast<int>(std::min<int64_t>(threads / used, next_power_of_two(vectors)));
+    own.threads = static_cast<int>(std::min<int64_t>((axis == order.back() ? threads : inner_threads) / used,
+                                                     next_power_of_two(vectors)));
     // Where over a quarter would be padding, other axes make better use of half of the threads.
     const auto is_wasteful = [&] { return 3 * cdiv(vectors, own.threads) * own.threads > 4 * vectors; };
     while (own.threads > kLeastMainThreads && is_wasteful() && elements * used * (own.threads / 2) >= threads)
@@ -61,12 +77,12 @@ Layout choose_layout(const Shape& extents, const LayoutPreference& preference, i
   spread_threads(layout, order, extents.product(), threads);
 
   // What is left of each axis goes to registers while they last, and then to a loop.
-  if (preference.run_axis)
-    std::rotate(order.begin(), std::ranges::find(order, *preference.run_axis), order.end());
+  if (serial_axis(preference))
+    std::rotate(order.begin(), std::ranges::find(order, *serial_axis(preference)), order.end());
   int budget = kAccessesInFlight;
   for (const int axis : order) {
     AxisLayout& own = layout.axes[axis];
-    if (axis == preference.run_axis) own.order = Order::Blocked;
+    if (axis == serial_axis(preference)) own.order = Order::Blocked;
     if (own.is_blocked()) own.vector = 1;
     const int64_t left = cdiv(own.extent, own.vector * own.threads);
     own.steps = cdiv(left, budget);

@@ -28,12 +28,17 @@ struct AxisLayout {
   int64_t steps = 1;
   Order order = Order::Cyclic;
   int thread_stride = 1;  // the thread digit is thread_index / thread_stride % threads
+  // The columns of a dot may have a fifth digit, the most significant: thread_index / warp_stride % warps.
+  int warps = 1;
+  int warp_stride = kWarp;
 
   bool is_blocked() const { return order == Order::Blocked; }
+  // Whether a thread's and a register's part of an index have no bit in common.
+  bool has_bit_fields() const { return !is_blocked() && warps == 1; }
   int registers() const { return vector * repeats; }
   int64_t per_thread() const { return registers() * steps; }
-  int64_t padded() const { return per_thread() * threads; }
-  int thread_bits() const { return (threads - 1) * thread_stride; }
+  int64_t padded() const { return per_thread() * threads * warps; }
+  int thread_bits() const { return (threads - 1) * thread_stride | (warps - 1) * warp_stride; }
 
   friend bool operator==(const AxisLayout&, const AxisLayout&) = default;
 };
@@ -44,6 +49,7 @@ struct LayoutPreference {
   int vector = 1;                     // the widest access along it
   std::optional<int> run_axis = {};   // along which equal targets of an atomic are merged
   bool scatters = false;              // its stores then keep `vector` at 1, whatever other nests prefer
+  std::optional<int> scan_axis = {};
 };
 
 struct Layout {

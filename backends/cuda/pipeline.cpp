@@ -5,6 +5,7 @@
 
 #include "backends/cuda/dot_plan.hpp"
 #include "backends/cuda/induction.hpp"
+#include "backends/cuda/tensor_map.hpp"
 
 namespace tilewright::detail::cuda {
 namespace {
@@ -14,124 +15,161 @@ using nest::Block;
 using nest::Dot;
 using nest::Expr;
 using nest::Nest;
-using nest::Signal;
 using nest::Statement;
-
-// The nest, if this is one that stages an operand.
-Nest* staging_nest(const nest::Program& program, Statement& statement) {
-  auto* nest = std::get_if<Nest>(&statement);
-  if (nest == nullptr || !nest->target) return nullptr;
-  return program.buffers[nest->target->buffer].operand_inner_axis ? nest : nullptr;
-}
-
-// Whether an asynchronous copy could do it.
-bool is_plain_load(const nest::Program& program, const Nest& nest) {
-  if (nest.value->kind != nest::Kind::Load) return false;
-  return !program.buffers[nest.value->number].written && nest.value->other()->is_constant(0);
-}
-
-bool any_statement(Block& block, const std::function<bool(const Statement&)>& test) {
-  bool found = false;
-  nest::walk(block, [&](const Statement& statement) { found |= test(statement); });
-  return found;
-}
 
 void append(Block& block, Block more) { std::ranges::move(more, std::back_inserter(block)); }
 
+bool is_wgmma(const Statement& statement) {
+  const auto* dot = std::get_if<Dot>(&statement);
+  return dot != nullptr && plan_of(*dot).engine == Engine::Warpgroups;
+}
+
+bool is_of_a_pipeline(const Statement& statement) {
+  return as<Commit>(statement) != nullptr || as<RingStep>(statement) != nullptr;
+}
+
+struct Resources {
+  int threads;
+  int stages;
+  int tensor_maps;  // that are left
+  int rings = 0;
+};
+
 class LoopPipeline {
  public:
-  LoopPipeline(nest::Program& program, nest::For& loop, int threads, int stages)
-      : program_(program), b_(program.builder), loop_(loop), induction_(program, loop), stages_(stages) {
+  LoopPipeline(nest::Program& program, nest::For& loop, Resources& resources)
+      : program_(program),
+        b_(program.builder),
+        loop_(loop),
+        induction_(program, loop),
+        stages_(resources.stages),
+        warps_(resources.threads / kWarp) {
     // Inner loops come first, so of nested ones the innermost gets the pipeline.
-    const auto forbids = [](const Statement& statement) {
-      return statement.is(Signal::Break) || statement.is(Signal::Return) || is<Commit>(statement);
-    };
-    if (any_statement(loop.body, forbids)) return;
-    for (Statement& statement : loop.body) {
+    if (nest::any_statement(loop.body, &Statement::is_jump) ||
+        nest::any_statement(loop.body, is_of_a_pipeline))
+      return;
+    const bool uses_tensor_cores = nest::any_statement(loop.body, [](const Statement& statement) {
+      return std::holds_alternative<Dot>(statement) &&
+             plan_of(std::get<Dot>(statement)).engine != Engine::Threads;
+    });
+    std::erase_if(loop.body, [&](Statement& statement) {
       const Nest* nest = staging_nest(program, statement);
-      if (nest != nullptr && is_plain_load(program, *nest) && induction_.can_advance(*nest))
-        copies_.push_back(nest);
-    }
-    if (stages > 2 && dots_can_be_async(threads))
-      nest::for_each<Dot>(loop.body, [&](const Dot& dot) { async_totals_.push_back(dot.total); });
+      if (nest == nullptr || !is_plain_load(program, *nest) || !induction_.can_advance(nest->value))
+        return false;
+      const std::optional<Box> box =
+          uses_tensor_cores && resources.tensor_maps > 0 ? box_of(program, *nest) : std::nullopt;
+      resources.tensor_maps -= box ? 1 : 0;
+      copies_.push_back({*nest, box});
+      return true;
+    });
+    const auto boxes = static_cast<int>(
+        std::ranges::count_if(copies_, [](const Copy& copy) { return copy.box.has_value(); }));
+    if (boxes > 0)
+      ring_ = Ring{resources.rings++, stages_, boxes, boxes < std::ssize(copies_),
+                   std::ranges::any_of(
+                       copies_,
+                       [&](const Copy& copy) {
+                         return !copy.box && program.buffers[copy.nest.target->buffer].is_operand;
+                       })};
   }
 
   bool is_possible() const { return !copies_.empty(); }
 
   // Gives the prologue, the pipelined loop and the epilogue.
   Block build() {
-    for (const Nest* nest : copies_) shared_tile(program_.buffers[nest->target->buffer])->stages = stages_;
-    Block block{wait()};  // until then, the slots may be in use
+    for (const Copy& copy : copies_)
+      shared_tile(program_.buffers[copy.nest.target->buffer])->stages = stages_;
+    Block block{statement_of(Wait())};  // until then, the slots may be in use
     append(block, induction_.snapshot());
     const Expr iteration = program_.new_local({0, stages_});
     block.emplace_back(nest::For{iteration, b_.integer(0), b_.map(Op::Lt, iteration, b_.integer(stages_ - 1)),
-                                 b_.integer(1), start_copies(loop_.start, iteration, iteration)});
-    if (!async_totals_.empty()) block.push_back(wait({stages_ - 2}));
+                                 b_.integer(1), start_copies(loop_.start, iteration, iteration, false)});
+    if (waits_ahead()) block.push_back(statement_of(Wait{stages_ - 2}));
     const Expr slot = program_.new_local({0, stages_ - 1});
     block.emplace_back(Assign{Assign::Mode::Variable, slot, b_.integer(0)});
     loop_.body = build_iteration(slot);
     block.emplace_back(std::move(loop_));
-    block.push_back(wait({{}, async_totals_.empty() ? std::nullopt : std::optional(0), async_totals_}));
+    block.push_back(statement_of(Wait()));
     return block;
   }
 
  private:
-  bool is_copied(int tile) const {
-    return std::ranges::any_of(copies_, [&](const Nest* nest) { return nest->target->buffer == tile; });
-  }
+  struct Copy {
+    Nest nest;
+    std::optional<Box> box;
+  };
 
-  // Dots can be asynchronous only if the loop has nothing to do but copy and multiply.
-  bool dots_can_be_async(int threads) const {
-    return std::ranges::all_of(loop_.body, [&](const Statement& statement) {
-      if (const auto* dot = std::get_if<Dot>(&statement))
-        return plan_dot(program_, *dot, threads).engine == Engine::Warpgroups;
-      return std::holds_alternative<Assign>(statement) ||
-             std::ranges::count(copies_, std::get_if<Nest>(&statement)) > 0;
+  bool waits_ahead() const {
+    return !ring_ && stages_ > 2 && std::ranges::all_of(loop_.body, [](const Statement& statement) {
+      return is_wgmma(statement) || std::holds_alternative<Assign>(statement);
     });
   }
 
-  void move_to_slot(nest::Place& place, Expr slot) {
-    const Expr size = b_.integer(program_.buffers[place.buffer].elements());
-    place.offset = b_.map(Op::Add, place.offset, b_.map(Op::Mul, slot, size));
+  Expr in_slot(const nest::Place& place, Expr slot) {
+    const bool is_copied = std::ranges::any_of(
+        copies_, [&](const Copy& copy) { return copy.nest.target->buffer == place.buffer; });
+    return b_.map(
+        Op::Add, place.offset,
+        b_.map(Op::Mul, slot, b_.integer(is_copied ? program_.buffers[place.buffer].elements() : 0)));
   }
 
-  Block start_copies(Expr counter, Expr iterations, Expr slot) {
-    nest::If later = induction_.advance(copies_, counter, iterations);
-    nest::for_each_nest(later.then, [&](Nest& nest) {
-      make_async(nest);
-      move_to_slot(*nest.target, slot);
+  Block start_copies(Expr counter, Expr iterations, Expr slot, bool is_refill) {
+    auto [guard, advance] = induction_.later(counter, iterations);
+    const bool has_thread_copies = ring_ && ring_->has_thread_copies;
+    if (is_refill && has_thread_copies)
+      guard.then.push_back(statement_of(RingStep{RingStep::kAcquire, *ring_, slot}));
+    int warp = 0;
+    for (Copy copy : copies_) {
+      if (copy.box) {
+        for (Expr* root : copy.box->roots()) *root = advance(*root);
+        // They all belong to the first warpgroup, so no other ever waits for a slot to be empty.
+        guard.then.push_back(
+            statement_of(TensorCopy{*ring_, slot, warp++ % std::min(warps_, 4),
+                                    is_refill && !has_thread_copies, copy.nest.target->buffer, *copy.box}));
+        continue;
+      }
+      copy.nest.value = advance(copy.nest.value);
+      copy.nest.target->offset = in_slot(*copy.nest.target, slot);
+      make_async(copy.nest);
+      guard.then.emplace_back(copy.nest);
+    }
+    if (has_thread_copies) guard.then.push_back(statement_of(RingStep{RingStep::kCommit, *ring_, slot}));
+    return ring_ ? Block{std::move(guard)} : Block{std::move(guard), statement_of(Commit())};
+  }
+
+  void read_from_slot(Expr slot) {
+    nest::for_each<Dot>(loop_.body, [&](Dot& dot) {
+      for (nest::Place& operand : dot.operands) operand.offset = in_slot(operand, slot);
     });
-    return {std::move(later), commit()};
+    nest::for_each_nest(loop_.body, [&](Nest& nest) {
+      b_.rewrite(nest.roots(), [&](Expr original, std::span<const Expr> operands) -> Expr {
+        if (original->kind != nest::Kind::Load) return nullptr;
+        return b_.rebuild(original,
+                          std::array{in_slot({static_cast<int>(original->number), operands[0]}, slot),
+                                     operands[1], operands[2]});
+      });
+    });
   }
 
   Block build_iteration(Expr slot) {
     const Expr last = b_.integer(stages_ - 1);
     const Expr one = b_.integer(1);
+    const Expr previous = b_.where(b_.map(Op::Eq, slot, b_.integer(0)), last, b_.map(Op::Sub, slot, one));
     Block body = induction_.snapshot();
-    if (async_totals_.empty()) body.push_back(wait({stages_ - 2}));
-    Block copies = start_copies(
-        loop_.counter, last, b_.where(b_.map(Op::Eq, slot, b_.integer(0)), last, b_.map(Op::Sub, slot, one)));
-    if (async_totals_.empty()) append(body, copies);
+    Block refill{ring_ ? statement_of(RingStep{RingStep::kRelease, *ring_, previous})
+                       : statement_of(Wait{stages_ - (waits_ahead() ? 3 : 2), true})};
+    append(refill, start_copies(loop_.counter, last, previous, true));
 
-    for (Statement& statement : loop_.body) {
-      if (std::ranges::count(copies_, std::get_if<Nest>(&statement)) == 0)
-        body.push_back(std::move(statement));
+    read_from_slot(slot);
+    Block& work = loop_.body;
+    auto place = waits_ahead() ? work.end() : work.begin();
+    if (ring_) {
+      work.insert(work.begin(), statement_of(RingStep{RingStep::kWait, *ring_, slot}));
+      const auto first_wgmma = std::ranges::find_if(work, is_wgmma);
+      place = first_wgmma == work.end() ? work.begin() : first_wgmma + 1;
     }
-    nest::for_each<Dot>(body, [&](Dot& dot) {
-      if (!async_totals_.empty()) make_async(dot);
-      for (nest::Place& operand : dot.operands) {
-        if (is_copied(operand.buffer)) move_to_slot(operand, slot);
-      }
-    });
-    nest::for_each_nest(body, [&](const Nest& nest) {
-      if (SharedTile* tile = nest.target ? shared_tile(program_.buffers[nest.target->buffer]) : nullptr)
-        tile->borrows_stages = false;
-    });
-
-    if (!async_totals_.empty()) {
-      body.push_back(wait({stages_ - 3, static_cast<int>(async_totals_.size())}));
-      append(body, copies);
-    }
+    work.insert(place, refill.begin(), refill.end());
+    append(body, std::move(work));
     body.emplace_back(
         Assign{Assign::Mode::Update, slot,
                b_.where(b_.map(Op::Eq, slot, last), b_.integer(0), b_.map(Op::Add, slot, one))});
@@ -143,48 +181,38 @@ class LoopPipeline {
   nest::For& loop_;
   InductionVariables induction_;
   int stages_;
-  std::vector<const Nest*> copies_;
-  std::vector<int> async_totals_;  // the totals of the dots, if those are asynchronous
+  int warps_;
+  std::vector<Copy> copies_;
+  std::optional<Ring> ring_;
 };
-
-void pipeline_loops(nest::Program& program, Block& block, int threads, int stages) {
-  Block rewritten;
-  for (Statement& statement : block) {
-    if (auto* loop = std::get_if<nest::For>(&statement)) {
-      if (LoopPipeline pipeline(program, *loop, threads, stages); pipeline.is_possible()) {
-        append(rewritten, pipeline.build());
-        continue;
-      }
-    }
-    rewritten.push_back(std::move(statement));
-  }
-  block = std::move(rewritten);
-}
 
 // The operands that no pipeline has taken are awaited just before the first statement that could multiply
 // them. Their copies are asynchronous, except within a pipeline, which a wait for them would empty.
 void wait_for_other_operands(nest::Program& program, Block& block, bool in_pipeline) {
-  const auto needs_operands = [](const Statement& statement) {
-    return std::holds_alternative<Dot>(statement) || statement.is(Signal::Break) ||
-           statement.is(Signal::Return);
+  std::set<int> staged;
+  const auto needs_operands = [&](const Statement& statement) {
+    return statement.is_jump() ||
+           std::ranges::any_of(statement.read_buffers(), [&](int buffer) { return staged.contains(buffer); });
   };
-  in_pipeline |= std::ranges::any_of(block, is<Commit>);
+  in_pipeline |= std::ranges::any_of(block, is_of_a_pipeline);
   Block rewritten;
-  std::optional<Wait> pending;
+  Wait pending;
+  const auto wait = [&] {
+    if (pending.groups_left) rewritten.push_back(statement_of(Commit()));
+    rewritten.push_back(statement_of(std::exchange(pending, {})));
+    staged.clear();
+  };
   for (Statement& statement : block) {
     bool must_wait = needs_operands(statement);
     for (Block* inner : statement.blocks()) {
       wait_for_other_operands(program, *inner, in_pipeline);
-      must_wait |= any_statement(*inner, needs_operands);
+      must_wait |= nest::any_statement(*inner, needs_operands);
     }
-    if (pending && must_wait) {
-      if (pending->groups_left) rewritten.push_back(commit());
-      rewritten.push_back(wait(*std::exchange(pending, std::nullopt)));
-    }
+    if (must_wait && !staged.empty()) wait();
     if (Nest* nest = staging_nest(program, statement); nest != nullptr && !is_async(*nest)) {
       if (!in_pipeline && is_plain_load(program, *nest)) make_async(*nest);
-      if (!pending) pending.emplace();
-      if (is_async(*nest)) pending->groups_left = 0;
+      if (is_async(*nest)) pending.groups_left = 0;
+      staged.insert(nest->target->buffer);
     }
     rewritten.push_back(std::move(statement));
   }
@@ -193,10 +221,14 @@ void wait_for_other_operands(nest::Program& program, Block& block, bool in_pipel
 
 }  // namespace
 
-void pipeline_operands(nest::Program& program, int threads, int stages) {
-  if (stages > 1)
-    nest::for_each_block(program.body,
-                         [&](Block& block) { pipeline_loops(program, block, threads, stages); });
+void pipeline_loads(nest::Program& program, const Target& target, int threads, int stages) {
+  Resources resources{threads, stages, target.uses_tma() ? kMaxTensorMaps : 0};
+  nest::expand(program.body, [&](Statement& statement) -> Block {
+    if (auto* loop = std::get_if<nest::For>(&statement); loop != nullptr && stages > 1) {
+      if (LoopPipeline pipeline(program, *loop, resources); pipeline.is_possible()) return pipeline.build();
+    }
+    return {std::move(statement)};
+  });
   wait_for_other_operands(program, program.body, false);
 }
 

@@ -1,11 +1,13 @@
 #include "backends/cuda/plan.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <utility>
 
 #include "backends/cuda/barriers.hpp"
 #include "backends/cuda/coalesce.hpp"
+#include "backends/cuda/shared_memory.hpp"
 #include "backends/runtime/alignment_groups.hpp"
 #include "dsl/nest/access.hpp"
 
@@ -35,14 +37,17 @@ class Planner {
     nest::for_each_nest(program.body, [&](const Nest& nest) { nests_.push_back(&nest); });
     nest::walk(program.body, [&](nest::Statement& statement) {
       if (std::holds_alternative<nest::If>(statement)) return;
-      for (nest::Block* body : statement.blocks())
+      for (nest::Block* body : statement.blocks()) {
         nest::for_each_nest(*body, [&](const Nest& nest) { looped_.insert(&nest); });
+        nest::for_each<nest::Scan>(*body, [&](const nest::Scan& scan) { looped_scans_.insert(&scan); });
+      }
     });
     for (auto& [nest, layout] : assign_layouts(program, threads))
       plan_.nests.emplace(nest, NestPlan{std::move(layout), b_.boolean(true)});
-    place_tiles();
+    choose_homes();
     for (const Nest* nest : nests_) plan_accesses(*nest, plan_.nests.at(nest));
     plan_other_statements();
+    allocate_shared_memory(program, plan_, exchanges_);
     plan_.gives_up_occupancy = !plan_.stages_tiles && std::ranges::any_of(looped_, [&](const Nest* nest) {
       return gathers_rows(*nest);
     });
@@ -52,8 +57,18 @@ class Planner {
 
  private:
   void plan_other_statements() {
-    nest::for_each<nest::Scan>(
-        program_.body, [&](const nest::Scan& scan) { plan_.scans[&scan] = plan_scan(scan, plan_.threads); });
+    nest::walk(program_.body, [&](const nest::Statement& statement) {
+      const auto* copy = as<TensorCopy>(statement);
+      if (copy == nullptr) return;
+      plan_.uses_async_proxy = true;
+      plan_.rings.try_emplace(copy->ring.number, copy->ring, 0);
+      if (std::ranges::count(plan_.tensor_maps, copy->tile, &TensorCopy::tile) == 0)
+        plan_.tensor_maps.push_back(copy);
+    });
+    nest::for_each<nest::Scan>(program_.body, [&](const nest::Scan& scan) {
+      plan_.scans[&scan] =
+          plan_.in_registers(scan.tiles[0]) ? plan_scan_in_registers(scan) : plan_scan(scan, plan_.threads);
+    });
     nest::for_each<nest::Sort>(program_.body, [&](const nest::Sort& sort) {
       plan_.keys_for_a_thread[&sort] = keys_for_a_thread(sort, plan_.threads);
     });
@@ -62,6 +77,38 @@ class Planner {
       if (!hint.start.offset->reads_memory && !program_.buffers[hint.start.buffer].is_private())
         plan_.prefetches.insert(&hint);
     });
+  }
+
+  ScanPlan plan_scan_in_registers(const nest::Scan& scan) {
+    const TileLayout& axes = *plan_.tiles.at(scan.tiles[0]).registers;
+    const size_t along = position_of_axis(scan);
+    ScanPlan plan{.team = axes[along].threads, .along = axes[along]};
+    for (size_t axis = 0; axis < axes.size(); ++axis)
+      (axis < along ? plan.outer : plan.inner) *= axis == along ? 1 : axes[axis].per_thread();
+    if (axes[along].thread_bits() < kWarp) return plan;
+    const int64_t rounds = axes[along].is_blocked() ? 1 : axes[along].per_thread() / axes[along].vector;
+    const int64_t cells = std::ssize(scan.tiles) * plan.outer * rounds * plan.inner * plan_.threads / kWarp *
+                          std::min(axes[along].thread_stride, kWarp);
+    exchanges_.push_back({{cells * 8, "a scan across warps", program_.buffers[scan.tiles[0]].where},
+                          &plan_.scans[&scan].exchange_offset});
+    plan.reuses_exchange = looped_scans_.contains(&scan);
+    return plan;
+  }
+
+  // Among the axes whose extent is not 1.
+  size_t position_of_axis(const nest::Scan& scan) const {
+    const Shape& shape = *program_.buffers[scan.tiles[0]].tile;
+    return std::count_if(shape.begin(), shape.begin() + scan.axis, [](int64_t extent) { return extent > 1; });
+  }
+
+  bool can_scan_in_registers(const nest::Scan& scan) {
+    const std::optional<TileLayout> axes = plan_.tiles[scan.tiles[0]].registers;
+    if (scan.length == 1 || !axes ||
+        std::ranges::any_of(scan.tiles, [&](int tile) { return plan_.tiles[tile].registers != axes; }))
+      return false;
+    const AxisLayout& along = (*axes)[position_of_axis(scan)];
+    return along.order != Order::Fragment && along.warps == 1 &&
+           along.threads * std::min(along.thread_stride, kWarp) <= kWarp * kMostWarpsOfAScan;
   }
 
   bool is_tile(const Place& place) const { return program_.buffers[place.buffer].tile.has_value(); }
@@ -79,7 +126,7 @@ class Planner {
     if (home.registers != seen) home.registers.reset();
   }
 
-  void place_tiles() {
+  void choose_homes() {
     for (const Nest* nest : nests_) {
       for (const Place& place : nest->places()) {
         if (!is_tile(place)) continue;
@@ -87,52 +134,22 @@ class Planner {
       }
     }
     nest::for_each<nest::Dot>(program_.body, [&](const nest::Dot& dot) {
-      propose(dot.total, (plan_.dots[&dot] = plan_dot(program_, dot, plan_.threads)).layout.axes);
+      const DotPlan& own = plan_of(dot);
+      plan_.uses_async_proxy |= own.engine == Engine::Warpgroups;
+      propose(dot.total, own.layout.axes);
+      const int a = dot.operands[own.a_side].buffer;
+      if (shared_tile(program_.buffers[a]) == nullptr) propose(a, fragments_of_a(own, program_.buffers[a]));
     });
-    std::map<int, int64_t> spare_cells;  // by tile
     nest::walk(program_.body, [&](const nest::Statement& statement) {
-      for (const int tile : statement.rearranged_tiles()) {
-        plan_.tiles[tile] = {};
-        if (std::holds_alternative<nest::Scan>(statement)) spare_cells[tile] = plan_.threads / kWarp;
-      }
+      const auto* scan = std::get_if<nest::Scan>(&statement);
+      if (scan != nullptr && can_scan_in_registers(*scan)) return;
+      for (const int tile : statement.rearranged_tiles()) plan_.tiles[tile] = {};
+      if (const auto* copy = as<TensorCopy>(statement)) plan_.tiles[copy->tile] = {};
     });
     for (int number = 0; number < std::ssize(program_.buffers); ++number) {
       if (program_.buffers[number].scratch > 0) plan_.tiles[number] = {};
+      plan_.stages_tiles |= shared_tile(program_.buffers[number]) != nullptr;
     }
-    place_staged_tiles();
-    for (auto& [number, home] : plan_.tiles) {
-      const nest::Buffer& tile = program_.buffers[number];
-      if (home.registers || shared_tile(tile) != nullptr) continue;
-      plan_.allocations.push_back(nest::allocation_of(tile));
-      home.shared_offset = take_shared(tile.elements() + spare_cells[number], tile.element);
-    }
-  }
-
-  // The slots of pipelines come first, so that they lie together for those that borrow them.
-  void place_staged_tiles() {
-    plan_.stages_tiles = std::ranges::any_of(
-        program_.buffers, [](const nest::Buffer& buffer) { return shared_tile(buffer) != nullptr; });
-    constexpr int64_t kSwizzlePeriod = 1024;  // bytes: a warpgroup takes the permutation from the address
-    const auto place_if = [&](const auto& is_chosen) {
-      for (auto& [number, home] : plan_.tiles) {
-        const nest::Buffer& tile = program_.buffers[number];
-        const SharedTile* const staged = shared_tile(tile);
-        if (staged == nullptr || !is_chosen(*staged)) continue;
-        const int64_t bytes = plan_.allocations.emplace_back(nest::allocation_of(tile, staged->stages)).bytes;
-        home.shared_offset =
-            staged->borrows_stages ? 0 : cdiv(plan_.shared_bytes, kSwizzlePeriod) * kSwizzlePeriod;
-        plan_.shared_bytes = std::max(plan_.shared_bytes, home.shared_offset + bytes);
-      }
-    };
-    place_if([](const SharedTile& own) { return own.stages > 1; });
-    place_if([](const SharedTile& own) { return own.borrows_stages; });
-    place_if([](const SharedTile& own) { return own.stages == 1 && !own.borrows_stages; });
-  }
-
-  // Returns the offset.
-  int64_t take_shared(int64_t count, DType type) {
-    const int64_t bytes = cdiv(count * size_of(type), kMaxAccessBytes) * kMaxAccessBytes;
-    return std::exchange(plan_.shared_bytes, plan_.shared_bytes + bytes);
   }
 
   void plan_accesses(const Nest& nest, NestPlan& plan) {
@@ -150,10 +167,9 @@ class Planner {
     }
     if (plan.reduced_thread_bits >= kWarp) {
       const bool warps_agree = plan.reduced_thread_bits % kWarp == kWarp - 1;
-      plan.exchange_offset =
-          take_shared(totals * plan_.threads / (warps_agree ? kWarp : 1), nest.value->type);
-      plan_.allocations.push_back(
-          {plan_.shared_bytes - plan.exchange_offset, "a reduction across warps", nest.where});
+      const int64_t cells = totals * plan_.threads / (warps_agree ? kWarp : 1);
+      exchanges_.push_back({{cells * size_of(nest.value->type), "a reduction across warps", nest.where},
+                            &plan.exchange_offset});
       plan.reuses_exchange = repeats;
     }
 
@@ -173,6 +189,7 @@ class Planner {
     // Padding has registers of its own, and writing those is cheaper than a branch.
     if (nest.effect == Effect::Store && plan_.in_registers(nest.target->buffer)) plan.target.mask = nest.mask;
     mark_streams(nest, plan);
+    find_shared_divisions(nest, plan);
     if (is_async(nest) && plan.loads.contains(nest.value)) {
       const int width = plan.loads.at(nest.value).width;
       if (width * size_of(nest.value->type) >= 4 && width <= plan.target.width)
@@ -184,14 +201,8 @@ class Planner {
   }
 
   CopyPlan plan_copy(const Nest& nest, const Layout& layout) {
-    constexpr int kSwizzledRows = 8;  // after which the permutation repeats
-    const nest::Buffer& tile = program_.buffers[nest.target->buffer];
-    const int rows = 1 - *tile.operand_inner_axis;
-    const AxisLayout& own = layout.axes[rows];
-    const bool is_cyclic = own.order == Order::Cyclic;
-    return {
-        rows, is_cyclic && nest::slope_along(b_, nest.value->offset(), rows) != nullptr,
-        is_cyclic && shared_tile(tile)->swizzle != 0 && own.threads % kSwizzledRows == 0 && own.vector == 1};
+    return {layout.axes[0].order == Order::Cyclic &&
+            nest::slope_along(b_, nest.value->offset(), 0) != nullptr};
   }
 
   bool gathers_rows(const Nest& nest) const {
@@ -214,6 +225,22 @@ class Planner {
     };
     for (auto& [load, access] : plan.loads) mark(access, nest::place_of(load));
     if (nest.effect == Effect::Store) mark(plan.target, *nest.target);
+  }
+
+  static void find_shared_divisions(const Nest& nest, NestPlan& plan) {
+    nest::visit(nest.roots(), [&](Expr expr) {
+      if (!expr->is(Op::Div) || expr->type != DType::F32) return;
+      int sharing = 1;
+      for (int axis = 0; axis < nest.extents.size(); ++axis)
+        sharing *= expr->varies_along(axis) && !expr->operands[1]->varies_along(axis)
+                       ? plan.layout.axes[axis].registers()
+                       : 1;
+      // The assembler already multiplies by the reciprocal of a power of two.
+      int exponent = 0;
+      const bool is_exact = expr->operands[1]->is_constant() &&
+                            std::frexp(real_of(expr->operands[1]->number), &exponent) == 0.5;
+      if (sharing >= kLeastSharedQuotients && !is_exact) plan.shared_divisions.insert(expr);
+    });
   }
 
   RunPlan plan_run(Expr offset, int axis) {
@@ -246,6 +273,8 @@ class Planner {
   Plan plan_;
   std::vector<const Nest*> nests_;
   std::set<const Nest*> looped_;
+  std::set<const nest::Scan*> looped_scans_;
+  std::vector<Exchange> exchanges_;
 };
 
 }  // namespace

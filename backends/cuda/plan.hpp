@@ -32,9 +32,7 @@ struct RunPlan {
 // An asynchronous copy, as wide as its one load. A pipeline has time for only a few instructions for each. So
 // where it can be, an address is that of the thread's first row, plus a distance that all threads share.
 struct CopyPlan {
-  int row_axis;
   bool splits_source;
-  bool splits_target;
 };
 
 struct NestPlan {
@@ -52,6 +50,7 @@ struct NestPlan {
   // the program's, or its own over the axes that it keeps.
   int64_t exchange_offset = 0;
   bool reuses_exchange = false;
+  std::set<nest::Expr> shared_divisions = {};  // whose quotients multiply by one reciprocal
 };
 
 // A tile stays in registers if every nest gives each element to the same threads. Otherwise it is in shared
@@ -59,19 +58,28 @@ struct NestPlan {
 struct TileHome {
   std::optional<TileLayout> registers = {};
   int64_t shared_offset = 0;
+  int64_t shared_bytes = 0;
 };
 
-// Each line is scanned by a team of threads, each of which takes a chunk.
+// Each line is scanned by a team of threads. In shared memory, each of those takes a chunk.
 struct ScanPlan {
   int64_t team;
-  int64_t chunk;
+  int64_t chunk = 0;
+  // In registers, these are the layout of the scanned axis, and a thread's registers along the axes around
+  // it.
+  std::optional<AxisLayout> along = {};
+  int64_t outer = 1;
+  int64_t inner = 1;
+  int64_t exchange_offset = 0;  // where the team crosses warps
+  bool reuses_exchange = false;
 };
 
 struct Plan {
   int threads;
   std::map<const nest::Nest*, NestPlan> nests = {};
-  std::map<int, TileHome> tiles = {};  // by buffer, with scratch memory
-  std::map<const nest::Dot*, DotPlan> dots = {};
+  std::map<int, TileHome> tiles = {};                  // by buffer, with scratch memory
+  std::map<int, std::pair<Ring, int64_t>> rings = {};  // by number, with the offset of its mbarriers
+  std::vector<const TensorCopy*> tensor_maps = {};     // the first copy into each tile
   std::map<const nest::Scan*, ScanPlan> scans = {};
   std::map<const nest::Sort*, int64_t> keys_for_a_thread = {};
   std::set<const nest::Prefetch*> prefetches = {};  // the hints that are followed
@@ -79,6 +87,7 @@ struct Plan {
   std::vector<nest::Allocation> allocations = {};   // in shared memory
   int64_t shared_bytes = 0;
   bool stages_tiles = false;
+  bool uses_async_proxy = false;  // through wgmma or TMA
   // Told that one resident block will do, ptxas keeps an iteration's loads in flight together. Otherwise it
   // favours occupancy, and gives them the same few registers one after another.
   bool gives_up_occupancy = false;

@@ -1,8 +1,11 @@
 #include "backends/cuda/separate_full_tiles.hpp"
 
+#include <algorithm>
+
 #include "backends/cuda/dialect.hpp"
 #include "backends/runtime/alignment_groups.hpp"
 #include "dsl/nest/access.hpp"
+#include "dsl/passes/narrow_bounds.hpp"
 
 namespace tilewright::detail::cuda {
 namespace {
@@ -46,17 +49,43 @@ nest::Statement versions_of(nest::Builder& b, const nest::Nest& nest) {
       b, nest, [](int /*axis*/, const nest::Bound& /*bound*/) { return true; }, std::move(versions));
 }
 
-void separate(nest::Builder& b, nest::Block& block) {
+// Most tiles of a causal mask lie wholly on one side of it. Gives `otherwise` if the nest selects by no such
+// comparison.
+nest::Statement without_selections(nest::Builder& b, const nest::Nest& nest, nest::Statement otherwise) {
+  Expr is_full = b.boolean(true);
+  std::map<Expr, Expr> conditions;
+  nest::visit(nest.roots(), [&](Expr expr) {
+    if (!expr->is(Op::Where) || std::popcount(expr->axes) < 2) return;
+    for (const Expr conjunct : nest::conjuncts(expr->operands[0])) {
+      const Expr holds = holds_throughout(b, conjunct);
+      if (holds != nullptr && !holds->is_constant() && conditions.emplace(conjunct, b.boolean(true)).second)
+        is_full = b.map(Op::And, is_full, holds);
+    }
+  });
+  if (conditions.empty()) return otherwise;
+  nest::Nest full = nest;
+  for (Expr* root : full.roots()) *root = b.substitute(*root, conditions);
+  return nest::If{is_full, {full}, {std::move(otherwise)}};
+}
+
+void separate(nest::Program& program, nest::Block& block) {
+  nest::Builder& b = program.builder;
+  const bool has_dots = std::ranges::any_of(
+      block, [](const nest::Statement& statement) { return std::holds_alternative<nest::Dot>(statement); });
   for (nest::Statement& statement : block) {
-    for (nest::Block* inner : statement.blocks()) separate(b, *inner);
+    for (nest::Block* inner : statement.blocks()) separate(program, *inner);
     const auto* nest = std::get_if<nest::Nest>(&statement);
-    if (nest != nullptr && (nest->effect == nest::Effect::Store || nest->effect == nest::Effect::Reduce))
-      statement = versions_of(b, *nest);
+    if (nest == nullptr || (nest->effect != nest::Effect::Store && nest->effect != nest::Effect::Reduce))
+      continue;
+    const bool is_arithmetic = has_dots && std::ranges::all_of(nest->places(), [&](const nest::Place& place) {
+                                 return program.buffers[place.buffer].is_private();
+                               });
+    statement = is_arithmetic ? without_selections(b, *nest, *nest) : versions_of(b, *nest);
   }
 }
 
 }  // namespace
 
-void separate_full_tiles(nest::Program& program) { separate(program.builder, program.body); }
+void separate_full_tiles(nest::Program& program) { separate(program, program.body); }
 
 }  // namespace tilewright::detail::cuda

@@ -74,7 +74,9 @@ std::string ThreadShare::index(int axis, Digits wanted) const {
   std::string digit = own.thread_stride > 1 ? format("thread / {}", own.thread_stride) : "thread";
   if (own.threads * own.thread_stride < block_threads_) digit += format(" % {}", own.threads);
 
-  if (own.order == Order::Fragment) return format("fragment_row<{}>({}, {})", own.threads / 8, slot, digit);
+  if (own.order == Order::Fragment)
+    return format("fragment_row<{}>({}, {})", own.threads / 8, (wanted & kOfRegister) != 0 ? slot : "0",
+                  (wanted & kOfThread) != 0 ? digit : "0");
 
   std::vector<std::string> terms;
   const auto add = [&](Digits part, bool exists, const std::string& term) {
@@ -84,6 +86,8 @@ std::string ThreadShare::index(int axis, Digits wanted) const {
   add(kOfRegister, own.repeats > 1,
       times(own.vector > 1 ? format("{} / {}", slot, own.vector) : slot, round));
   add(kOfThread, own.threads > 1, times(digit, own.is_blocked() ? own.per_thread() : own.vector));
+  add(kOfThread, own.warps > 1,
+      times(format("thread / {} % {}", own.warp_stride, own.warps), own.per_thread() * own.threads));
   add(kOfRegister, own.vector > 1, own.repeats > 1 ? format("{} % {}", slot, own.vector) : slot);
   return sum_of(terms);
 }

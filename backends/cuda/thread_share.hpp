@@ -11,7 +11,7 @@ namespace tilewright::detail::cuda {
 
 class ThreadShare {
  public:
-  // An index is the sum of these two parts, unless its order is a fragment's.
+  // An index is the sum of these two parts.
   enum Digits : uint8_t { kOfThread = 1, kOfRegister = 2, kWholeIndex = 3 };
 
   ThreadShare() = default;  // outside a nest, where every value is a scalar

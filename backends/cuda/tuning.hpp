@@ -19,6 +19,29 @@ inline constexpr int64_t kMaxRegistersForATile = 256;
 inline constexpr int64_t kKeptBytesForAThread = 512;
 inline constexpr int64_t kMostKeptBytes = 128 << 10;
 
+// Software pipelining of a loop without a dot may take so many bytes of shared memory for each thread, which
+// leaves room for over a thousand threads on a multiprocessor.
+inline constexpr int64_t kPipelineBytesForAThread = 192;
+// Up to this many, shared memory does not limit occupancy, and reusing it would only cost barriers.
+inline constexpr int64_t kFreeSharedBytesForAThread = 64;
+
+// GEMMs, in cycles of one multiprocessor.
+
+// The products that a warp adds up in a cycle, of 16-bit floats.
+inline constexpr int kWgmmaProducts = 512;
+inline constexpr int kMmaProducts = 256;
+// An operand that is computed into shared memory costs so much for each element of a thread, and then a
+// barrier.
+inline constexpr int kCyclesToStage = 2;
+inline constexpr int kCyclesOfABarrier = 64;
+// A thread keeps at most so many bytes of an operand in registers, beside its sums.
+inline constexpr int64_t kMostOperandBytes = 256;
+
+// So many of a thread's quotients repay the reciprocal of a divisor that they share.
+inline constexpr int kLeastSharedQuotients = 4;
+// A scan in registers crosses at most so many warps, since each thread reads the totals of all.
+inline constexpr int kMostWarpsOfAScan = 8;
+
 // A thread sorts at most so many keys in its registers, since the bitonic network is unrolled over them.
 inline constexpr int64_t kMostKeysForAThread = 16;
 

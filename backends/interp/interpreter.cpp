@@ -16,7 +16,7 @@ using ir::Opcode;
 
 using Tile = std::vector<Lane>;
 
-enum class Flow { Next, Break, Return };
+enum class Flow { Next, Break, Continue, Return };
 
 // The lane of a tile of shape `to` that stands for `lane` of `from`, where `to` has 1 in place of some
 // extents.
@@ -61,7 +61,7 @@ class Interpreter {
       case Opcode::For: return run_for(node);
       case Opcode::Loop: {
         Flow flow = Flow::Next;
-        while (flow == Flow::Next) flow = run(node.regions[0]);
+        while (flow == Flow::Next || flow == Flow::Continue) flow = run(node.regions[0]);
         return flow == Flow::Return ? flow : Flow::Next;
       }
       case Opcode::If: {
@@ -69,6 +69,7 @@ class Interpreter {
         return taken < node.regions.size() ? run(node.regions[taken]) : Flow::Next;
       }
       case Opcode::Break: return Flow::Break;
+      case Opcode::Continue: return Flow::Continue;
       case Opcode::Return: return Flow::Return;
       case Opcode::Write: values_[node.operands[0]->id] = values_[node.operands[1]->id]; break;
       case Opcode::Prefetch: break;

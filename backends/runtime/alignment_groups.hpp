@@ -11,10 +11,18 @@ namespace tilewright::detail {
 
 inline constexpr int kMaxAccessBytes = 16;
 
+// A parameter, divided by 2^shift.
+struct Stride {
+  int parameter;
+  int shift;
+
+  friend auto operator<=>(const Stride&, const Stride&) = default;
+};
+
 // An access is as wide as the least aligned member of its group allows.
 struct AlignmentGroup {
   int pointer;
-  std::vector<int> strides;
+  std::vector<Stride> strides;
   int max_elements;  // what the rest of the offset allows
 
   friend auto operator<=>(const AlignmentGroup&, const AlignmentGroup&) = default;

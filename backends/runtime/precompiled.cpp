@@ -24,7 +24,7 @@ struct Libraries {
   std::set<std::string_view> shape_generic_targets;
 };
 
-Libraries& libraries() {
+Libraries& loaded_libraries() {
   // It is usable from the constructors and destructors of other statics.
   static auto* const instance = new Libraries;
   return *instance;
@@ -51,34 +51,35 @@ std::string fingerprint(std::string_view source) {
 }
 
 void add_precompiled(std::span<const PrecompiledKernel> kernels, bool is_shape_generic) {
-  const std::lock_guard lock(libraries().mutex);
+  const std::lock_guard lock(loaded_libraries().mutex);
   for (const auto& [target, print, code] : kernels) {
-    libraries().code[target][print] = code;
-    if (is_shape_generic) libraries().shape_generic_targets.insert(target);
+    loaded_libraries().code[target][print] = code;
+    if (is_shape_generic) loaded_libraries().shape_generic_targets.insert(target);
   }
   if (is_shape_generic) ++shape_generic_libraries;
 }
 
 bool has_precompiled_for(std::string_view target) {
-  const std::lock_guard lock(libraries().mutex);
-  return libraries().code.contains(target);
+  const std::lock_guard lock(loaded_libraries().mutex);
+  return loaded_libraries().code.contains(target);
 }
 
 const void* find_precompiled_code(std::string_view target, std::string_view source) {
   const std::string print = fingerprint(source);
-  const std::lock_guard lock(libraries().mutex);
-  const auto kernels = libraries().code.find(target);
-  return kernels != libraries().code.end() && kernels->second.contains(print) ? kernels->second.at(print)
-                                                                              : nullptr;
+  const std::lock_guard lock(loaded_libraries().mutex);
+  const auto kernels = loaded_libraries().code.find(target);
+  return kernels != loaded_libraries().code.end() && kernels->second.contains(print)
+             ? kernels->second.at(print)
+             : nullptr;
 }
 
 bool Backend::is_shape_generic() const {
   const int libraries = shape_generic_libraries;
   if (!is_shape_generic_ && libraries != libraries_seen_) {
     const std::vector<std::string> targets = precompiled_targets();
-    const std::lock_guard lock(libraries().mutex);
+    const std::lock_guard lock(loaded_libraries().mutex);
     for (const std::string& target : targets) {
-      if (libraries().shape_generic_targets.contains(target)) is_shape_generic_ = true;
+      if (loaded_libraries().shape_generic_targets.contains(target)) is_shape_generic_ = true;
     }
     libraries_seen_ = libraries;
   }

@@ -72,7 +72,9 @@ const Compiled& TracedKernel::compiled_for(Backend& backend, const LaunchOptions
 
   std::array<Word, kFixed + kMaxGroups> key;
   key[0] = reinterpret_cast<Word>(&backend);
-  key[1] = backend.kind() == DeviceKind::Cuda ? options.warps << 8 | options.stages : 0;
+  key[1] = backend.kind() == DeviceKind::Cuda
+               ? options.warps << 8 | options.stages << 1 | int{options.fast_math}
+               : 0;
   key[2] = static_cast<Word>(aliases);
   for (size_t n = 0; n < groups; ++n) key[kFixed + n] = usable_elements(groups_[n], launch.parameters);
 
@@ -136,7 +138,8 @@ int TracedKernel::usable_elements(const AlignmentGroup& group, std::span<const u
   const int element_bits =
       std::countr_zero(static_cast<unsigned>(size_of(function_.parameters[group.pointer].element)));
   uint64_t bits = group.max_elements | (values[group.pointer] >> element_bits);
-  for (const int stride : group.strides) bits |= values[stride];
+  for (const auto [stride, shift] : group.strides)
+    bits |= values[stride] % (1 << shift) == 0 ? values[stride] >> shift : 1;
   return 1 << std::countr_zero(bits);
 }
 
@@ -153,7 +156,8 @@ std::vector<ParameterFacts> TracedKernel::facts_for(uint64_t aliases,
   for (size_t n = 0; n < group_elements.size(); ++n) {
     const AlignmentGroup& group = groups_[n];
     raise(group.pointer, group_elements[n] * size_of(function_.parameters[group.pointer].element));
-    for (const int stride : group.strides) raise(stride, group_elements[n]);
+    for (const auto [stride, shift] : group.strides)
+      raise(stride, group_elements[n] > 1 ? group_elements[n] << shift : 1);
   }
   return facts;
 }

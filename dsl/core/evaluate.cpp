@@ -35,11 +35,18 @@ double evaluate_real(Op op, double a, double b) {
     case Op::Abs: return std::fabs(a);
     case Op::Floor: return std::floor(a);
     case Op::Ceil: return std::ceil(a);
+    case Op::Trunc: return std::trunc(a);
+    case Op::Rint: return std::nearbyint(a);
+    case Op::Round: return std::round(a);
     case Op::Sqrt: return std::sqrt(a);
     case Op::Exp: return std::exp(a);
     case Op::Exp2: return std::exp2(a);
     case Op::Log: return std::log(a);
     case Op::Log2: return std::log2(a);
+    case Op::Expm1: return std::expm1(a);
+    case Op::Log1p: return std::log1p(a);
+    case Op::Pow: return std::pow(a, b);
+    case Op::Atan2: return std::atan2(a, b);
     case Op::Rsqrt: return 1 / std::sqrt(a);
     case Op::Sin: return std::sin(a);
     case Op::Cos: return std::cos(a);

@@ -1,5 +1,6 @@
 #include "tilewright/half.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace tilewright {
@@ -39,5 +40,30 @@ f16::operator float() const {
 }
 
 bf16::bf16(float value) : bits(std::isnan(value) ? 0x7fc0 : round_off(std::bit_cast<uint32_t>(value), 16)) {}
+
+template <int FractionBits>
+Float8<FractionBits>::Float8(float value) : bits(std::signbit(value) ? 0x80 : 0) {
+  constexpr int kBias = (64 >> FractionBits) - 1;
+  const float magnitude = std::min(std::fabs(value), FractionBits == 3 ? 448.0F : 57344.0F);
+  if (std::isnan(value)) {
+    bits |= 0x7f;
+  } else if (magnitude < std::ldexp(1.0F, 1 - kBias)) {
+    bits |= static_cast<uint8_t>(std::nearbyint(std::ldexp(magnitude, kBias - 1 + FractionBits)));
+  } else {
+    bits |= round_off(std::bit_cast<uint32_t>(magnitude) - ((127 - kBias) << 23), 23 - FractionBits);
+  }
+}
+
+// In the high bits of an f16, e5m2 is itself, and e4m3 a 256th of itself.
+template <int FractionBits>
+Float8<FractionBits>::operator float() const {
+  const bool is_nan = (bits & 0x7f) == 0x7f;
+  const auto half =
+      static_cast<uint16_t>((bits & 0x80) << 8 | (is_nan ? 0x7e00 : (bits & 0x7f) << (10 - FractionBits)));
+  return std::bit_cast<f16>(half) * (FractionBits == 3 ? 256.0F : 1.0F);
+}
+
+template struct Float8<2>;
+template struct Float8<3>;
 
 }  // namespace tilewright

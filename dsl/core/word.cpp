@@ -23,7 +23,7 @@ template <class To, class From>
 To convert(From value) {
   if constexpr (std::same_as<To, bool>) {
     return value != 0;
-  } else if constexpr (is_half(dtype_of<To>)) {
+  } else if constexpr (is_narrow_float(dtype_of<To>)) {
     return To(static_cast<float>(value));
   } else if constexpr (std::integral<To> && std::floating_point<From>) {
     return saturate<To>(value);
@@ -34,18 +34,18 @@ To convert(From value) {
 
 // Converting a NaN would change its payload, which a bit cast can see. So its bits are moved by hand.
 struct NanFormat {
+  // The one NaN of e4m3 has all bits set, as if they were its exponent.
+  static constexpr std::array kFractionBits{0, 2, 10, 7, 23, 52};
+
   explicit NanFormat(DType type)
       : sign_bit(8 * size_of(type) - 1),
-        fraction_bits(type == DType::F16    ? 10
-                      : type == DType::BF16 ? 7
-                      : type == DType::F32  ? 23
-                                            : 52) {}
+        fraction_bits(kFractionBits[static_cast<size_t>(type) - static_cast<size_t>(DType::F8E4M3)]) {}
 
   uint64_t fraction_mask() const { return (uint64_t{1} << fraction_bits) - 1; }
 
   uint64_t from(const NanFormat& other, uint64_t bits) const {
-    const uint64_t aligned = (bits & other.fraction_mask()) << (64 - other.fraction_bits);
-    const uint64_t fraction = aligned >> (64 - fraction_bits);
+    const uint64_t aligned = (bits & other.fraction_mask()) << (63 - other.fraction_bits);
+    const uint64_t fraction = aligned >> (63 - fraction_bits);
     const uint64_t exponent = ((uint64_t{1} << sign_bit) - 1) & ~fraction_mask();
     return (bits >> other.sign_bit) << sign_bit | exponent | (fraction != 0 ? fraction : fraction_mask());
   }

@@ -53,6 +53,7 @@ enum class Opcode : uint8_t {
   Loop,  // {body}, until a Break
   If,    // (condition) {then} {else}
   Break,
+  Continue,
   Return,
 };
 

@@ -58,11 +58,11 @@ void print_region(const Region& region, const std::string& indent, std::string& 
 
 std::string_view to_string(Opcode opcode) {
   static constexpr std::array kNames{
-      "parameter",   "scratch",    "argument", "constant", "program_id", "num_programs", "arange",
-      "expand_dims", "broadcast",  "map",      "offset",   "gather",     "multiple_of",  "keep",
-      "reduce",      "scan",       "field",    "dot",      "stage",      "sort",         "load",
-      "store",       "atomic",     "check",    "print",    "prefetch",   "variable",     "read",
-      "write",       "accumulate", "for",      "loop",     "if",         "break",        "return"};
+      "parameter", "scratch",  "argument", "constant", "program_id",  "num_programs", "arange", "expand_dims",
+      "broadcast", "map",      "offset",   "gather",   "multiple_of", "keep",         "reduce", "scan",
+      "field",     "dot",      "stage",    "sort",     "load",        "store",        "atomic", "check",
+      "print",     "prefetch", "variable", "read",     "write",       "accumulate",   "for",    "loop",
+      "if",        "break",    "continue", "return"};
   static_assert(kNames.size() == static_cast<size_t>(Opcode::Return) + 1);
   return kNames[static_cast<size_t>(opcode)];
 }

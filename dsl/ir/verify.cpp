@@ -104,7 +104,8 @@ class Verifier {
   void verify(const Region& region, bool in_loop) {
     for (const Node* node : region) {
       verify_operands(*node);
-      expect(node->opcode != Opcode::Break || in_loop, *node, "stands outside any loop");
+      expect((node->opcode != Opcode::Break && node->opcode != Opcode::Continue) || in_loop, *node,
+             "stands outside any loop");
       visible_[node->id] = true;
       for (const Region& inner : node->regions) verify(inner, in_loop || node->opcode != Opcode::If);
       if (!node->regions.empty()) visible_[node->id] = false;

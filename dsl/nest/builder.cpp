@@ -12,7 +12,7 @@ namespace {
 
 // The type in which `op` is computed on operands of `type`.
 DType legal_type(Op op, DType type) {
-  if (is_half(type)) return DType::F32;
+  if (is_narrow_float(type)) return DType::F32;
   if (is_signed_integer(type) || (type == DType::Bool && info(op).domain != Domain::Bits)) return DType::I64;
   return type == DType::U8 || type == DType::U16 ? DType::U32 : type;
 }
@@ -21,6 +21,13 @@ DType legal_type(Op op, DType type) {
 bool is_modular(Expr expr) {
   constexpr std::array kModular{Op::Add, Op::Sub, Op::Mul, Op::Neg, Op::And, Op::Or, Op::Xor, Op::Not};
   return expr->kind == Kind::Map && size_of(expr->type) == 8 && std::ranges::count(kModular, expr->op) > 0;
+}
+
+// Whether an f32 is a whole number that a 16-bit float holds, as a quantised weight is.
+bool holds_exactly(DType half, Expr value) {
+  const int64_t most = half == DType::F16 ? 2048 : 256;
+  return value->is(Op::Cast) && is_integer(value->operands[0]->type) &&
+         value->operands[0]->type != DType::U64 && value->operands[0]->range.within({-most, most});
 }
 
 // x / c * c + x % c is x. A reshape leaves such sums.
@@ -227,9 +234,11 @@ Expr Builder::cast(Expr value, DType type) {
   if (type == DType::Bool) return map(Op::Ne, value, constant(from, 0));
   if (from == DType::Bool)
     return where(value, constant(type, convert_word(1, from, type)), constant(type, 0));
-  if ((is_half(from) && type != DType::F32) || (is_half(type) && from != DType::F32)) {
+  if ((is_narrow_float(from) && type != DType::F32) || (is_narrow_float(type) && from != DType::F32)) {
     return cast(cast(value, DType::F32), type);
   }
+  if (is_half(from) && value->is(Op::Cast) && holds_exactly(from, value->operands[0]))
+    return value->operands[0];
   if (is_floating(from) && is_integer(type) && size_of(type) < 4) {
     const auto [low, high] = range_of(type);
     const Expr whole = cast(cast(value, DType::I32), DType::I64);
@@ -287,6 +296,14 @@ void Builder::rewrite(std::span<Expr* const> roots, const Rule& rule) {
     rewritten[expr] = replacement != nullptr ? replacement : rebuild(expr, operands);
   });
   for (Expr* root : roots) *root = rewritten.at(*root);
+}
+
+Expr Builder::reindex(Expr root, std::span<const Expr> point) {
+  rewrite(std::array{&root}, [&](Expr original, std::span<const Expr> /*operands*/) {
+    return original->kind == Kind::Index && original->number < std::ssize(point) ? point[original->number]
+                                                                                 : nullptr;
+  });
+  return root;
 }
 
 Expr Builder::substitute(Expr root, const std::map<Expr, Expr>& replacements) {

@@ -3,7 +3,7 @@
 // What it returns is in a normal form, which keeps the analyses and the preludes small:
 //  - An i64 sum is a Linear, term by term.
 //  - Arithmetic and comparisons work on i64, u32, u64, f32 and f64 alone. There is no Gt or Ge.
-//  - A cast never touches a bool. A 16-bit float is cast to and from f32, and no float to a narrow integer.
+//  - A cast never touches a bool. A narrower float is cast to and from f32, and no float to a narrow integer.
 #pragma once
 
 #include <deque>
@@ -46,6 +46,8 @@ class Builder {
   using Rule = std::function<Expr(Expr original, std::span<const Expr> operands)>;
   // Rewrites `roots` in place, bottom-up.
   void rewrite(std::span<Expr* const> roots, const Rule& rule);
+  // Replaces the index along each axis by that entry of `point`.
+  Expr reindex(Expr root, std::span<const Expr> point);
   Expr substitute(Expr root, const std::map<Expr, Expr>& replacements);
 
  private:

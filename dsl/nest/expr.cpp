@@ -23,6 +23,12 @@ void visit(std::span<const Expr> roots, const std::function<void(Expr)>& visitor
   std::ranges::for_each(roots, std::cref(descend));
 }
 
+bool any_node(Expr root, const std::function<bool(Expr)>& test) {
+  bool found = false;
+  visit({&root, 1}, [&](Expr expr) { found = found || test(expr); });
+  return found;
+}
+
 std::vector<Expr> conjuncts(Expr mask) {
   const auto is_conjunction = [](Expr expr) { return expr->is(Op::And); };
   std::vector<Expr> terms;

@@ -73,6 +73,9 @@ struct Node {
 void visit(std::span<const Expr> roots, const std::function<void(Expr)>& visitor,
            const std::function<bool(Expr)>& enter = nullptr);
 
+// Whether `test` holds for a node under `root`.
+bool any_node(Expr root, const std::function<bool(Expr)>& test);
+
 // The terms of `a && b && ...`, oldest first, so that a term follows those that mask its own loads.
 std::vector<Expr> conjuncts(Expr mask);
 

@@ -102,6 +102,8 @@ int64_t map_divisor(const Node& node) {
     case Op::Mul: return std::min(a * b, kMaxDivisor);
     case Op::And: return std::max(a, b);
     case Op::Shl: return a;
+    case Op::Div:
+      return node.operands.back()->is_constant(b) && a < kMaxDivisor ? std::max<int64_t>(a / b, 1) : 1;
     case Op::Where: return std::min(node.operands[1]->divisor, b);
     default: return 1;
   }

@@ -143,7 +143,9 @@ class Printer {
     line("}");
   }
 
-  void print(Signal signal) { line(std::array{"break", "return", "fence"}[static_cast<size_t>(signal)]); }
+  void print(Signal signal) {
+    line(std::array{"break", "continue", "return", "fence"}[static_cast<size_t>(signal)]);
+  }
   void print(const Extension& statement) { line("{}", statement.describe(program_)); }
 
   // The texts of a statement's own expressions, which an outline leaves out.

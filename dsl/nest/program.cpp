@@ -1,5 +1,7 @@
 #include "dsl/nest/program.hpp"
 
+#include <algorithm>
+
 #include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail::nest {
@@ -67,6 +69,34 @@ std::vector<int> Statement::written_buffers() const {
     if (nest->old_value) buffers.push_back(nest->old_value->buffer);
   }
   return buffers;
+}
+
+std::vector<int> Statement::read_buffers() const {
+  std::vector<int> buffers = rearranged_tiles();
+  std::vector<Expr> roots;
+  if (const auto* dot = std::get_if<Dot>(this))
+    buffers = {dot->total, dot->operands[0].buffer, dot->operands[1].buffer};
+  if (const auto* nest = std::get_if<Nest>(this)) roots = nest->roots();
+  if (const auto* assign = std::get_if<Assign>(this)) roots = {assign->value};
+  if (const auto* hint = std::get_if<Prefetch>(this)) roots = {hint->start.offset};
+  visit(roots, [&](Expr expr) {
+    if (expr->kind == Kind::Load) buffers.push_back(static_cast<int>(expr->number));
+  });
+  return buffers;
+}
+
+bool any_statement(const Block& block, const std::function<bool(const Statement&)>& test) {
+  bool found = false;
+  walk(block, [&](const Statement& statement) { found = found || test(statement); });
+  return found;
+}
+
+void expand(Block& block, const std::function<Block(Statement&)>& rewrite) {
+  for_each_block(block, [&](Block& own) {
+    Block rewritten;
+    for (Statement& statement : own) std::ranges::move(rewrite(statement), std::back_inserter(rewritten));
+    own = std::move(rewritten);
+  });
 }
 
 void walk(Block& block, const std::function<void(Statement&)>& visitor) {

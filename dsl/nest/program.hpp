@@ -33,9 +33,8 @@ struct Buffer {
   bool written = false;            // this, or anything of its class
   bool merges = false;             // its updates may be merged, reassociated and delayed
   bool write_only = false;         // its stores need not pass through a cache
-  // An operand of a dot is staged in a tile. This is the operand's axis that the tile's shape has last.
-  std::optional<int> operand_inner_axis = {};
-  Location where = {};  // the source line that a private buffer comes from
+  bool is_operand = false;         // a tile in which an operand of a dot is staged
+  Location where = {};             // the source line that a private buffer comes from
   Extension attribute = {};
 
   bool is_private() const { return tile || scratch > 0; }
@@ -99,6 +98,7 @@ struct Scan {
   std::vector<Expr> earlier;
   std::vector<Expr> later;
   std::vector<Expr> combined;
+  int axis;
   int64_t outer;
   int64_t length;
   int64_t inner;
@@ -115,6 +115,7 @@ struct Sort {
 struct Dot {
   int total;
   std::array<Place, 2> operands;  // an offset is that of a slot
+  std::array<int, 2> inner_axes;  // the axis of each operand that its tile has last
   bool is_tf32;
   Location where;
   Extension attribute = {};
@@ -131,7 +132,8 @@ struct For {
   Expr condition;
   Expr step;
   Block body;
-  Interval range = {};  // of the counter, within the body
+  Interval range = {};      // of the counter, within the body
+  bool is_entered = false;  // the condition holds at the start, and is first tested after the body
 };
 
 struct Loop {
@@ -146,6 +148,7 @@ struct If {
 
 enum class Signal : uint8_t {
   Break,
+  Continue,
   Return,
   Fence,  // orders this program's accesses for other programs
 };
@@ -156,6 +159,7 @@ struct Statement : std::variant<Nest, Assign, Scan, Sort, Dot, Prefetch, For, Lo
   bool is(Signal signal) const {
     return std::holds_alternative<Signal>(*this) && std::get<Signal>(*this) == signal;
   }
+  bool is_jump() const { return std::holds_alternative<Signal>(*this) && !is(Signal::Fence); }
   // The blocks directly inside.
   std::vector<Block*> blocks();
   std::vector<const Block*> blocks() const;
@@ -163,6 +167,7 @@ struct Statement : std::variant<Nest, Assign, Scan, Sort, Dot, Prefetch, For, Lo
   std::vector<int> rearranged_tiles() const;
   // The buffers that the statement itself writes, without those of the statements inside.
   std::vector<int> written_buffers() const;
+  std::vector<int> read_buffers() const;
 };
 
 struct Program {
@@ -209,6 +214,18 @@ void for_each(SomeBlock& block, const Visitor& visitor) {
 
 // Visits `block` and each block in it, the innermost first.
 void for_each_block(Block& block, const std::function<void(Block&)>& visitor);
+
+// Whether `test` holds for a statement of `block`, at any depth.
+bool any_statement(const Block& block, const std::function<bool(const Statement&)>& test);
+
+template <class Kind>
+bool contains(const Block& block) {
+  return any_statement(block,
+                       [](const Statement& statement) { return std::holds_alternative<Kind>(statement); });
+}
+
+// Replaces each statement, the innermost first, by those that `rewrite` returns.
+void expand(Block& block, const std::function<Block(Statement&)>& rewrite);
 
 // Throws an internal error, which names the pass before it, if the program is ill-formed.
 void verify(const Program& program, std::string_view pass);

@@ -70,7 +70,7 @@ class Verifier {
   void check(const Dot& dot) const {
     expect(tile(dot.total).size() == 2, "the total of a dot is no matrix");
     for (const Place& operand : dot.operands) {
-      expect(buffer(operand.buffer).operand_inner_axis.has_value(), "an operand of a dot is not staged");
+      expect(buffer(operand.buffer).is_operand, "an operand of a dot is not staged");
       check_values({&operand.offset, 1});
     }
   }
@@ -97,7 +97,10 @@ class Verifier {
     check(branch.otherwise);
   }
 
-  void check(Signal signal) const { expect(signal != Signal::Break || loops_ > 0, "a break is in no loop"); }
+  void check(Signal signal) const {
+    expect((signal != Signal::Break && signal != Signal::Continue) || loops_ > 0,
+           "a break or a continue is in no loop");
+  }
   void check(const Extension& /*statement*/) const {}
 
   void check_loop_body(const Block& body) {

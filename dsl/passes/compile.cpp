@@ -1,8 +1,7 @@
 #include "dsl/passes/compile.hpp"
 
-#include "dsl/passes/avoid_division.hpp"
+#include "dsl/passes/hoist_invariants.hpp"
 #include "dsl/passes/hoist_row_loads.hpp"
-#include "dsl/passes/hoist_scalars.hpp"
 #include "dsl/passes/lower.hpp"
 #include "dsl/passes/remove_dead_code.hpp"
 #include "dsl/passes/simplify_variables.hpp"
@@ -19,8 +18,8 @@ nest::Program compile_to_nests(PassManager& passes, const ir::Function& traced,
   passes.run("forward_variables", function, forward_variables);
   passes.run("factor_uniform_steps", function, factor_uniform_steps);
   passes.run("remove_dead_code", function, remove_dead_code);
+  passes.run("hoist_invariants", function, hoist_invariants);
   passes.run("stage_dots", function, stage_dots);
-  passes.run("hoist_scalars", function, hoist_scalars);
   passes.run("keep_shared_values", function, keep_shared_values, keep);
   ir::verify(function);
 
@@ -28,7 +27,6 @@ nest::Program compile_to_nests(PassManager& passes, const ir::Function& traced,
   passes.record("lower", program);
   passes.run("split_flat_indices", program, split_flat_indices);
   passes.run("hoist_row_loads", program, hoist_row_loads);
-  passes.run("avoid_division", program, avoid_division);
   return program;
 }
 

@@ -17,11 +17,9 @@ struct ParameterFacts {
 // An operand of a dot, and how it is stored.
 struct OperandForm {
   int side;  // 0 on the left
-  bool is_tf32;
   DType element;
-  Shape extents;                   // with padding, which along the depth holds zeros
-  int inner_axis;                  // the contiguous one
-  nest::Extension attribute = {};  // of its tile
+  Shape extents;   // with padding, which along the depth holds zeros
+  int inner_axis;  // the contiguous one
 
   int depth_axis() const { return 1 - side; }
 };

@@ -21,26 +21,26 @@ struct Demand {
   std::map<int, double> users;
   // Keeping what a larger tile uses may take a change of layout.
   bool is_broadcast = false;
+  bool is_multiplied = false;  // an operand of a dot is computed from it
 };
 
 class Keeper {
  public:
   Keeper(ir::Function& function, const KeepPolicy& policy)
       : function_(function), policy_(policy), costs_(function.nodes.size()), depths_(function.nodes.size()) {
-    survey(function.body, 0);
+    number(function.body, 0);
     choose();
     insert(function.body);
   }
 
  private:
-  void survey(const ir::Region& region, int depth) {
+  void number(const ir::Region& region, int depth) {
     for (Node* node : region) {
       order_.push_back(node);
       depths_[node->id] = depth;
       costs_[node->id] = cost_of(*node);
-      has_dots_ |= node->opcode == Opcode::Dot;
       for (const ir::Region& inner : node->regions)
-        survey(inner, depth + (node->opcode == Opcode::If ? 0 : 1));
+        number(inner, depth + (node->opcode == Opcode::If ? 0 : 1));
     }
   }
 
@@ -69,14 +69,17 @@ class Keeper {
         evaluations += is_deeper ? kWorthKeeping : count;
         is_looped |= is_deeper;
       }
-      // A loop repays that change, unless it is a pipeline, which needs its addresses as expressions.
-      const bool load_may_stay = !own.is_broadcast || (is_looped && !has_dots_);
+      // A loop repays that change.
+      const bool load_may_stay = !own.is_broadcast || is_looped;
       const bool stored =
-          !is_put_off(*node) || (evaluations >= kWorthKeeping && try_to_keep(*node, load_may_stay));
+          !is_put_off(*node) || (evaluations >= kWorthKeeping && !is_read_in_place(*node, own) &&
+                                 try_to_keep(*node, load_may_stay));
 
       for (const Node* operand : node->operands) {
         Demand& demand = demands[operand->id];
         demand.is_broadcast |= !stored && (own.is_broadcast || node->opcode == Opcode::Broadcast);
+        demand.is_multiplied |=
+            node->opcode == Opcode::Stage || (own.is_multiplied && !stored && node->opcode != Opcode::Load);
         if (node->opcode == Opcode::Gather && operand == node->operands[0]) {
           const double share = static_cast<double>(node->type.shape.product()) /
                                static_cast<double>(operand->type.shape.product());
@@ -88,6 +91,14 @@ class Keeper {
         }
       }
     }
+  }
+
+  // On its way to a dot, a load is left to the software pipeline, also where it is transposed or unpacked.
+  static bool is_read_in_place(const Node& node, const Demand& demand) {
+    if (!demand.is_multiplied || node.type.shape.empty()) return false;
+    const Node& source = node.opcode == Opcode::Gather ? *node.operands[0] : node;
+    return (source.opcode == Opcode::Load && !demand.is_broadcast) ||
+           (demand.users.size() == 1 && !is_floating(node.type.element));
   }
 
   // Compilers leave these in a loop that does not change them, since they branch.
@@ -133,7 +144,6 @@ class Keeper {
   std::vector<const Node*> order_;
   std::vector<Cost> costs_;  // by node
   std::vector<int> depths_;  // of loops, by node
-  bool has_dots_ = false;
   std::map<const Node*, Node*> keeps_;
 };
 

@@ -130,6 +130,7 @@ class Lowering {
       case Opcode::Loop: block.emplace_back(nest::Loop{lower(node.regions[0])}); return;
       case Opcode::If: return lower_if(node, block);
       case Opcode::Break: block.emplace_back(nest::Signal::Break); return;
+      case Opcode::Continue: block.emplace_back(nest::Signal::Continue); return;
       case Opcode::Return: block.emplace_back(nest::Signal::Return); return;
       default: return;  // computed by the nests that use it
     }
@@ -223,7 +224,7 @@ class Lowering {
     const auto& [axis, combiner] = scans_[node.attribute];
     const Shape& shape = node.type.shape;
     const int64_t inner = row_major_strides(shape)[axis];
-    nest::Scan scan{{}, {}, {}, {}, shape.product() / shape[axis] / inner, shape[axis], inner};
+    nest::Scan scan{{}, {}, {}, {}, axis, shape.product() / shape[axis] / inner, shape[axis], inner};
     const auto fields = static_cast<int>(combiner.results.size());
     for (int n = 0; n < fields; ++n) {
       const int tile = scan.tiles.emplace_back(new_tile(node.operands[n]->type, node.where));
@@ -256,8 +257,8 @@ class Lowering {
     nest::Builder& b = builder();
     const Shape& shape = node.type.shape;
     nest::Nest copy{Effect::Store, shape, b.boolean(true), operand(node, 0), {}, node.where};
-    OperandForm form{static_cast<int>(node.attribute % 2), node.attribute >= ir::stage_attribute(0, true),
-                     node.type.element, shape, nest::main_axis(b, copy).value_or(1)};
+    OperandForm form{static_cast<int>(node.attribute % 2), node.type.element, shape,
+                     nest::main_axis(b, copy).value_or(1)};
     operands_(form);
 
     const int depth = form.depth_axis();
@@ -269,16 +270,19 @@ class Lowering {
     const int inner = form.inner_axis;
     const int tile = tiles_[&node] =
         new_tile({form.element, false, {form.extents[1 - inner], form.extents[inner]}}, node.where);
-    program_.buffers[tile].operand_inner_axis = inner;
-    program_.buffers[tile].attribute = form.attribute;
+    program_.buffers[tile].is_operand = true;
+    inner_axes_[&node] = inner;
     copy.target = place(tile, {point[1 - inner], point[inner]});
     block.emplace_back(std::move(copy));
   }
 
   void lower_accumulate(const Node& node, nest::Block& block) {
     const auto staged = [&](int n) { return nest::Place{tiles_.at(node.operands[n]), builder().integer(0)}; };
-    block.emplace_back(
-        nest::Dot{tiles_.at(node.operands[0]), {staged(1), staged(2)}, node.attribute != 0, node.where});
+    block.emplace_back(nest::Dot{tiles_.at(node.operands[0]),
+                                 {staged(1), staged(2)},
+                                 {inner_axes_.at(node.operands[1]), inner_axes_.at(node.operands[2])},
+                                 node.attribute != 0,
+                                 node.where});
   }
 
   // Nests write to tiles, but scalars are used outside nests too.
@@ -459,6 +463,7 @@ class Lowering {
   std::vector<bool> early_;
   std::map<const Node*, Expr> locals_;
   std::map<const Node*, int> tiles_;
+  std::map<const Node*, int> inner_axes_;                          // of staged operands
   std::vector<int64_t> scratch_starts_;                            // within its buffer
   std::map<std::tuple<const Node*, Point, Expr>, Expr> elements_;  // by node, point and guard
   // Under at_if, where the point lies within its tile.

@@ -9,4 +9,11 @@ namespace tilewright::detail {
 // The bounds along any of `axes`.
 void narrow_bounds(nest::Builder& builder, nest::Nest& nest, nest::Axes axes = ~0U);
 
+// The same for equalities, and for comparisons of two positions, as in a causal mask.
+void narrow_comparisons(nest::Builder& builder, nest::Nest& nest);
+
+// For `<` or `<=` between positions, a uniform condition under which it holds in the whole nest. Otherwise
+// null.
+nest::Expr holds_throughout(nest::Builder& builder, nest::Expr comparison);
+
 }  // namespace tilewright::detail

@@ -61,6 +61,12 @@ void break_loop(Location where) {
   t.add({Opcode::Break});
 }
 
+void continue_loop(Location where) {
+  Tracer& t = Tracer::current(where);
+  if (!t.in_loop()) t.reject("continue_ stands outside any tl::range or tl::while_");
+  t.add({Opcode::Continue});
+}
+
 void return_from_program(Location where) { Tracer::current(where).add({Opcode::Return}); }
 
 }  // namespace tilewright::detail::trace

@@ -141,6 +141,17 @@ Value join(DType type, Value first, Value second, Location where) {
   return t.value_of(choose(apply(Op::Lt, position_along(0, {2}), 1), pair[0], pair[1]));
 }
 
+Value interleave(DType type, Value first, Value second, Location where) {
+  Tracer& t = Tracer::current(where);
+  Nodes pair = broadcast_together(nodes_of({first, second}), "interleave");
+  if (pair[0]->type.shape.empty()) return join(type, first, second, where);
+  const int last = pair[0]->type.shape.size() - 1;
+  Node* position =
+      position_along(last, with_extent(pair[0]->type.shape, last, 2 * pair[0]->type.shape[last]));
+  for (Node*& node : pair) node = gather_along(last, converted(node, type), apply(Op::Div, position, 2));
+  return t.value_of(choose(apply(Op::Lt, apply(Op::Mod, position, 2), 1), pair[0], pair[1]));
+}
+
 std::array<Value, 2> split(Value tile, Location where) {
   const Shape shape = shape_of(tile, where);
   if (shape[shape.size() - 1] != 2) tracer().reject("split: the last extent of shape {} must be 2", shape);

@@ -40,11 +40,16 @@ Value view_at(Value data, const Values& indices) {
   return tracer().value_of(pointer);
 }
 
-Value view_contains(Value data, const Values& indices) {
+Value view_contains(Value data, const Values& indices, const Values& ends) {
+  Nodes sizes = dimensions_of(data).sizes;
+  for (auto size = sizes.end() - std::ssize(ends); Node * end : nodes_of(ends)) {
+    *size = apply(Op::Minimum, *size, end);
+    ++size;
+  }
   Node* inside = constant_node(DType::Bool, 1);
   for (int dim = 0; Node * index : checked_indices(data, indices)) {
     inside = apply(Op::And, inside, apply(Op::Ge, index, 0));
-    inside = apply(Op::And, inside, apply(Op::Lt, index, dimensions_of(data).sizes[dim++]));
+    inside = apply(Op::And, inside, apply(Op::Lt, index, sizes[dim++]));
   }
   return tracer().value_of(inside);
 }

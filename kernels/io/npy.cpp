@@ -250,8 +250,8 @@ Tensor read_npy(const std::filesystem::path& path) {
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   using namespace detail::io;
-  if (tensor.dtype() == DType::BF16)
-    Place{&path}.fail("the .npy format has no bf16; convert the tensor to f32");
+  if (tensor.dtype() == DType::BF16 || detail::is_fp8(tensor.dtype()))
+    Place{&path}.fail("the .npy format has no {}; convert the tensor to f32", tensor.dtype());
   // Copied before the file is opened, since waiting for the device may throw.
   const Tensor host = Tensor::empty(tensor.dtype(), tensor.shape());
   tensor.copy_to_host(host.data());

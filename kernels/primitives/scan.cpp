@@ -47,7 +47,9 @@ void scan(const Stream& stream, const Tensor& input, const Tensor& out, bool exc
 }  // namespace
 
 void prefix_sum(const Stream& stream, const Tensor& input, const Tensor& out, bool exclusive) {
-  visit_dtype(element_types, input.dtype(), [&]<class T> { scan<T>(stream, input, out, exclusive); });
+  visit_dtype(element_types, input.dtype(), [&]<class T> {
+    if constexpr (!is_fp8(dtype_of<T>)) scan<T>(stream, input, out, exclusive);
+  });
 }
 
 Tensor inclusive_sum(const Call& call, const Tensor& input) {

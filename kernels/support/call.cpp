@@ -17,6 +17,7 @@ Call::Call(std::string_view name, Named first, const std::optional<Stream>& stre
     reject(ErrorKind::Value, "the stream is on {}, but {} is on {}", stream_.device(), first.name,
            first.tensor.device());
   }
+  expect_device(first);
   if (!on_gpu() || stream_.on_failure() != OnFailure::Raise) return;  // an operator within another has looked
   raise_earlier_failure(stream_, name);
   stream_ = stream_.with(!poisons() && stream_.is_capturing() ? OnFailure::Trap : OnFailure::Defer);
@@ -27,6 +28,9 @@ Call::~Call() {
 }
 
 void Call::expect_device(Named argument) const {
+  if (is_fp8(argument.tensor.dtype()))
+    reject(ErrorKind::Type, "{} holds {}, but operators take no floats of 8 bits", argument.name,
+           argument.tensor.dtype());
   if (argument.tensor.device() != stream_.device()) {
     reject(ErrorKind::Value, "{} is on {}, but {} is on {}", argument.name, argument.tensor.device(),
            first_name_, stream_.device());

@@ -71,8 +71,9 @@ const Torch* Torch::find() {
               member(module, "get_num_threads"),
               member(module, "are_deterministic_algorithms_enabled"),
               {}};
-  for (size_t n = 0; const char* name : {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16",
-                                         "uint32", "uint64", "float16", "bfloat16", "float32", "float64"})
+  for (size_t n = 0;
+       const char* name : {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+                           "float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64"})
     torch.dtypes[n++] = member(module, name);
   return found = new Torch(torch);
 }

@@ -165,5 +165,26 @@ TEST_P(Control, ABranchOnContendedMemoryKeepsAProgramTogether) {
   EXPECT_THAT(sums.to_vector<int64_t>(), Each(1023 * 512));
 }
 
+TEST_P(Control, ContinueSkipsTheRestOfAnIteration) {
+  const Kernel kernel{"odd", [](tl::Ptr<int64_t> out) {
+                        tl::Var sums = tl::zeros<int64_t>(40);
+                        for (auto n : tl::range(6)) {
+                          tl::if_(n % 2 == 0, [] { tl::continue_(); });
+                          sums += n;
+                        }
+                        tl::Var count = 0;
+                        tl::while_([&] { return count < 4; },
+                                   [&] {
+                                     count += 1;
+                                     tl::if_(count < 3, [] { tl::continue_(); });
+                                     sums += 100;
+                                   });
+                        tl::store(out + tl::arange(0, 40), sums);
+                      }};
+  const Tensor out = filled<int64_t>({40}, 0);
+  kernel.launch(device(), 1, out);
+  EXPECT_THAT(out.to_vector<int64_t>(), Each(209));
+}
+
 }  // namespace
 }  // namespace tilewright::testing

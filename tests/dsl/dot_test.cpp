@@ -1,5 +1,6 @@
 // tl::dot. Operands are small whole numbers, so every order of summing gives the same bits.
 #include "tests/support/devices.hpp"
+#include "tests/support/random_pipeline.hpp"
 
 namespace tilewright::testing {
 namespace {
@@ -105,6 +106,80 @@ TEST_P(Dot, BytesAddUpIn32Bits) {
   EXPECT_THAT(doubles_of(c), Each(-128 * 127 * 160));
 }
 
+TEST_P(Dot, WarpgroupsTakeEveryTypeAndWidth) {
+  expect_right<f8e4m3>({{70, 48, 160}, {64, 48, 64}, {false, true}});
+  expect_right<f8e5m2>({{64, 32, 64}, {64, 32, 32}, {true, false}});
+  expect_right<f8e4m3>({{16, 16, 48}, {16, 16, 32}, {false, true}});
+  expect_right<int8_t>({{64, 80, 256}, {64, 80, 128}, {false, true}});
+  expect_right<float>({{64, 16, 72}, {64, 16, 32}, {false, true}, {}, tl::tf32});
+  expect_right<float>({{64, 64, 40}, {64, 64, 16}, {false, false}, {}, tl::tf32});
+  expect_right<f16>({{64, 96, 64}, {64, 96, 32}, {true, false}});
+}
+
+TEST_P(Dot, WarpsShareOutColumnsToo) {
+  expect_right<bf16>({{12, 64, 96}, {16, 64, 32}, {}, {}, tl::ieee, DType::BF16});
+  expect_right<f16>({{64, 64, 64}, {64, 64, 32}, {}, {8, 2}});
+  expect_right<f16>({{32, 24, 40}, {32, 32, 16}, {false, true}, {4, 3}});
+}
+
+TEST_P(Dot, EachMatrixOfABatchHasItsOwnProduct) {
+  const Kernel kernel{"batch", [](tl::View<const f16> a, tl::View<const f16> b, tl::View<float> c) {
+                        const auto all = c.tile({0, 0, 0}, {3, 16, 8});
+                        tl::store(all, tl::dot(tl::load(a.tile({0, 0, 0}, {3, 16, 20})),
+                                               tl::load(b.tile({0, 0, 0}, {3, 20, 8})), tl::load(all)));
+                      }};
+  const Tensor a = matrix(DType::F16, 48, 20).reshape({3, 16, 20});
+  const Tensor b = matrix(DType::F16, 60, 8).reshape({3, 20, 8});
+  const Tensor c = counting<float>({3, 16, 8});
+  kernel.launch(device(), 1, a, b, c);
+  Doubles expected;
+  for (int n = 0; n < 3; ++n) {
+    for (const double sum : product(a.select(0, n), b.select(0, n)))
+      expected.push_back(sum + static_cast<double>(expected.size()));
+  }
+  EXPECT_TRUE(doubles_of(c) == expected);
+}
+
+// Windows that start before the tensor or end within a piece of 16 bytes, and rows that repeat or run
+// backwards.
+TEST_P(Dot, PipelinedLoadsHeedEveryMaskAndStride) {
+  const Kernel kernel{
+      "windows", [](tl::Ptr<const f16> a, tl::Ptr<const f16> b, tl::Ptr<float> out, tl::Scalar<int> stride,
+                    tl::Scalar<int> top, tl::Scalar<int> rows, tl::Scalar<int> depth) {
+        auto row = tl::expand_dims(top + tl::arange(0, 64), 1);
+        auto middle = a + tl::where(stride < 0, 63 * 256, 0);
+        tl::Var sums = tl::zeros<float>({64, 16});
+        for (auto start : tl::range(-24, 256, 128)) {
+          auto k = start + tl::arange(0, 128);
+          auto exists = k >= 0 && k < depth;
+          sums += tl::dot(
+              tl::load(middle + row * stride + k, exists && row >= 0 && row < rows),
+              tl::load(b + tl::expand_dims(k, 1) * 16 + tl::arange(0, 16), tl::expand_dims(exists, 1)));
+        }
+        tl::store(out + (row - top) * 16 + tl::arange(0, 16), sums);
+      }};
+  const Tensor a = matrix(DType::F16, 64, 256);
+  const Tensor b = matrix(DType::F16, 256, 16);
+  const Doubles cells = doubles_of(a);
+  for (const auto [stride, top, rows, depth] :
+       std::initializer_list<std::array<int, 4>>{{256, 0, 64, 256},
+                                                 {256, -5, 64, 200},
+                                                 {256, 30, 64, 203},
+                                                 {256, -9, 20, 16},
+                                                 {0, 0, 50, 64},
+                                                 {-256, 0, 60, 256},
+                                                 {256, 70, 64, 256}}) {
+    Doubles left(cells.size());
+    for (int row = std::max(top, 0); row < std::min(rows, top + 64); ++row)
+      std::copy_n(&cells[(stride < 0 ? 63 * 256 : 0) + row * stride], depth,
+                  &left[(row - top) * size_t{256}]);
+    const Tensor out = filled({64, 16}, 1.0F);
+    kernel.launch(device(), 1, a, b, out, stride, top, rows, depth);
+    EXPECT_TRUE(doubles_of(out) == product(tensor(left, {64, 256}), b))
+        << stride << " " << top << " " << rows << " " << depth;
+  }
+}
+
 TEST_P(Dot, FloatsAreStrictUnlessTf32IsAllowed) {
   const float fine = 1 + 0x1p-20F;
   const Tensor c = filled({32, 32}, 0.0F);
@@ -208,7 +283,7 @@ TEST_P(Dot, ProductsOfDifferentKindsShareAVariable) {
 }
 
 // Pointers that advance, rows through an index, a loop that runs again, and one that is left early.
-TEST_P(Dot, LoadsRunAheadOnlyWhereTheyCanBeForeseen) {
+TEST_P(Dot, LoadsRunAheadOnlyWhereTheirAddressesAreKnown) {
   const Kernel kernel{"loops", [](tl::Ptr<const f16> a, tl::Ptr<const int32_t> order, tl::Ptr<f16> b,
                                   tl::Ptr<float> out, tl::Constexpr<int> kind) {
                         auto cell = tl::expand_dims(tl::arange(0, 64), 1) * 64 + tl::arange(0, 64);
@@ -271,6 +346,20 @@ TEST_P(Dot, RandomProductsAreRight) {
     detail::visit_dtype(detail::type_list<f16, bf16, float, double, int8_t>,
                         std::array{DType::F16, DType::BF16, DType::F32, DType::F64, DType::I8}[n % 5],
                         [&]<class T> { expect_right<T>(p); });
+  }
+}
+
+// TILEWRIGHT_RANDOM_PIPELINES=FIRST:COUNT runs other seeds.
+TEST_P(Dot, RandomPipelinesAgreeWithTheInterpreter) {
+  if (is_interpreted()) GTEST_SKIP() << "it is the reference";
+  unsigned first = 0;
+  unsigned count = GetParam() == "host_cuda" ? 12 : GetParam() == "gpu" ? 60 : 3;
+  if (const char* wanted = std::getenv("TILEWRIGHT_RANDOM_PIPELINES"))
+    std::sscanf(wanted, "%u:%u", &first, &count);
+  for (unsigned seed = first; seed < first + count; ++seed) {
+    SCOPED_TRACE(seed);
+    EXPECT_NO_THROW(
+        EXPECT_TRUE(run_random_pipeline(seed, device()) == run_random_pipeline(seed, Device::interpreter())));
   }
 }
 

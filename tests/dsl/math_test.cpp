@@ -23,6 +23,11 @@ struct Function {
 // In the order of the kernel below. The limits are those of docs/reference.md.
 const std::array kFunctions{Function{"floor", std::floor, 9, 0},
                             Function{"ceil", std::ceil, 9, 0},
+                            Function{"trunc", std::trunc, 9, 0},
+                            Function{"rint", std::rint, 9, 0},
+                            Function{"round", std::round, 9, 0},
+                            Function{"expm1", std::expm1, 3, 4},
+                            Function{"log1p", std::log1p, 1, 2},
                             Function{"sqrt", std::sqrt, 9, 0.5},
                             Function{"rsqrt", [](Exact x) { return 1 / std::sqrt(x); }, 9, 2},
                             Function{"exp", std::exp, 110, 2},
@@ -46,6 +51,11 @@ void apply_all(tl::View<const T> in, tl::View<T> out) {
 #define APPLY(name) apply([](const auto& x) { return tl::name(x); })
   APPLY(floor);
   APPLY(ceil);
+  APPLY(trunc);
+  APPLY(rint);
+  APPLY(round);
+  APPLY(expm1);
+  APPLY(log1p);
   APPLY(sqrt);
   APPLY(rsqrt);
   APPLY(exp);
@@ -81,8 +91,9 @@ void measure_errors(Device device) {
   std::vector<T> inputs;
   for (const Function& function : kFunctions) {
     const size_t end = inputs.size() + count;
-    for (const T special : {T{0}, T{1}, T{0.5}, Limits::infinity(), Limits::quiet_NaN(), Limits::max(),
-                            Limits::min(), Limits::denorm_min(), T{88.7}, T{709.7}, T{1023.9}})
+    for (const T special :
+         {T{0}, T{1}, T{0.5}, T{2.5}, std::nextafter(T{0.5}, T{0}), Limits::infinity(), Limits::quiet_NaN(),
+          Limits::max(), Limits::min(), Limits::denorm_min(), T{88.7}, T{709.7}, T{1023.9}})
       inputs.insert(inputs.end(), {special, -special});
     std::uniform_real_distribution<double> even(-function.reach, function.reach);
     while (inputs.size() < end)
@@ -111,6 +122,126 @@ void measure_errors(Device device) {
 
 TEST_P(Math, FloatsAreWithinTheirUlp) { measure_errors<float, uint32_t>(device()); }
 TEST_P(Math, DoublesAreWithinTheirUlp) { measure_errors<double, uint64_t>(device()); }
+
+// All pairs of special values, and then random ones.
+template <class T>
+void expect_binary_functions(Device device) {
+  using Limits = std::numeric_limits<T>;
+  std::vector<T> specials;
+  for (const T x : {T{0}, T{0.5}, T{1}, T{2}, T{3}, T{1e10}, Limits::max(), Limits::denorm_min(),
+                    Limits::infinity(), Limits::quiet_NaN()})
+    specials.insert(specials.end(), {x, -x});
+  std::array<std::vector<T>, 2> inputs;
+  std::mt19937 random(2);
+  for (size_t n = 0; n < 3000; ++n) {
+    const bool is_special = n < specials.size() * specials.size();
+    std::normal_distribution<T> normal(0, 10);
+    inputs[0].push_back(is_special ? specials[n / specials.size()] : normal(random));
+    inputs[1].push_back(is_special   ? specials[n % specials.size()]
+                        : n % 3 == 0 ? std::round(normal(random))
+                                     : normal(random));
+  }
+  const Tensor out = Tensor::empty<T>({4, 3000}, device);
+  Kernel("pairs",
+         [](tl::Ptr<const T> a, tl::Ptr<const T> b, tl::View<T> out) {
+           auto i = tl::program_id(0) * 100 + tl::arange(0, 100);
+           tl::store(out(0, i), tl::pow(tl::load(a + i), tl::load(b + i)));
+           tl::store(out(1, i), tl::atan2(tl::load(a + i), tl::load(b + i)));
+           tl::store(out(2, i), tl::isnan(tl::load(a + i)));
+           tl::store(out(3, i), tl::isinf(tl::load(a + i)));
+         })
+      .launch(device, 30, Tensor::from(inputs[0], {3000}, device), Tensor::from(inputs[1], {3000}, device),
+              out);
+  const std::vector<T> results = out.to_vector<T>();
+  for (int n = 0; n < 3000; ++n) {
+    const auto [a, b] = std::pair<Exact, Exact>(inputs[0][n], inputs[1][n]);
+    ASSERT_LE(ulp_error(results[n], std::pow(a, b)), 4) << "pow of " << a << " and " << b;
+    ASSERT_LE(ulp_error(results[3000 + n], std::atan2(a, b)), 4) << "atan2 of " << a << " and " << b;
+    ASSERT_EQ(results[6000 + n], std::isnan(a));
+    ASSERT_EQ(results[9000 + n], std::isinf(a));
+  }
+}
+
+TEST_P(Math, FunctionsOfTwoFloatsAreAsInC) {
+  expect_binary_functions<float>(device());
+  expect_binary_functions<double>(device());
+}
+
+TEST_P(Math, QuotientsThatShareADivisorAreCorrectlyRounded) {
+  constexpr int kRows = 96;
+  static constexpr int kColumns = 512;
+  std::mt19937 random(3);
+  // Most rows stay in the range that a reciprocal serves.
+  const auto draw = [&](int row) {
+    const auto bits = static_cast<uint32_t>(random());
+    if (random() % 32 == 0) return std::array{0.0F, -0.0F, std::nextafter(2.0F, 0.0F)}[random() % 3];
+    return std::bit_cast<float>(
+        row % 4 == 0 ? bits : (bits & 0x8fffffff) | (random() % 2 == 0 ? 0x30000000 : 0x40000000));
+  };
+  std::vector<float> dividends;
+  std::vector<float> divisors;
+  for (int n = 0; n < kRows * kColumns; ++n) dividends.push_back(draw(n / kColumns));
+  for (int row = 0; row < kRows; ++row) divisors.push_back(row % 8 == 1 ? draw(0) : std::abs(draw(1)));
+  const Tensor out = filled({kRows, kColumns}, 0.0F);
+  Kernel("divide", [](tl::Ptr<const float> x, tl::Ptr<const float> by, tl::Ptr<float> out) {
+    auto i = tl::program_id(0) * kColumns + tl::arange(0, kColumns);
+    tl::store(out + i, tl::load(x + i) / tl::load(by + tl::program_id(0)));
+  }).launch(device(), kRows, tensor(dividends), tensor(divisors), out);
+  const std::vector<float> results = out.to_vector<float>();
+  for (int n = 0; n < kRows * kColumns; ++n) {
+    const float exact = dividends[n] / divisors[n / kColumns];
+    ASSERT_TRUE(std::isnan(exact) ? std::isnan(results[n])
+                                  : std::bit_cast<uint32_t>(exact) == std::bit_cast<uint32_t>(results[n]))
+        << dividends[n] << " / " << divisors[n / kColumns];
+  }
+}
+
+TEST_P(Math, FastMathStaysClose) {
+  const Kernel kernel{
+      "fast", [](tl::Ptr<float> cells) {
+        auto x = tl::load(cells + tl::arange(0, 512));
+        tl::store(cells + tl::arange(0, 512),
+                  tl::log(tl::exp(x / 64)) * tl::sqrt(x) * tl::rsqrt(x) + tl::log2(tl::exp2(x / 32)));
+      }};
+  const Tensor cells = filled({512}, 96.0F);
+  kernel.with({.fast_math = true}).launch(device(), 1, cells);
+  EXPECT_THAT(cells.to_vector<float>(), Each(::testing::FloatNear(4.5F, 1e-5F)));
+}
+
+// Each code, the midpoint after it, and a float on either side of that.
+template <class T>
+void expect_fp8_casts(Device device, float largest) {
+  std::vector<T> codes(256);
+  std::vector<float> inputs{-1e30F, HUGE_VALF, NAN};
+  std::vector<double> rounded{-largest, largest, NAN};
+  for (int n = 0; n < 256; ++n) codes[n].bits = static_cast<uint8_t>(n);
+  for (int n = 0; codes[n] < largest; ++n) {
+    const float middle = (codes[n] + codes[n + 1]) / 2;
+    inputs.insert(inputs.end(),
+                  {-codes[n], std::nextafter(middle, 0.0F), middle, std::nextafter(middle, largest)});
+    rounded.insert(rounded.end(), {-codes[n], codes[n], codes[n + n % 2], codes[n + 1]});
+  }
+  const Tensor narrow = Tensor::empty<T>({inputs.size()}, device);
+  const Tensor wide = Tensor::empty<float>({256}, device);
+  Kernel("casts",
+         [](tl::View<const float> in, tl::View<T> narrow, tl::Ptr<const T> codes, tl::Ptr<float> wide) {
+           tl::store(narrow.tile({0}, 512), tl::load(in.tile({0}, 512)));
+           tl::store(wide + tl::arange(0, 256), tl::load(codes + tl::arange(0, 256)));
+         })
+      .launch(device, 1, Tensor::from(inputs, {inputs.size()}, device), narrow,
+              Tensor::from(codes, {256}, device), wide);
+  EXPECT_THAT(doubles_of(narrow), ::testing::Pointwise(::testing::NanSensitiveDoubleEq(), rounded));
+  EXPECT_THAT(doubles_of(wide), ::testing::Pointwise(::testing::NanSensitiveDoubleEq(),
+                                                     std::vector<double>(codes.begin(), codes.end())));
+}
+
+TEST_P(Math, FloatsOf8BitsRoundToEvenAndSaturate) {
+  EXPECT_THAT((std::array<float, 4>{std::bit_cast<f8e4m3>('\x01'), std::bit_cast<f8e4m3>('\x7e'),
+                                    std::bit_cast<f8e5m2>('\x01'), std::bit_cast<f8e5m2>('\x7c')}),
+              ElementsAre(0x1p-9F, 448, 0x1p-16F, HUGE_VALF));
+  expect_fp8_casts<f8e4m3>(device(), 448);
+  expect_fp8_casts<f8e5m2>(device(), 57344);
+}
 
 TEST_P(Math, ScalarsAndHalvesGoThroughTheSameFunctions) {
   const Kernel kernel{"few", [](tl::Ptr<const f16> in, tl::Ptr<float> out, tl::Scalar<float> x) {

@@ -60,7 +60,7 @@ TEST_F(NestProgram, ALocalEndsWithItsBlock) {
 
 TEST_F(NestProgram, ABreakNeedsALoop) {
   program_.body.emplace_back(Signal::Break);
-  EXPECT_THAT(verdict(), HasSubstr("a break is in no loop"));
+  EXPECT_THAT(verdict(), HasSubstr("is in no loop"));
   program_.body.back() = Loop{{Signal::Break}};
   EXPECT_EQ(verdict(), "no error");
 }

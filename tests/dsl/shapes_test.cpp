@@ -159,5 +159,29 @@ TEST_P(Shapes, AChainOfShiftsStaysSmall) {
   EXPECT_THAT(results, ElementsAre(x));
 }
 
+TEST_P(Shapes, InterleaveAlternatesAlongTheLastOfFourAxes) {
+  const Kernel kernel{"mix", [](tl::View<const int32_t> in, tl::View<int32_t> out) {
+                        auto x = tl::load(in.tile({0, 0, 0, 0}, {2, 3, 2, 2}));
+                        tl::store(out.tile({0, 0, 0}, {2, 2, 4}), tl::sum(tl::interleave(x, -x), 1));
+                      }};
+  const Tensor out = filled({2, 2, 4}, 0);
+  kernel.launch(device(), 1, counting<int32_t>({2, 3, 2, 2}), out);
+  EXPECT_THAT(out.to_vector<int32_t>(),
+              ElementsAre(12, -12, 15, -15, 18, -18, 21, -21, 48, -48, 51, -51, 54, -54, 57, -57));
+}
+
+// Together they would exceed the stack of a CPU and the shared memory of any GPU.
+TEST_P(Shapes, TilesThatAreNeverLiveTogetherShareTheirMemory) {
+  static constexpr int kSize = 20'000;
+  const Kernel kernel{"flips", [](tl::Ptr<int32_t> cells) {
+                        auto i = tl::arange(0, kSize);
+                        for (int n = 0; n < 15; ++n) tl::store(cells + i, tl::flip(tl::load(cells + i)) + 1);
+                      }};
+  const Tensor cells = counting<int32_t>({kSize});
+  kernel.launch(device(), 1, cells);
+  const std::vector<int32_t> results = cells.to_vector<int32_t>();
+  for (int n = 0; n < kSize; ++n) ASSERT_EQ(results[n], kSize - 1 - n + 15);
+}
+
 }  // namespace
 }  // namespace tilewright::testing

@@ -97,5 +97,15 @@ TEST_P(Views, AHintChangesNoValue) {
   EXPECT_THAT(results, ElementsAre(Array{{}, {-24}}, Array{{3, 2}, {9, 8, 1, 0, 41, 40}}));
 }
 
+TEST_P(Views, AWindowEndsAtItsOwnBoundOrTheViews) {
+  const Kernel kernel{
+      "bounded", [](tl::View<const int32_t> in, tl::View<int32_t> out, tl::Scalar<int> end) {
+        tl::store(out.tile({0, 0}, {3, 3}), tl::load(in.tile({1, 2}, {3, 3}, {end, 9}), true, -1));
+      }};
+  const Tensor out = filled({3, 3}, 0);
+  kernel.launch(device(), 1, counting<int32_t>({4, 4}), out, 3);
+  EXPECT_THAT(out.to_vector<int32_t>(), ElementsAre(6, 7, -1, 10, 11, -1, -1, -1, -1));
+}
+
 }  // namespace
 }  // namespace tilewright::testing

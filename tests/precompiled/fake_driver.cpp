@@ -150,6 +150,8 @@ int cuModuleLoadData(void** module, const Elf64_Ehdr* cubin) {
 }
 
 int cuModuleGetFunction(void** function) { return answer(function, something()); }
+int cuTensorMapEncodeTiled() { return 0; }
+
 int cuFuncSetAttribute(void* /*function*/, int /*which*/, int shared_bytes) {
   return shared_bytes <= current->shared_bytes ? 0 : kInvalidValue;
 }

@@ -22,6 +22,7 @@ FibreBlock::FibreBlock(int threads, int shared_bytes, bool waits)
   shared = shared_storage_.data();
   wait_for_block = [](HostBlock* self) { static_cast<FibreBlock*>(self)->pause(State::AtBarrier); };
   wait_for_warp = [](HostBlock* self) { static_cast<FibreBlock*>(self)->pause(State::AtShuffle); };
+  yield = [](HostBlock* self) { static_cast<FibreBlock*>(self)->pause(State::Polling); };
 }
 
 void FibreBlock::run(const std::function<void()>& thread_body) {
@@ -43,12 +44,20 @@ void FibreBlock::run(const std::function<void()>& thread_body) {
     context.uc_stack = {.ss_sp = &stacks_[n * kStackBytes], .ss_flags = 0, .ss_size = kStackBytes};
     makecontext(&context, enter, 0);
   }
-  for (State reached = State::Ready; reached != State::Done;) {
-    const int warps = threads_ / kWarp;
-    reached = run_warp(in_order(0, warps));
-    for (int n = 1; n < warps; ++n) {
-      if (run_warp(in_order(n, warps)) != reached) throw std::logic_error("some warps skipped a barrier");
+  // Each warp runs as far ahead of the others as it can.
+  std::vector<State> states(threads_ / kWarp, State::Ready);
+  for (int idle_rounds = 0; states[0] != State::Done || std::ranges::count(states, State::Polling) > 0;) {
+    if (std::ranges::count(states, State::Polling) == 0) std::ranges::fill(states, State::Polling);
+    const int64_t before = arrivals;
+    for (int n = 0; n < std::ssize(states); ++n) {
+      const int warp = in_order(n, static_cast<int>(states.size()));
+      if (states[warp] == State::Polling) states[warp] = run_warp(warp);
     }
+    const bool polls = std::ranges::count(states, State::Polling) > 0;
+    idle_rounds = polls && arrivals == before ? idle_rounds + 1 : 0;
+    if (idle_rounds > 1) throw std::logic_error("warps wait for an mbarrier for ever");
+    if (!polls && std::ranges::count(states, states[0]) != std::ssize(states))
+      throw std::logic_error("some warps skipped a barrier");
   }
 }
 

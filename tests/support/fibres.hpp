@@ -22,7 +22,7 @@ class FibreBlock : public tw::HostBlock {
   void run(const std::function<void()>& thread_body);
 
  private:
-  enum class State { Ready, AtShuffle, AtBarrier, Done };
+  enum class State { Ready, AtShuffle, Polling, AtBarrier, Done };
 
   struct Fibre {
     ucontext_t context;

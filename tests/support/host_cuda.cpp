@@ -84,8 +84,10 @@ class HostCudaBackend final : public Backend {
     cuda::Source source = cuda::generate_and_dump(kernel, cuda::target_of(properties()));
     constexpr std::array kOthers{80, 86, 100, 120};
     const int other = kOthers[std::hash<std::string>()(source.text) % kOthers.size()];
-    for (const int architecture : {properties().architecture, other}) {
-      if (has_nvrtc()) cuda::compile(kernel.function.name, source.text, architecture);
+    if (has_nvrtc()) {
+      cuda::compile(kernel.function.name, source.text, properties().architecture);
+      cuda::compile(kernel.function.name, cuda::generate(kernel, {other, properties().shared_memory}).text,
+                    other);
     }
     return std::make_unique<HostKernel>(*this, kernel.function, std::move(source));
   }
@@ -106,7 +108,10 @@ class HostCudaBackend final : public Backend {
       const bool waits = source_.text.find("barrier") != std::string::npos ||
                          source_.text.find("across_threads") != std::string::npos;
       FibreBlock block(source_.threads, source_.shared_bytes, waits);
-      cuda::launch_in_pieces(launch, &device_.reports_, first_message_,
+      std::vector<cuda::TensorMap> maps(source_.tensor_maps.size());
+      for (size_t n = 0; n < maps.size(); ++n)
+        new (&maps[n]) cuda::TensorMapFields(source_.tensor_maps[n](launch.parameters));
+      cuda::launch_in_pieces(launch, &device_.reports_, first_message_, maps,
                              [&](int64_t x, int64_t y, int64_t z, void** parameters) {
                                if (y > 65535 || z > 65535)
                                  fail(ErrorKind::Internal, "a GPU refuses this grid");

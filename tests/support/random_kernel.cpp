@@ -13,7 +13,7 @@ using detail::Value;
 namespace trace = detail::trace;
 
 // The kernel's parameters: an input, an output and a sum of each type, then two scalars.
-constexpr int kTypes = 13;
+constexpr int kTypes = 15;
 constexpr int kInputs = 0;
 constexpr int kOutputs = kTypes;
 constexpr int kSums = 2 * kTypes;
@@ -36,7 +36,7 @@ class Generator {
  public:
   explicit Generator(unsigned seed) : random_(seed) {
     constexpr std::array kExtents{1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 24, 32, 33, 64, 100, 128, 200};
-    for (int rank = 1 + below(3); rank > 0; --rank) {
+    for (int rank = 1 + below(4); rank > 0; --rank) {
       const int extent = pick(kExtents);
       shape_.push_back(shape_.product() * extent <= 1024 ? extent : 1 + below(3));
     }
@@ -250,7 +250,8 @@ class Generator {
         return {trace::random(trace::Distribution::Uniform, program().value, cast(a, DType::I64).value,
                               kNowhere)[below(4)],
                 DType::F32};
-      default: return apply(pick(std::array{Op::Floor, Op::Ceil, Op::Sqrt}), x, x);
+      default:
+        return apply(pick(std::array{Op::Floor, Op::Ceil, Op::Trunc, Op::Rint, Op::Round, Op::Sqrt}), x, x);
     }
   }
 
@@ -353,7 +354,7 @@ class Generator {
       trace::write(variable, next.value, kNowhere);
       if (in_loop && one_in(3)) {
         trace::begin_if(condition(), kNowhere);
-        trace::break_loop(kNowhere);
+        one_in(2) ? trace::break_loop(kNowhere) : trace::continue_loop(kNowhere);
         trace::end_region();
       }
       trace::end_region();

@@ -28,6 +28,12 @@ TW_INLINE Vec<T, N> keeping_nan(Vec<T, N> x, hn::Vec<Tag<T, N>> result) {
 // Without an instruction for these, Highway goes through integers, which lose the sign of a zero.
 TW_MATH(floor) { return {hn::CopySign(hn::Floor(x.raw), x.raw)}; }
 TW_MATH(ceil) { return {hn::CopySign(hn::Ceil(x.raw), x.raw)}; }
+TW_MATH(trunc) { return {hn::CopySign(hn::Trunc(x.raw), x.raw)}; }
+TW_MATH(rint) { return {hn::CopySign(hn::Round(x.raw), x.raw)}; }
+TW_MATH(round) {
+  const Vec<T, N> whole = trunc(absolute(x));
+  return {hn::CopySign(where(like(x, 0.5) <= absolute(x) - whole, whole + like(x, 1), whole).raw, x.raw)};
+}
 TW_MATH(sqrt) { return {hn::Sqrt(x.raw)}; }
 TW_MATH(rsqrt) { return divide(like(x, 1), sqrt(x)); }
 
@@ -61,6 +67,65 @@ TW_INLINE Vec<T, N> logarithm(Vec<T, N> x, hn::Vec<Tag<T, N>> ordinary) {
 
 TW_MATH(log) { return logarithm(x, hn::Log(Tag<T, N>(), x.raw)); }
 TW_MATH(log2) { return logarithm(x, hn::Log2(Tag<T, N>(), x.raw)); }
+
+// The second term makes up for the rounding of the sum.
+TW_MATH(log1p) {
+  const Vec<T, N> sum = x + like(x, 1);
+  const Vec<T, N> lost =
+      where(like(x, 0) < sum && sum < like(x, 1e15), divide(x - (sum - like(x, 1)), sum), like(x, 0));
+  return where(sum == like(x, 1), x, log(sum) + lost);
+}
+
+TW_MATH(expm1) {
+  const Vec<T, N> small{hn::Expm1(Tag<T, N>(), x.raw)};
+  return where(x == like(x, 0), x, where(absolute(x) < like(x, 1), small, exp(x) - like(x, 1)));
+}
+
+#define TW_BINARY_MATH(name)                                \
+  template <class T, int N>                                 \
+  TW_INLINE Vec<T, N> name(Vec<T, N> a, Vec<T, N> b);       \
+  template <class T>                                        \
+  TW_INLINE T name(T a, T b) {                              \
+    return hn::GetLane(name(splat<1>(a), splat<1>(b)).raw); \
+  }                                                         \
+  template <class T, int N>                                 \
+  TW_INLINE Vec<T, N> name(Vec<T, N> a, Vec<T, N> b)
+
+// The angle is found in the first octant, and mirrored from there.
+TW_BINARY_MATH(atan2) {
+  constexpr double kPi = 3.14159265358979323846;
+  const Vec<T, N> low = minimum(absolute(a), absolute(b));
+  const Vec<T, N> high = maximum(absolute(a), absolute(b));
+  const Vec<T, N> slope = where(low == like(a, 0), low, where(low == high, like(a, 1), divide(low, high)));
+  Vec<T, N> angle = keeping_nan(slope, hn::Atan(Tag<T, N>(), slope.raw));
+  angle = where(absolute(b) < absolute(a), like(a, kPi / 2) - angle, angle);
+  angle = where(Vec<T, N>{hn::CopySign(like(a, 1).raw, b.raw)} < like(a, 0), like(a, kPi) - angle, angle);
+  return {hn::CopySign(angle.raw, a.raw)};
+}
+
+// The logarithm needs more digits than the result. Doubles have them for floats, and go to the C library
+// themselves.
+TW_BINARY_MATH(pow) {
+  if constexpr (sizeof(T) == 8) {
+    return generate<T, N>([&](int n) { return __builtin_pow(lane_of(a, n), lane_of(b, n)); });
+  } else if constexpr (N * sizeof(double) > HWY_MAX_BYTES) {
+    const Tag<T, N / 2> half;
+    using Half = Vec<T, N / 2>;
+    return {hn::Combine(Tag<T, N>(),
+                        pow(Half{hn::UpperHalf(half, a.raw)}, Half{hn::UpperHalf(half, b.raw)}).raw,
+                        pow(Half{hn::LowerHalf(half, a.raw)}, Half{hn::LowerHalf(half, b.raw)}).raw)};
+  } else {
+    const Vec<T, N> size = cast<T>(exp(cast<double>(b) * log(cast<double>(absolute(a)))));
+    const Mask<N> is_whole = trunc(b) == b;
+    const Mask<N> is_odd = is_whole && trunc(b * like(b, 0.5)) != b * like(b, 0.5);
+    Vec<T, N> power = where(absolute(a) == like(a, 1) && b == b, like(a, 1), size);
+    power = where(is_odd, Vec<T, N>{hn::CopySign(power.raw, a.raw)}, power);
+    power =
+        where(!is_whole && splat<N>(lowest<T>()) < a && a < like(a, 0), like(a, __builtin_nan("")), power);
+    return where(b == like(b, 0) || a == like(a, 1), like(a, 1), power);
+  }
+}
+#undef TW_BINARY_MATH
 
 // Highway subtracts multiples of pi with too few digits for a large angle, so those go to the C library.
 template <class T, int N>

@@ -22,6 +22,8 @@ namespace tw {
 namespace hn = hwy::HWY_NAMESPACE;
 using abi::Worker;
 
+enum class f8e4m3 : uint8_t {};
+enum class f8e5m2 : uint8_t {};
 enum class f16 : uint16_t {};
 enum class bf16 : uint16_t {};
 

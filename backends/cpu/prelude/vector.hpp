@@ -5,7 +5,7 @@
 namespace tw {
 
 template <class T, int N>
-using Tag = hn::FixedTag<typename Choice<kIsHalf<T>, uint16_t, T>::Type, N>;
+using Tag = hn::FixedTag<typename Choice<kIsNarrowFloat<T>, Bits<T>, T>::Type, N>;
 
 template <class T, int N>
 struct Vec {
@@ -226,15 +226,24 @@ TW_INLINE hn::Vec<To> extend(To to, V integers) {
 }
 
 template <class To, class From, int N>
-TW_INLINE Vec<To, N> cast_half(Vec<From, N> x) {
-  if constexpr (kSame<From, bf16>) {
+TW_INLINE Vec<To, N> cast_narrow_float(Vec<From, N> x) {
+  if constexpr (kIsFp8<From>) {  // as to_float
+    const Tag<uint16_t, N> words;
+    const Vec<uint16_t, N> bits{extend(words, x.raw)};
+    const Vec<uint16_t, N> body = bits & splat<N>(uint16_t{0x7f});
+    const auto shifted =
+        hn::Or(hn::ShiftLeft<8>((bits ^ body).raw), hn::ShiftLeft < kSame<From, f8e4m3> ? 7 : 8 > (body.raw));
+    const auto half = hn::IfThenElse(hn::Eq(body.raw, hn::Set(words, 0x7f)), hn::Set(words, 0x7e00), shifted);
+    return cast_narrow_float<float>(Vec<f16, N>{half}) * splat<N>(kSame<From, f8e4m3> ? 256.0F : 1.0F);
+  } else if constexpr (kSame<From, bf16>) {
     return {hn::BitCast(Tag<float, N>(), hn::ShiftLeft<16>(extend(Tag<uint32_t, N>(), x.raw)))};
   } else if constexpr (kSame<To, bf16>) {  // Highway leaves this rounding unspecified
     const Vec<uint32_t, N> bits{hn::BitCast(Tag<uint32_t, N>(), x.raw)};
     const Vec<uint32_t, N> odd = Vec<uint32_t, N>{hn::ShiftRight<16>(bits.raw)} & splat<N>(1U);
     const Vec<uint32_t, N> rounded = where(x != x, splat<N>(0x7fc00000U), bits + odd + splat<N>(0x7fffU));
     return {hn::TruncateTo(Tag<bf16, N>(), hn::ShiftRight<16>(rounded.raw))};
-  } else if constexpr (HWY_ARCH_X86 && HWY_TARGET > HWY_AVX2) {  // without F16C, Highway drops infinities
+  } else if constexpr (kIsFp8<To> ||
+                       (HWY_ARCH_X86 && HWY_TARGET > HWY_AVX2)) {  // without F16C, Highway drops infinities
     const Elements<From, N> lanes(x);
     return generate<To, N>([&](int lane) { return cast<To>(lanes[lane]); });
   } else if constexpr (kSame<From, f16>) {
@@ -249,8 +258,8 @@ TW_INLINE Vec<To, N> cast(Vec<From, N> x) {
   const Tag<To, N> to;
   if constexpr (kSame<To, From>) {
     return x;
-  } else if constexpr (kIsHalf<To> || kIsHalf<From>) {
-    return cast_half<To>(x);
+  } else if constexpr (kIsNarrowFloat<To> || kIsNarrowFloat<From>) {
+    return cast_narrow_float<To>(x);
   } else if constexpr (kIsReal<To>) {
     return {convert_number(to, x.raw)};
   } else if constexpr (kIsReal<From>) {

@@ -5,7 +5,7 @@ namespace tw::gpu_abi {
 
 struct Message {
   int32_t number;
-  uint64_t values[12];
+  uint64_t values[13];
 };
 
 // What kernels have to tell the host, in host memory that the GPU can write.
@@ -21,7 +21,7 @@ struct Reports {
   Message lines[kLines];
 };
 
-// Every kernel's last parameter.
+// It follows a kernel's own parameters.
 struct Launch {
   Reports* reports;
   int32_t first_message;
@@ -30,6 +30,15 @@ struct Launch {
   // piece's.
   int32_t first_program[3];
   bool traps;  // a failed check stops the GPU
+};
+
+// The driver's CUtensorMap. backends/cuda/tensor_map.hpp says what those of a kernel describe.
+struct alignas(64) TensorMap {
+  static constexpr uint64_t kStepBytes = 16;
+  static constexpr uint64_t kSteps = uint64_t{1} << 31;
+  static constexpr uint64_t kLongestStride = 1 << 23;  // in elements
+
+  uint64_t words[16];
 };
 
 }  // namespace tw::gpu_abi

@@ -21,6 +21,10 @@ TW_INLINE void reduce_across_threads(T* totals, T* exchange) {
     };
     TW_EACH(n, Count) if (thread_index() % kSharing == 0) * cell(n, thread_index()) = totals[n];
     barrier();
+    if constexpr (Varying == Threads - 1 && Threads > 256) {  // a lane takes the total of each warp
+      TW_EACH(n, Count) totals[n] = *cell(n, thread_index() % (Threads / 32) * 32);
+      return reduce_across_threads<Fold, Count, Threads / 32 - 1, Threads>(totals, exchange);
+    }
     const uint32_t first = thread_index() & (Threads - 1) & ~kWarpBits;
     TW_EACH(n, Count) {
       totals[n] = *cell(n, first);
@@ -37,6 +41,87 @@ template <class T>
 TW_INLINE T from_lane_below(T value, int distance) {
   using Word = typename Choice<sizeof(T) == 8, uint64_t, uint32_t>::Type;
   return from_bits<T>(Bits<T>(shuffle_up(Word(raw(value)), distance)));
+}
+
+template <class T>
+TW_INLINE T from_lane(T value, int lane) {
+  using Word = typename Choice<sizeof(T) == 8, uint64_t, uint32_t>::Type;
+  return from_bits<T>(Bits<T>(shuffle_from(Word(raw(value)), lane)));
+}
+
+template <class T, int Count>
+struct Registers {
+  T at[Count];
+};
+
+// Running totals of tiles in registers, of which a thread has [Outer, Rounds, Run, Inner]. In each round,
+// each thread of a team has a run of consecutive elements. The numbers of those threads are `Stride` apart.
+template <int Outer, int Rounds, int Run, int Inner, int Team, int Stride, int Threads, class Combine,
+          class... T>
+TW_INLINE void scan_registers_across_threads(Combine combine, uint64_t* exchange, T*... tiles) {
+  constexpr int kRuns = Outer * Inner * Rounds;
+  constexpr int kBelow = Stride < 32 ? Stride : 32;  // lanes that have other lines
+  constexpr int kLanes = Team < 32 / kBelow ? Team : 32 / kBelow;
+  constexpr int kWarps = Team / kLanes;
+  const uint32_t thread = thread_index();
+  const int lane = thread / Stride % kLanes;
+  const int warp = thread / Stride % Team / kLanes;
+  const auto element = [](int run, int n) {
+    return ((run / Rounds / Inner * Rounds + run % Rounds) * Run + n) * Inner + run / Rounds % Inner;
+  };
+  // Of a run's first field, in another warp of the team.
+  const auto cell = [=](int run, int other) {
+    const uint32_t owner = thread + (other - warp) * kLanes * Stride;
+    return exchange + (run * (Threads / 32) + owner / 32) * kBelow * sizeof...(T) +
+           owner % kBelow * sizeof...(T);
+  };
+  const auto put_before = [&](T&... later, T... earlier) {
+    combine(earlier..., later...);
+    ((later = earlier), ...);
+  };
+  const auto read = [](const uint64_t* fields, T&... values) {
+    ((values = from_bits<T>(Bits<T>(*fields++))), ...);
+  };
+
+  // These are parameters only because a pack cannot be a local.
+  [&](Registers<T, kRuns>... totals, T... prefix, T... other, T... carry) {
+    TW_EACH(run, kRuns) {
+      TW_EACH(n, Run - 1) put_before(tiles[element(run, n + 1)]..., tiles[element(run, n)]...);
+      ((totals.at[run] = tiles[element(run, Run - 1)]), ...);
+      TW_EACH(bit, 5) {
+        if (kLanes >> bit > 1) {
+          ((other = from_lane_below(totals.at[run], Stride << bit)), ...);
+          if (lane >= 1 << bit) put_before(totals.at[run]..., other...);
+        }
+      }
+      if (uint64_t* fields = cell(run, warp); kWarps > 1 && lane == kLanes - 1)
+        ((*fields++ = raw(totals.at[run])), ...);
+    }
+    if constexpr (kWarps > 1) barrier();
+
+    TW_EACH(run, kRuns) {
+      bool has_prefix = lane > 0;
+      const auto extend = [&](T... earlier) {
+        has_prefix ? put_before(prefix..., earlier...) : void(((prefix = earlier), ...));
+        has_prefix = true;
+      };
+      if constexpr (kLanes > 1) ((prefix = from_lane_below(totals.at[run], Stride)), ...);
+      TW_EACH(n, kWarps - 1) {
+        read(cell(run, kWarps - 2 - n), other...);
+        if (kWarps - 2 - n < warp) extend(other...);
+      }
+      if (run % Rounds > 0) extend(carry...);
+      TW_EACH(n, Run) if (has_prefix) put_before(tiles[element(run, n)]..., prefix...);
+
+      if (run % Rounds == Rounds - 1) continue;
+      TW_EACH(n, kWarps) {
+        kWarps > 1
+            ? read(cell(run, n), other...)
+            : void(((other = from_lane(totals.at[run], thread % 32 + (kLanes - 1 - lane) * Stride)), ...));
+        run % Rounds + n > 0 ? combine(carry..., other...) : void(((carry = other), ...));
+      }
+    }
+  }(Registers<T, kRuns>()..., T()..., T()..., T()...);
 }
 
 // Running totals along the middle axis of tiles of [Outer, Length, Inner], in place in shared memory. A line

@@ -1,44 +1,20 @@
-// What generated code includes in place of prelude.hpp if it multiplies tiles. backends/cuda/dot_plan.hpp has
-// the layouts.
+// What generated code includes in place of prelude.hpp if it stages or multiplies tiles.
+// backends/cuda/dot_plan.hpp has the layouts.
 #pragma once
 
 #include "backends/cuda/prelude/prelude.hpp"
 //
 #include "backends/cuda/prelude/ptx_dot.hpp"
+//
+#include "backends/cuda/prelude/pipeline.hpp"
 
 namespace tw {
-
-// Where the elements of a staged tile lie. It is cut into panels of `Panel` columns, or is plain if that is
-// 0. In each 128 bytes of a panel, the pieces of 16 are permuted as wgmma expects, which also spreads a
-// column over all banks.
-template <int Rows, int Columns, int Panel>
-struct Staged {
-  static constexpr int kRows = Rows;
-  static constexpr int kColumns = Columns;
-  static constexpr int kPanel = Panel;
-
-  template <class T>
-  static TW_INLINE uint32_t offset(uint32_t row, uint32_t column) {
-    if constexpr (Panel == 0) {
-      return row * Columns + column;
-    } else {
-      constexpr uint32_t kPiece = 16 / sizeof(T);
-      const uint32_t permutation = row / (8 * kPiece / Panel) % (Panel / kPiece) * kPiece;
-      return column / Panel * (Rows * Panel) + row * Panel + (column % Panel ^ permutation);
-    }
-  }
-
-  template <class T>
-  static TW_INLINE uint32_t offset(uint32_t row_major) {
-    return offset<T>(row_major / Columns, row_major % Columns);
-  }
-};
 
 // Which way an operand's rows run.
 constexpr bool kAlongDepth = true;
 constexpr bool kAcrossDepth = false;
 
-// Either operand, by its line, which is a row of the left one or a column of the right one, and by depth.
+// Either operand in shared memory, by its line, which is a row of A or a column of B, and by depth.
 template <class T, class Tile, bool AlongDepth>
 struct Operand {
   using Element = T;
@@ -47,10 +23,22 @@ struct Operand {
   static constexpr int kDepth = AlongDepth ? Tile::kColumns : Tile::kRows;
   static constexpr int kPiece = 16 / sizeof(T);
 
-  TW_INLINE const T* at(uint32_t line, uint32_t depth) const {
-    return data +
-           (AlongDepth ? Tile::template offset<T>(line, depth) : Tile::template offset<T>(depth, line));
+  // Those of the parts that follow one line, which starts a panel or a group of 8 rows.
+  struct Descriptors {
+    TW_INLINE uint64_t of(uint32_t line, uint32_t depth) const {
+      return uint64_t(high) << 32 | (low + offset(line, depth) / kPiece);
+    }
+    TW_INLINE MatrixA as_a(int /*pair*/, uint32_t line, int depth) const { return {of(line, depth), {}}; }
+
+    uint32_t low;
+    uint32_t high;
+  };
+
+  static TW_INLINE uint32_t offset(uint32_t line, uint32_t depth) {
+    return AlongDepth ? Tile::template offset<T>(line, depth) : Tile::template offset<T>(depth, line);
   }
+
+  TW_INLINE const T* at(uint32_t line, uint32_t depth) const { return data + offset(line, depth); }
 
   // A warp's fragments of 16 lines and 32 bytes of depth: the first 8 lines, the other 8, and both again
   // further on.
@@ -67,12 +55,17 @@ struct Operand {
   }
 
   // For a warpgroup: the address, the distances between panels and between groups of 8 rows, and the swizzle.
-  TW_INLINE uint64_t describe(uint32_t line, uint32_t depth) const {
-    constexpr uint64_t kRowBytes = Tile::kPanel * sizeof(T);
-    constexpr uint64_t kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3;
-    constexpr uint64_t kFields =
-        Tile::kRows * kRowBytes / 16 << 16 | 8 * kRowBytes / 16 << 32 | kSwizzle << 62;
-    return kFields | (shared_address(data) % (1 << 18) / 16 + uint32_t(at(line, depth) - data) / kPiece);
+  TW_INLINE Descriptors describe(uint32_t first_line) const {
+    constexpr uint32_t kRowBytes = Tile::kPanel * sizeof(T);
+    constexpr uint32_t kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3;
+    return {uint32_t(opaque(shared_address(at(first_line, 0)) % (1 << 18) / 16 | Tile::kRows * kRowBytes / 16
+                                                                                     << 16)),
+            8 * kRowBytes / 16 | kSwizzle << 30};
+  }
+
+  // For an mma with this as A, of which a thread has several pairs of rows.
+  TW_INLINE void take_fragments(uint32_t (&words)[4], int /*pair*/, uint32_t line, int depth) const {
+    load_fragments(words, line, depth);
   }
 
   // A thread's values of `kPiece` steps of depth. It has `Vector` neighbouring lines in each round of
@@ -96,18 +89,37 @@ struct Operand {
   const T* data;
 };
 
-template <int N, class T>
-TW_INLINE void start_copy(T* to, const T* from, bool mask = true) {
-  copy_async<N * sizeof(T)>(to, from, mask);
-}
+// A as a thread's fragments, from its registers for each row.
+template <class T, int Rows, int Count>
+struct Fragments {
+  using Element = T;
+  static constexpr bool kIsAlongDepth = true;
+  static constexpr int kInAWord = 4 / sizeof(T);
+  static constexpr int kSteps = Count / kInAWord / 2;
 
-template <int N, class T>
-TW_INLINE void start_copy(T* to, const T* from, const bool* masks) {
-  bool is_even = true;
-  TW_EACH(n, N) is_even &= masks[n] == masks[0];
-  if (is_even) return start_copy<N>(to, from, masks[0]);
-  TW_EACH(n, N) to[n] = masks[n] ? from[n] : T();
-}
+  TW_INLINE explicit Fragments(const T (&tile)[Rows][Count]) {
+    TW_EACH(i, Rows) TW_EACH(n, 2 * kSteps) {
+      uint32_t word = from_bits<uint32_t>(pack<kInAWord>(&tile[i][n * kInAWord]));
+      if constexpr (kSame<T, float>) word = round_to_tf32(word);
+      pin(word);
+      words[i / 2][n / 2][n % 2 * 2 + i % 2] = word;
+    }
+  }
+
+  TW_INLINE void take_fragments(uint32_t (&own)[4], int pair, uint32_t /*line*/, int depth) const {
+    TW_EACH(n, 4) own[n] = words[pair][depth / (8 * kInAWord)][n];
+  }
+
+  TW_INLINE const Fragments& describe(uint32_t /*first_line*/) const { return *this; }
+
+  TW_INLINE MatrixA as_a(int pair, uint32_t line, int depth) const {
+    MatrixA a{};
+    take_fragments(a.words, pair, line, depth);
+    return a;
+  }
+
+  uint32_t words[Rows / 2][kSteps][4];
+};
 
 template <int RowThreads, int RowVector, int ColumnThreads, int ColumnVector, class T, int Rows, int Columns,
           class Left, class Right>
@@ -137,59 +149,82 @@ TW_INLINE int fragment_row(int slot, uint32_t thread) {
   return slot / 2 * 16 * Warps + thread / 8 * 16 + slot % 2 * 8 + thread % 8;
 }
 
-template <int Warps, class Sum, int Rows, int Columns, class Left, class Right>
-TW_INLINE void multiply_in_warps(Sum (&sums)[Rows][Columns], Left left, Right right) {
-  const uint32_t warp = uint32_t(thread_index()) / 32 % Warps;
-  TW_EACH_BY(depth, Left::kDepth, 2 * Left::kPiece) {
-    uint32_t a[Rows / 2][4];
-    TW_EACH(i, Rows / 2) left.load_fragments(a[i], (i * Warps + warp) * 16, depth);
-    TW_EACH_BY(j, Columns, 4) {
-      uint32_t b[4];
-      right.load_fragments(b, j * 4, depth);
-      TW_EACH(i, Rows / 2) TW_EACH(half, 2) {
-        multiply_fragments(typename Left::Element(), &sums[2 * i][j + 2 * half],
-                           &sums[2 * i + 1][j + 2 * half], a[i], b[half], b[half + 2]);
-      }
+constexpr bool kUpright = false;
+constexpr bool kTransposed = true;
+
+// A thread's sums, by the rows of A and the columns of B.
+template <class Sum, int Rows, int Columns, bool Transposed>
+struct Sums {
+  static constexpr int kRows = Rows;
+  static constexpr int kColumns = Columns;
+
+  TW_INLINE Sum& operator()(int row, int column) const {
+    return data[Transposed ? column * Rows + row : row * Columns + column];
+  }
+  TW_INLINE Sums from(int row, int column) const { return {&(*this)(row, column)}; }
+
+  Sum* data;
+};
+
+template <bool Transposed, class Sum, int Outer, int Inner>
+TW_INLINE auto sums_of(Sum (&tile)[Outer][Inner]) {
+  return Sums < Sum, Transposed ? Inner : Outer, Transposed ? Outer : Inner, Transposed > {&tile[0][0]};
+}
+
+template <int RowWarps, int ColumnWarps, class D, class A, class B>
+TW_INLINE void multiply_in_warps(D sums, const A& a, B b) {
+  const uint32_t warp = uint32_t(thread_index()) / 32;
+  const uint32_t first_column = warp / RowWarps % ColumnWarps * 4 * D::kColumns;
+  TW_EACH_BY(depth, B::kDepth, 2 * B::kPiece) {
+    uint32_t of_a[D::kRows / 2][4];
+    TW_EACH(i, D::kRows / 2) a.take_fragments(of_a[i], i, (i * RowWarps + warp % RowWarps) * 16, depth);
+    TW_EACH_BY(j, D::kColumns, 4) {
+      uint32_t of_b[4];
+      b.load_fragments(of_b, first_column + j * 4, depth);
+      TW_EACH(i, D::kRows / 2)
+      TW_EACH(half, 2)
+      multiply_fragments(typename B::Element(), sums.from(2 * i, j + 2 * half), of_a[i], of_b[half],
+                         of_b[half + 2]);
     }
   }
 }
 
-// The sums may be used once wait_dots has named them.
-template <int Warps, int Rows, int Columns, class Left, class Right>
-TW_INLINE void multiply_in_warpgroups(float (&sums)[Rows][Columns], Left left, Right right) {
 #ifdef TW_HAS_WARPGROUPS
-  constexpr int kWidth = Columns % 64 == 0   ? 256
-                         : Columns % 32 == 0 ? 128
-                                             : 64;  // a thread has a quarter of those
-  const uint32_t group = known_uniform(uint32_t(thread_index()) / 128 % (Warps / 4));
-  TW_EACH(i, Rows) TW_EACH(j, Columns) pin(sums[i][j]);
+
+constexpr bool kAdd = true;
+constexpr bool kOverwrite = false;
+
+// The sums may be used once wait_dots has named them.
+template <class Wgmma, int RowWarps, int ColumnWarps, bool Adds, class D, class A, class B>
+TW_INLINE void multiply_in_warpgroups(D sums, const A& a, B b, uint32_t warp) {
+  const auto& rows = a.describe(warp % RowWarps / 4 * 64);
+  const auto columns = b.describe(warp / RowWarps % ColumnWarps * 4 * D::kColumns);
+  TW_EACH(i, D::kRows) TW_EACH(j, D::kColumns) Adds ? pin(sums(i, j)) : forget(sums(i, j));
   wgmma_fence();
-  TW_EACH_BY(depth, Left::kDepth, 16) TW_EACH(i, Rows / 2) TW_EACH_BY(j, Columns, kWidth / 4) {
-    multiply_described<typename Left::Element, kWidth, !Left::kIsAlongDepth, !Right::kIsAlongDepth>(
-        &sums[2 * i][j], &sums[2 * i + 1][j], left.describe(i * Warps * 16 + group * 64, depth),
-        right.describe(j * 4, depth));
+  TW_EACH_BY(depth, B::kDepth, 2 * B::kPiece)
+  TW_EACH(i, D::kRows / 2) TW_EACH_BY(j, D::kColumns, Wgmma::kColumns / 4) {
+    const MatrixA of_a = rows.as_a(i, i * RowWarps * 16, depth);
+    const uint64_t of_b = columns.of(j * 4, depth);
+    if (Adds || depth > 0) {
+      Wgmma::template start<typename B::Element, true, !A::kIsAlongDepth, !B::kIsAlongDepth>(
+          sums.from(2 * i, j), of_a, of_b);
+    } else {
+      Wgmma::template start<typename B::Element, Adds, !A::kIsAlongDepth, !B::kIsAlongDepth>(
+          sums.from(2 * i, j), of_a, of_b);
+    }
   }
   wgmma_commit_group();
-#else
-  multiply_in_warps<Warps>(sums, left, right);
-#endif
 }
 
-template <int Left, int... Rows, int... Columns>
-TW_INLINE void wait_dots([[maybe_unused]] float (&... sums)[Rows][Columns]) {
-#ifdef TW_HAS_WARPGROUPS
+template <int Left, class... Sum, int... Rows, int... Columns>
+TW_INLINE void wait_dots(Sum (&... sums)[Rows][Columns]) {
   wgmma_wait_groups<Left>();
   [[maybe_unused]] const auto pin_all = [](auto& tile, int rows, int columns) {
     TW_EACH(i, rows) TW_EACH(j, columns) pin(tile[i][j]);
   };
   (pin_all(sums, Rows, Columns), ...);
-#endif
 }
 
-TW_INLINE void publish_operands() {
-#ifdef TW_HAS_WARPGROUPS
-  publish_to_warpgroups();
 #endif
-}
 
 }  // namespace tw

@@ -21,15 +21,42 @@ namespace tw {
 
 using gpu_abi::Launch;
 using gpu_abi::Reports;
+using gpu_abi::TensorMap;
 
 TW_INLINE int32_t program_id(const Launch& launch, int axis) {
   return block_index(axis) + (axis == 0 ? 0 : launch.first_program[axis]);
 }
 
-template <class T>
-TW_INLINE T sigmoid(T x) {
-  return 1 / (1 + exp(-x));
-}
+TW_INLINE float sigmoid(float x) { return reciprocal(1 + exp(-x)); }
+TW_INLINE double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+
+// With a correctly rounded reciprocal, one correction gives the correctly rounded quotient, as long as
+// nothing comes near the ends of the range (Brisebarre, Muller and Raina, 2004).
+class SharedDivisor {
+ public:
+  TW_INLINE SharedDivisor& operator=(float value) {
+    value_ = value;
+    reciprocal_ = 1 / value;
+    return *this;
+  }
+
+  TW_INLINE bool is_safe_for(float x) const {
+    const uint32_t size = from_bits<uint32_t>(x) << 1;  // 0 is safe too
+    return (value_ >= 0x1p-40F) & (value_ <= 0x1p40F) & (size - 1 >= (127U - 80) << 24) &
+           (size < (127U + 80) << 24);
+  }
+
+  TW_INLINE float divide(float x) const {
+    const float estimate = x * reciprocal_;
+    return fma(-fma(value_, estimate, -x), reciprocal_, estimate);
+  }
+
+ private:
+  float value_;
+  float reciprocal_;
+};
+
+TW_COLD float divide_apart(float a, float b) { return a / b; }
 
 template <class... Values>
 TW_INLINE void write_message(volatile gpu_abi::Message& message, int number, Values... values) {

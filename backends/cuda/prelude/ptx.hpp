@@ -5,6 +5,7 @@
 #define TW_INLINE __device__ __forceinline__
 #define TW_COLD __device__ __noinline__
 #define TW_KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__)
+#define TW_CONSTANT const __grid_constant__
 #define TW_UNROLL _Pragma("unroll")
 #define TW_NO_UNROLL _Pragma("unroll 1")
 
@@ -19,6 +20,8 @@ using uint64_t = unsigned long;
 
 namespace tw {
 
+enum class f8e4m3 : uint8_t {};
+enum class f8e5m2 : uint8_t {};
 enum class f16 : uint16_t {};
 enum class bf16 : uint16_t {};
 
@@ -60,6 +63,11 @@ TW_INLINE T shuffle_up(T value, int distance) {
   return __shfl_up_sync(0xffffffff, value, distance);
 }
 
+template <class T>
+TW_INLINE T shuffle_from(T value, int lane) {
+  return __shfl_sync(0xffffffff, value, lane);
+}
+
 // Of a value that all lanes of the warp have already. The compiler then knows that they branch alike on it.
 template <class T>
 TW_INLINE T known_uniform(T value) {
@@ -93,6 +101,19 @@ TW_INLINE bf16 to_bf16(float x) {
   return bf16(bits);
 }
 
+#if __CUDA_ARCH__ >= 890
+#define TW_CONVERTS_FP8
+#define TW_ROUND_TO_FP8(T, name)                                              \
+  TW_INLINE T round_to_fp8(T /*type*/, float x) {                             \
+    uint16_t pair;                                                            \
+    asm("cvt.rn.satfinite." name "x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x)); \
+    return T(pair & 0xff);                                                    \
+  }
+TW_ROUND_TO_FP8(f8e4m3, "e4m3")
+TW_ROUND_TO_FP8(f8e5m2, "e5m2")
+#undef TW_ROUND_TO_FP8
+#endif
+
 TW_INLINE float float_remainder(float a, float b) { return fmodf(a, b); }
 TW_INLINE double float_remainder(double a, double b) { return fmod(a, b); }
 
@@ -112,22 +133,58 @@ TW_INLINE uint64_t umulhi(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 TW_INLINE float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
 TW_INLINE double fma(double a, double b, double c) { return ::fma(a, b, c); }
 
-#define TW_MATH(name)                                    \
-  TW_INLINE float name(float x) { return ::name##f(x); } \
+#define TW_MATH(name, of_floats)                      \
+  TW_INLINE float name(float x) { return of_floats; } \
   TW_INLINE double name(double x) { return ::name(x); }
-TW_MATH(floor)
-TW_MATH(ceil)
-TW_MATH(sqrt)
-TW_MATH(rsqrt)
-TW_MATH(exp)
-TW_MATH(exp2)
-TW_MATH(log)
-TW_MATH(log2)
-TW_MATH(sin)
-TW_MATH(cos)
-TW_MATH(tanh)
-TW_MATH(erf)
+TW_MATH(floor, floorf(x))
+TW_MATH(ceil, ceilf(x))
+TW_MATH(trunc, truncf(x))
+TW_MATH(rint, rintf(x))
+TW_MATH(round, roundf(x))
+TW_MATH(expm1, expm1f(x))
+TW_MATH(log1p, log1pf(x))
+TW_MATH(erf, erff(x))
+
+#define TW_APPROXIMATION(name, instruction)               \
+  TW_INLINE float name(float x) {                         \
+    asm(instruction ".approx.ftz.f32 %0, %0;" : "+f"(x)); \
+    return x;                                             \
+  }
+TW_APPROXIMATION(reciprocal, "rcp")
+#ifdef TW_FAST_MATH
+TW_APPROXIMATION(approximate_exp2, "ex2")
+TW_APPROXIMATION(approximate_log2, "lg2")
+TW_APPROXIMATION(approximate_sqrt, "sqrt")
+TW_APPROXIMATION(approximate_rsqrt, "rsqrt")
+TW_MATH(exp2, approximate_exp2(x))
+TW_MATH(exp, approximate_exp2(x * 1.442695041F))
+TW_MATH(log2, approximate_log2(x))
+TW_MATH(log, approximate_log2(x) * 0.693147181F)
+TW_MATH(sqrt, approximate_sqrt(x))
+TW_MATH(rsqrt, approximate_rsqrt(x))
+
+TW_INLINE float divide(float a, float b) {
+  asm("div.full.ftz.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#else
+TW_MATH(exp2, exp2f(x))
+TW_MATH(exp, expf(x))
+TW_MATH(log2, log2f(x))
+TW_MATH(log, logf(x))
+TW_MATH(sqrt, sqrtf(x))
+TW_MATH(rsqrt, rsqrtf(x))
+#endif
+TW_MATH(sin, sinf(x))
+TW_MATH(cos, cosf(x))
+TW_MATH(tanh, tanhf(x))
+#undef TW_APPROXIMATION
 #undef TW_MATH
+
+TW_INLINE float pow(float a, float b) { return powf(a, b); }
+TW_INLINE double pow(double a, double b) { return ::pow(a, b); }
+TW_INLINE float atan2(float y, float x) { return atan2f(y, x); }
+TW_INLINE double atan2(double y, double x) { return ::atan2(y, x); }
 
 // One access of N elements, at an address aligned to all of them.
 template <class T, int N>

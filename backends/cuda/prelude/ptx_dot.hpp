@@ -1,4 +1,4 @@
-// The instructions behind dot.hpp. Like ptx.hpp, this has a host version in the tests.
+// The instructions behind dot.hpp and pipeline.hpp. Like ptx.hpp, this has a host version in the tests.
 #pragma once
 
 namespace tw {
@@ -15,6 +15,12 @@ TW_INLINE void copy_async(void* to, const void* from, bool mask) {
     asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(shared_address(to)), "l"(from),
                  "r"(mask ? Bytes : 0), "n"(Bytes));
   }
+}
+
+// It reads the first `bytes` of 16, and writes zeros for the rest.
+TW_INLINE void copy_part_async(void* to, const void* from, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(bytes));
 }
 
 TW_INLINE void commit_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -47,24 +53,91 @@ TW_INLINE uint32_t round_to_tf32(uint32_t bits) {
 }
 
 // [16, 32 bytes] by [32 bytes, 8]. A lane has two neighbouring sums of an upper and a lower row.
-#define TW_MULTIPLY_FRAGMENTS(T, Sum, constraint, instruction)                                              \
-  TW_INLINE void multiply_fragments(T /*type*/, Sum* upper, Sum* lower, const uint32_t(&a)[4], uint32_t b0, \
-                                    uint32_t b1) {                                                          \
-    asm("mma.sync.aligned." instruction " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"  \
-        : constraint(upper[0]), constraint(upper[1]), constraint(lower[0]), constraint(lower[1])            \
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));                                    \
+#define TW_MULTIPLY_FRAGMENTS(T, constraint, instruction)                                                  \
+  template <class D>                                                                                       \
+  TW_INLINE void multiply_fragments(T /*type*/, D d, const uint32_t(&a)[4], uint32_t b0, uint32_t b1) {    \
+    asm("mma.sync.aligned." instruction " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+        : constraint(d(0, 0)), constraint(d(0, 1)), constraint(d(1, 0)), constraint(d(1, 1))               \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));                                   \
   }
-TW_MULTIPLY_FRAGMENTS(f16, float, "+f", "m16n8k16.row.col.f32.f16.f16.f32")
-TW_MULTIPLY_FRAGMENTS(bf16, float, "+f", "m16n8k16.row.col.f32.bf16.bf16.f32")
-TW_MULTIPLY_FRAGMENTS(float, float, "+f", "m16n8k8.row.col.f32.tf32.tf32.f32")
-TW_MULTIPLY_FRAGMENTS(int8_t, int32_t, "+r", "m16n8k32.row.col.s32.s8.s8.s32")
+TW_MULTIPLY_FRAGMENTS(f16, "+f", "m16n8k16.row.col.f32.f16.f16.f32")
+TW_MULTIPLY_FRAGMENTS(bf16, "+f", "m16n8k16.row.col.f32.bf16.bf16.f32")
+TW_MULTIPLY_FRAGMENTS(float, "+f", "m16n8k8.row.col.f32.tf32.tf32.f32")
+TW_MULTIPLY_FRAGMENTS(int8_t, "+r", "m16n8k32.row.col.s32.s8.s8.s32")
 #undef TW_MULTIPLY_FRAGMENTS
+
+// Keeps the compiler from moving the computation or a use of a register across this place.
+TW_INLINE void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
+TW_INLINE void pin(int32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
+TW_INLINE void pin(uint32_t& value) { asm volatile("" : "+r"(value)); }
+
+// A wgmma reads one of these.
+struct MatrixA {
+  uint64_t descriptor;
+  uint32_t words[4];
+};
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #define TW_HAS_WARPGROUPS
 
-// Warpgroups read shared memory by another path than threads write it.
-TW_INLINE void publish_to_warpgroups() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// Ends the life of a register's value.
+TW_INLINE void forget(float& value) { asm volatile("" : "=f"(value)::"memory"); }
+TW_INLINE void forget(int32_t& value) { asm volatile("" : "=r"(value)::"memory"); }
+
+// Keeps what follows from the value out of the registers of the loop around it.
+TW_INLINE int opaque(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+// It is true in one lane of the warp, and always the same one.
+TW_INLINE bool elect_one() {
+  uint32_t is_elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(is_elected));
+  return is_elected != 0;
+}
+
+// wgmma and TMA reach shared memory by another path than threads do.
+TW_INLINE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+TW_INLINE void mbarrier_init(uint64_t* mbarrier, int arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(mbarrier)), "r"(arrivals)
+               : "memory");
+}
+
+TW_INLINE void mbarrier_arrive(uint64_t* mbarrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(mbarrier)) : "memory");
+}
+
+// The phase also lasts until tensor copies have brought so many bytes.
+TW_INLINE void mbarrier_arrive_expecting(uint64_t* mbarrier, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(mbarrier)),
+               "r"(bytes)
+               : "memory");
+}
+
+// The phase also lasts until this thread's earlier cp.async are done.
+TW_INLINE void mbarrier_await_copies(uint64_t* mbarrier) {
+  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(shared_address(mbarrier)) : "memory");
+}
+
+// For the end of the phase that has this parity.
+TW_INLINE void mbarrier_wait(uint64_t* mbarrier, uint32_t parity) {
+  asm volatile(
+      "{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra.uni again; }" ::
+          "r"(shared_address(mbarrier)),
+      "r"(parity)
+      : "memory");
+}
+
+TW_INLINE void copy_tensor_async(void* to, const TensorMap& map, int x, int y, int z, uint64_t* mbarrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], "
+      "[%5];" ::"r"(shared_address(to)),
+      "l"(&map), "r"(x), "r"(y), "r"(z), "r"(shared_address(mbarrier))
+      : "memory");
+}
+
 TW_INLINE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 TW_INLINE void wgmma_commit_group() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
@@ -73,43 +146,39 @@ TW_INLINE void wgmma_wait_groups() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Left) : "memory");
 }
 
-// Keeps the compiler from moving a use of a sum across this place.
-TW_INLINE void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+// A thread's sums of so many columns, as operands with the constraint `c`.
+#define TW_SUMS(c, n) c(d(0, n)), c(d(0, (n) + 1)), c(d(1, n)), c(d(1, (n) + 1))
+#define TW_SUMS_16(c) TW_SUMS(c, 0), TW_SUMS(c, 2)
+#define TW_SUMS_32(c) TW_SUMS_16(c), TW_SUMS(c, 4), TW_SUMS(c, 6)
+#define TW_SUMS_48(c) TW_SUMS_32(c), TW_SUMS(c, 8), TW_SUMS(c, 10)
+#define TW_SUMS_64(c) TW_SUMS_48(c), TW_SUMS(c, 12), TW_SUMS(c, 14)
+#define TW_SUMS_80(c) TW_SUMS_64(c), TW_SUMS(c, 16), TW_SUMS(c, 18)
+#define TW_SUMS_96(c) TW_SUMS_80(c), TW_SUMS(c, 20), TW_SUMS(c, 22)
+#define TW_SUMS_112(c) TW_SUMS_96(c), TW_SUMS(c, 24), TW_SUMS(c, 26)
+#define TW_SUMS_128(c) TW_SUMS_112(c), TW_SUMS(c, 28), TW_SUMS(c, 30)
+#define TW_SUMS_144(c) TW_SUMS_128(c), TW_SUMS(c, 32), TW_SUMS(c, 34)
+#define TW_SUMS_160(c) TW_SUMS_144(c), TW_SUMS(c, 36), TW_SUMS(c, 38)
+#define TW_SUMS_176(c) TW_SUMS_160(c), TW_SUMS(c, 40), TW_SUMS(c, 42)
+#define TW_SUMS_192(c) TW_SUMS_176(c), TW_SUMS(c, 44), TW_SUMS(c, 46)
+#define TW_SUMS_208(c) TW_SUMS_192(c), TW_SUMS(c, 48), TW_SUMS(c, 50)
+#define TW_SUMS_224(c) TW_SUMS_208(c), TW_SUMS(c, 52), TW_SUMS(c, 54)
+#define TW_SUMS_240(c) TW_SUMS_224(c), TW_SUMS(c, 56), TW_SUMS(c, 58)
+#define TW_SUMS_256(c) TW_SUMS_240(c), TW_SUMS(c, 60), TW_SUMS(c, 62)
 
-// clang-format off
-#define TW_FIRST_32 \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
-  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define TW_FIRST_64 TW_FIRST_32 ", " \
-  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define TW_FIRST_128 TW_FIRST_64 ", " \
-  "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
-  "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, " \
-  "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
-  "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-#define TW_SUMS_4(n) "+f"(upper[n]), "+f"(upper[(n) + 1]), "+f"(lower[n]), "+f"(lower[(n) + 1])
-#define TW_SUMS_16(n) TW_SUMS_4(n), TW_SUMS_4((n) + 2), TW_SUMS_4((n) + 4), TW_SUMS_4((n) + 6)
-#define TW_SUMS_32(n) TW_SUMS_16(n), TW_SUMS_16((n) + 8)
-#define TW_SUMS_64(n) TW_SUMS_32(n), TW_SUMS_32((n) + 16)
-#define TW_SUMS_128(n) TW_SUMS_64(n), TW_SUMS_64((n) + 32)
-#define TW_WGMMA(T, columns, sums, rest) \
-  if constexpr (kSame<Element, T> && Columns == (columns)) { \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." #T "." #T " {" TW_FIRST_##sums "}, " rest ";" \
-                 : TW_SUMS_##sums(0) : "l"(a), "l"(b), "n"(int(TransposesA)), "n"(int(TransposesB))); \
-  }
-#define TW_WGMMAS(T) \
-  TW_WGMMA(T, 64, 32, "%32, %33, 1, 1, 1, %34, %35") \
-  TW_WGMMA(T, 128, 64, "%64, %65, 1, 1, 1, %66, %67") \
-  TW_WGMMA(T, 256, 128, "%128, %129, 1, 1, 1, %130, %131")
-// clang-format on
-
-// Starts [64, 16] by [16, Columns], of two descriptors.
-template <class Element, int Columns, bool TransposesA, bool TransposesB>
-TW_INLINE void multiply_described(float* upper, float* lower, uint64_t a, uint64_t b) {
-  TW_WGMMAS(f16)
-  TW_WGMMAS(bf16)
-}
+// Defines a form of wgmma, which starts [64, 32 bytes] by [32 bytes, columns]. Its instruction picks from
+// these operands. NOLINTBEGIN(bugprone-macro-parentheses): `Name` is a name, and `instruction` a string.
+#define TW_WGMMA(Name, columns, constraint, instruction)                                                    \
+  struct Name {                                                                                             \
+    static constexpr int kColumns = columns;                                                                \
+    template <class Element, bool Adds, bool TransposesA, bool TransposesB, class D>                        \
+    static TW_INLINE void start(D d, const MatrixA& a, uint64_t b) {                                        \
+      asm volatile(instruction                                                                              \
+                   : TW_SUMS_##columns(constraint)                                                          \
+                   : "l"(a.descriptor), "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), \
+                     "l"(b), "n"(int(Adds)), "n"(int(TransposesA)), "n"(int(TransposesB)));                 \
+    }                                                                                                       \
+  };
+// NOLINTEND(bugprone-macro-parentheses)
 
 #endif
 

@@ -10,7 +10,15 @@ namespace detail {
 
 // These have the names and the values of DLPack's specification.
 enum DLDeviceType : int32_t { kDLCPU = 1, kDLCUDA = 2, kDLCUDAHost = 3, kDLCUDAManaged = 13 };
-enum DLDataTypeCode : uint8_t { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBfloat = 4, kDLBool = 6 };
+enum DLDataTypeCode : uint8_t {
+  kDLInt = 0,
+  kDLUInt = 1,
+  kDLFloat = 2,
+  kDLBfloat = 4,
+  kDLBool = 6,
+  kDLFloat8_e4m3fn = 10,
+  kDLFloat8_e5m2 = 12
+};
 
 // The caller's dlpack.h has these two as the macros DLPACK_MAJOR_VERSION and DLPACK_FLAG_BITMASK_READ_ONLY.
 inline constexpr uint32_t kDlpackMajorVersion = 1;
@@ -19,6 +27,8 @@ inline constexpr uint64_t kDlpackFlagBitmaskReadOnly = 1;
 constexpr DLDataTypeCode dlpack_code(DType type) {
   return type == DType::Bool       ? kDLBool
          : type == DType::BF16     ? kDLBfloat
+         : type == DType::F8E4M3   ? kDLFloat8_e4m3fn
+         : type == DType::F8E5M2   ? kDLFloat8_e5m2
          : is_floating(type)       ? kDLFloat
          : is_signed_integer(type) ? kDLInt
                                    : kDLUInt;

@@ -24,8 +24,9 @@ struct Grid {
 };
 
 struct LaunchOptions {
-  int warps = 4;   // that share a program on a GPU: 1, 2, 4, 8, 16 or 32
-  int stages = 3;  // of the software pipeline for a loop's tl::dot operands, on a GPU: 1 to 8
+  int warps = 4;           // that share a program on a GPU: 1, 2, 4, 8, 16 or 32
+  int stages = 3;          // of the software pipeline for a loop's loads, on a GPU: 1 to 8
+  bool fast_math = false;  // lets a GPU approximate f32 exponentials, logarithms, roots and division
 
   friend bool operator==(const LaunchOptions&, const LaunchOptions&) = default;
 };

@@ -1,4 +1,4 @@
-// The 16-bit floating types on the host. They only store: arithmetic goes through float.
+// The floating types of 16 and 8 bits on the host. They only store: arithmetic goes through float.
 #pragma once
 
 #include <bit>
@@ -23,5 +23,19 @@ struct bf16 {
 
   uint16_t bits = 0;
 };
+
+// The 8-bit floats of the OCP specification. Construction rounds to nearest, ties to even, and what is too
+// large becomes the largest finite value: 448 for e4m3, which has no infinities, and 57,344 for e5m2.
+template <int FractionBits>
+struct Float8 {
+  Float8() = default;
+  explicit Float8(float value);
+  operator float() const;
+
+  uint8_t bits = 0;
+};
+
+using f8e4m3 = Float8<3>;
+using f8e5m2 = Float8<2>;
 
 }  // namespace tilewright

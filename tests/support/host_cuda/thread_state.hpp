@@ -13,6 +13,8 @@ struct HostBlock {
   // Each returns once all threads of the block, or of the warp, have called it.
   void (*wait_for_block)(HostBlock*);
   void (*wait_for_warp)(HostBlock*);
+  void (*yield)(HostBlock*);  // a whole warp lets the others run
+  int64_t arrivals;           // at any mbarrier
 };
 
 }  // namespace tw

@@ -14,8 +14,8 @@ enum class Op : uint8_t {
   Add, Sub, Mul, Div, Mod, CeilDiv, Minimum, Maximum, Excess, Neg, Abs, MulHigh,
   And, Or, Xor, Not, Shl, Shr,
   Eq, Ne, Lt, Le, Gt, Ge,
-  Floor, Ceil, Sqrt, Fma,
-  Exp, Exp2, Log, Log2, Rsqrt, Sin, Cos, Tanh, Erf, Sigmoid,
+  Floor, Ceil, Trunc, Rint, Round, Sqrt, Fma,
+  Exp, Exp2, Expm1, Log, Log2, Log1p, Pow, Rsqrt, Sin, Cos, Atan2, Tanh, Erf, Sigmoid,
   Replace, Where, Bitcast, Cast,
 };
 // clang-format on
@@ -72,15 +72,22 @@ inline constexpr std::array kOps{
     OpInfo{"ge",      2, Domain::Ordered,  "{} >= {}", 9},
     OpInfo{"floor",   1, Domain::Reals,    "floor({})"},
     OpInfo{"ceil",    1, Domain::Reals,    "ceil({})"},
+    OpInfo{"trunc",   1, Domain::Reals,    "trunc({})"},
+    OpInfo{"rint",    1, Domain::Reals,    "rint({})"},
+    OpInfo{"round",   1, Domain::Reals,    "round({})"},
     OpInfo{"sqrt",    1, Domain::Reals,    "sqrt({})"},
     OpInfo{"fma",     3, Domain::Reals,    "fma({}, {}, {})"},
     OpInfo{"exp",     1, Domain::Analytic, "exp({})"},
     OpInfo{"exp2",    1, Domain::Analytic, "exp2({})"},
+    OpInfo{"expm1",   1, Domain::Analytic, "expm1({})"},
     OpInfo{"log",     1, Domain::Analytic, "log({})"},
     OpInfo{"log2",    1, Domain::Analytic, "log2({})"},
+    OpInfo{"log1p",   1, Domain::Analytic, "log1p({})"},
+    OpInfo{"pow",     2, Domain::Analytic, "pow({}, {})"},
     OpInfo{"rsqrt",   1, Domain::Analytic, "rsqrt({})"},
     OpInfo{"sin",     1, Domain::Analytic, "sin({})"},
     OpInfo{"cos",     1, Domain::Analytic, "cos({})"},
+    OpInfo{"atan2",   2, Domain::Analytic, "atan2({}, {})"},
     OpInfo{"tanh",    1, Domain::Analytic, "tanh({})"},
     OpInfo{"erf",     1, Domain::Analytic, "erf({})"},
     OpInfo{"sigmoid", 1, Domain::Analytic, "sigmoid({})"},
@@ -107,6 +114,7 @@ constexpr DType common_type(OperandType a, OperandType b) {
   if (is_floating(b.type) && b.literal && (a.literal || !is_floating(a.type))) return DType::F32;
   if (is_floating(a.type)) {
     if (a.literal != b.literal) return a.literal ? b.type : a.type;
+    if (a.type == DType::F8E4M3 && b.type == DType::F8E5M2) return DType::F16;
     return a.type == DType::F16 && b.type == DType::BF16 ? DType::F32 : b.type;
   }
   if (is_floating(b.type)) return b.type;

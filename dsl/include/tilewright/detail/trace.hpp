@@ -30,7 +30,7 @@ using Combine = std::function<Values(const Values& earlier, const Values& later)
 
 enum class MemoryOrder : uint8_t { Relaxed, Acquire, Release, AcquireRelease };
 
-inline constexpr int kMaxTileRank = 3;
+inline constexpr int kMaxTileRank = 4;
 inline constexpr int kMaxMessageValues = 6;
 
 // The type in which a dot adds up.
@@ -48,7 +48,8 @@ int view_rank(int position);
 Value view_size(Value data, int dim, Location where);
 Value view_stride(Value data, int dim, Location where);
 Value view_at(Value data, const Values& indices);
-Value view_contains(Value data, const Values& indices);
+// `ends` are further limits of the last dimensions.
+Value view_contains(Value data, const Values& indices, const Values& ends);
 // The indices of the tile of `shape` that starts at `corner`, and spans the last dimensions.
 Values view_tile_indices(Value data, const Values& corner, const Shape& shape, Location where);
 Value list_size(int position, Location where);
@@ -75,6 +76,7 @@ Value gather(Value tile, Value index, int64_t axis, Location where);
 // These two convert their operands to `type`.
 Value cat(DType type, Value first, Value second, int64_t axis, Location where);
 Value join(DType type, Value first, Value second, Location where);
+Value interleave(DType type, Value first, Value second, Location where);
 std::array<Value, 2> split(Value tile, Location where);
 
 // `type` is what the operands are converted to, which for Op::Cast is the result.
@@ -126,6 +128,7 @@ void end_region();
 // Notes a loop that the C++ code left early, which fails the trace.
 void abandon_region(Location where) noexcept;
 void break_loop(Location where);
+void continue_loop(Location where);
 void return_from_program(Location where);
 
 }  // namespace trace

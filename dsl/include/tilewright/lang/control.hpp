@@ -99,6 +99,11 @@ detail::Range range(const End& end, detail::Location where = detail::Location::c
 // Leaves the innermost tl::range or tl::while_.
 inline void break_(detail::Location where = detail::Location::current()) { detail::trace::break_loop(where); }
 
+// Goes on with its next iteration.
+inline void continue_(detail::Location where = detail::Location::current()) {
+  detail::trace::continue_loop(where);
+}
+
 // Ends this program.
 inline void return_(detail::Location where = detail::Location::current()) {
   detail::trace::return_from_program(where);

@@ -20,13 +20,14 @@ namespace tilewright::detail {
 
 template <class A, class B>
 constexpr DType checked_product_type() {
-  static_assert(kRankOf<A> == 2 && kRankOf<B> == 2, "tilewright: tl::dot multiplies two tiles of rank 2");
+  static_assert(kRankOf<A> == kRankOf<B> && (kRankOf<A> == 2 || kRankOf<A> == 3),
+                "tilewright: tl::dot multiplies two tiles of rank 2, or two batches of rank 3");
   static_assert(!kIsPointer<A> && !kIsPointer<B>,
                 "tilewright: pointers cannot be multiplied; use tl::load to read them");
   static_assert(kDTypeOf<A> == kDTypeOf<B>,
                 "tilewright: the operands of tl::dot must have one type; use tl::cast");
   static_assert(is_floating(kDTypeOf<A>) || kDTypeOf<A> == DType::I8,
-                "tilewright: tl::dot multiplies f16, bf16, float, double or int8_t");
+                "tilewright: tl::dot multiplies floats or int8_t");
   return product_type(kDTypeOf<A>);
 }
 
@@ -34,15 +35,17 @@ constexpr DType checked_product_type() {
 
 namespace tilewright::lang {
 
-// acc + a * b, of [M, K] by [K, N]. The sums are floats for 16-bit floats, and int32_t for int8_t.
+// acc + a * b, of [M, K] by [K, N], or of [B, M, K] by [B, K, N]. The sums are floats for narrower floats,
+// and int32_t for int8_t.
 template <detail::TracedValue A, detail::TracedValue B, detail::Operand Acc>
 auto dot(const A& a, const B& b, const Acc& acc, InputPrecision precision = ieee,
          detail::Location where = detail::Location::current()) {
   using detail::lower;
   using Sum = type_of<detail::checked_product_type<A, B>()>;
-  static_assert(detail::kRankOf<Acc> <= 2, "tilewright: the accumulator of tl::dot has a rank of at most 2");
+  static_assert(detail::kRankOf<Acc> <= detail::kRankOf<A>,
+                "tilewright: the accumulator of tl::dot has at most the rank of its operands");
   detail::expect_assignable<Sum, Acc>();
-  return Tile<Sum, 2>(
+  return Tile<Sum, detail::kRankOf<A>>(
       detail::trace::dot(lower(a, where), lower(b, where), lower(acc, where), precision == tf32, where));
 }
 

@@ -1,6 +1,8 @@
 // The functions that work element by element.
 #pragma once
 
+#include <limits>
+
 #include "tilewright/detail/operands.hpp"
 
 namespace tilewright::detail {
@@ -112,18 +114,48 @@ auto umulhi(const A& a, const B& b, detail::Location where = detail::Location::c
   }
 TILEWRIGHT_MATH(floor, Floor)
 TILEWRIGHT_MATH(ceil, Ceil)
+TILEWRIGHT_MATH(trunc, Trunc)
+TILEWRIGHT_MATH(rint, Rint)    // ties go to even
+TILEWRIGHT_MATH(round, Round)  // ties go away from zero
 TILEWRIGHT_MATH(sqrt, Sqrt)
 TILEWRIGHT_MATH(rsqrt, Rsqrt)
 TILEWRIGHT_MATH(exp, Exp)
 TILEWRIGHT_MATH(exp2, Exp2)
 TILEWRIGHT_MATH(log, Log)
 TILEWRIGHT_MATH(log2, Log2)
+TILEWRIGHT_MATH(expm1, Expm1)
+TILEWRIGHT_MATH(log1p, Log1p)
 TILEWRIGHT_MATH(sin, Sin)
 TILEWRIGHT_MATH(cos, Cos)
 TILEWRIGHT_MATH(tanh, Tanh)
 TILEWRIGHT_MATH(erf, Erf)
 TILEWRIGHT_MATH(sigmoid, Sigmoid)
 #undef TILEWRIGHT_MATH
+
+template <detail::Operand A, detail::Operand B>
+auto pow(const A& base, const B& exponent, detail::Location where = detail::Location::current()) {
+  using namespace detail;
+  return of_floats<Op::Pow, common_type(kOperandType<A>, kOperandType<B>)>(where, base, exponent);
+}
+
+template <detail::Operand Y, detail::Operand X>
+auto atan2(const Y& y, const X& x, detail::Location where = detail::Location::current()) {
+  using namespace detail;
+  return of_floats<Op::Atan2, common_type(kOperandType<Y>, kOperandType<X>)>(where, y, x);
+}
+
+// These two are false for an integer.
+template <detail::TracedValue X>
+auto isnan(const X& x, detail::Location where = detail::Location::current()) {
+  return detail::binary<detail::Op::Ne>(x, x, where);
+}
+
+template <detail::TracedValue X>
+auto isinf(const X& x, detail::Location where = detail::Location::current()) {
+  using Real = std::conditional_t<detail::kDTypeOf<X> == DType::F64, double, float>;
+  return detail::binary<detail::Op::Eq>(abs(cast<Real>(x, where), where),
+                                        std::numeric_limits<Real>::infinity(), where);
+}
 
 // a * b + c, rounded once.
 template <detail::Operand A, detail::Operand B, detail::Operand C>

@@ -149,8 +149,8 @@ template <class Self, class T, int Rank>
 class Traced {
   static_assert(Element<std::remove_cv_t<T>> ||
                     (std::is_pointer_v<T> && Element<Loaded<std::remove_pointer_t<T>>>),
-                "tilewright: a tile holds bools, integers, f16, bf16, float, double, or pointers to those");
-  static_assert(Rank >= 0 && Rank <= kMaxTileRank, "tilewright: a tile has a rank of 0 to 3");
+                "tilewright: a tile holds bools, integers, floats of 8 to 64 bits, or pointers to those");
+  static_assert(Rank >= 0 && Rank <= kMaxTileRank, "tilewright: a tile has a rank of 0 to 4");
 
  public:
   using is_traced = void;

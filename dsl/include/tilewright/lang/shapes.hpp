@@ -202,7 +202,16 @@ auto join(const A& a, const B& b, detail::Location where = detail::Location::cur
   return Tile<type_of<kType>, kRankOf<A, B> + 1>(trace::join(kType, lower(a, where), lower(b, where), where));
 }
 
-// The reverse: auto [a, b] = tl::split(x);
+// The elements of both in turn, along the last axis.
+template <detail::TracedValue A, detail::TracedValue B>
+auto interleave(const A& a, const B& b, detail::Location where = detail::Location::current()) {
+  using namespace detail;
+  constexpr DType kType = joint_type<A, B>();
+  return Tile<type_of<kType>, std::max(1, kRankOf<A, B>)>(
+      trace::interleave(kType, lower(a, where), lower(b, where), where));
+}
+
+// The reverse of join: auto [a, b] = tl::split(x);
 template <detail::TracedValue X>
 auto split(const X& x, detail::Location where = detail::Location::current()) {
   detail::expect_axis<X>();

@@ -49,6 +49,8 @@ namespace tilewright::lang {
 
 using tilewright::bf16;
 using tilewright::f16;
+using tilewright::f8e4m3;
+using tilewright::f8e5m2;
 
 // An immutable block of elements. Its element type and rank are in its C++ type, its extents in the trace.
 template <class T, int Rank>

@@ -69,11 +69,18 @@ class View {
   // the last ones.
   template <size_t Dims, size_t Rank>
   Window<T, Rank> tile(const detail::Corner<Dims>& corner, const detail::Extents<Rank>& shape) const {
-    static_assert(Rank <= Dims, "tilewright: View::tile needs an index for each axis of the tile");
-    detail::Values indices;
-    for (const Scalar<int64_t>& index : corner) indices.push_back(index.lower({}));
-    return window<Rank>(
-        detail::trace::view_tile_indices(data_, indices, detail::to_shape(shape), shape[0].where));
+    return window<Rank>(tile_indices(corner, shape));
+  }
+
+  // The same, but along each of the tile's axes it also ends before that index of the view, as one sequence
+  // does among several.
+  template <size_t Dims, size_t Rank>
+  Window<T, Rank> tile(const detail::Corner<Dims>& corner, const detail::Extents<Rank>& shape,
+                       const detail::Corner<Rank>& ends) const {
+    const detail::Values indices = tile_indices(corner, shape);
+    detail::Values limits;
+    for (const Scalar<int64_t>& end : ends) limits.push_back(end.lower({}));
+    return window<Rank>(indices, limits);
   }
 
   template <size_t Dims, detail::Operand Extent>
@@ -83,10 +90,18 @@ class View {
   }
 
  private:
+  template <size_t Dims, size_t Rank>
+  detail::Values tile_indices(const detail::Corner<Dims>& corner, const detail::Extents<Rank>& shape) const {
+    static_assert(Rank <= Dims, "tilewright: View::tile needs an index for each axis of the tile");
+    detail::Values indices;
+    for (const Scalar<int64_t>& index : corner) indices.push_back(index.lower({}));
+    return detail::trace::view_tile_indices(data_, indices, detail::to_shape(shape), shape[0].where);
+  }
+
   template <int Rank>
-  Window<T, Rank> window(const detail::Values& indices) const {
+  Window<T, Rank> window(const detail::Values& indices, const detail::Values& ends = {}) const {
     return {Tile<T*, Rank>(detail::trace::view_at(data_, indices)),
-            Tile<bool, Rank>(detail::trace::view_contains(data_, indices))};
+            Tile<bool, Rank>(detail::trace::view_contains(data_, indices, ends))};
   }
 
   Scalar<int64_t> leading_elements(int dims) const {

@@ -7,11 +7,14 @@
 #define TW_INLINE inline
 #define TW_COLD static
 #define TW_KERNEL(...) static
+#define TW_CONSTANT const
 #define TW_UNROLL
 #define TW_NO_UNROLL
 
 namespace tw {
 
+enum class f8e4m3 : uint8_t {};
+enum class f8e5m2 : uint8_t {};
 enum class f16 : uint16_t {};
 enum class bf16 : uint16_t {};
 
@@ -32,10 +35,10 @@ T* shared_memory(int offset) {
 }
 
 template <class T>
-T shuffle_from(T value, int thread) {
+T shuffle_from(T value, int lane) {
   __builtin_memcpy(&host->exchanged[host->thread], &value, sizeof value);
   host->wait_for_warp(host);
-  __builtin_memcpy(&value, &host->exchanged[thread], sizeof value);
+  __builtin_memcpy(&value, &host->exchanged[host->thread / 32 * 32 + lane % 32], sizeof value);
   host->wait_for_warp(host);
   return value;
 }
@@ -86,6 +89,11 @@ inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c);
   }
 TW_MATH(floor)
 TW_MATH(ceil)
+TW_MATH(trunc)
+TW_MATH(rint)
+TW_MATH(round)
+TW_MATH(expm1)
+TW_MATH(log1p)
 TW_MATH(sqrt)
 TW_MATH(exp)
 TW_MATH(exp2)
@@ -96,6 +104,18 @@ TW_MATH(cos)
 TW_MATH(tanh)
 TW_MATH(erf)
 #undef TW_MATH
+
+template <class T>
+T pow(T a, T b) {
+  return static_cast<T>(__builtin_pow(a, b));
+}
+
+template <class T>
+T atan2(T y, T x) {
+  return static_cast<T>(__builtin_atan2(y, x));
+}
+
+inline float reciprocal(float x) { return 1 / x; }
 
 template <class T>
 T rsqrt(T x) {
