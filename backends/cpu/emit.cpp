@@ -85,8 +85,11 @@ class CpuEmitter final : public codegen::Emitter {
   }
 
   void emit_nests(std::span<const nest::Statement> nests) override {
-    for (const FusedNests& fused : whole_.loops.at(nests.data()))
+    for (const FusedNests& fused : whole_.loops.at(nests.data())) {
+      if (fused.is_outlined) open("[&]() __attribute__((noinline)) {");
       fused.nests.size() > 1 ? emit_fused(fused.nests, fused.clear_end) : emit_loops(fused.nests.front());
+      if (fused.is_outlined) close("}();");
+    }
     plan_ = nullptr;
   }
 
@@ -316,18 +319,17 @@ class CpuEmitter final : public codegen::Emitter {
   }
 
   void emit_dot(const nest::Dot& dot) override {
-    const auto buffer = [&](int side) -> const nest::Buffer& {
-      return program().buffers[dot.operands[side].buffer];
-    };
     const auto tile = [&](int number) { return program().name_of(number); };
     const Shape& total = *program().buffers[dot.total].tile;
-    const int64_t pitch = (*buffer(0).tile)[1];
-    const bool by_rows = dot.inner_axes[0] == 1;
-    line("dot<{}>({}, {}, {});  // from {}",
-         join(Shape{total[0], total[1], (*buffer(1).tile)[0], by_rows ? pitch : 1, by_rows ? 1 : pitch,
-                    (*buffer(1).tile)[1]}),
-         tile(dot.total), tile(dot.operands[0].buffer), tile(dot.operands[1].buffer),
-         nest::describe(dot.where));
+    const Shape& right = *program().buffers[dot.operands[1].buffer].tile;
+    Shape constants{total[0], total[1], right[1 - dot.inner_axes[1]]};
+    for (const int side : {0, 1}) {
+      for (const int axis : {0, 1})
+        constants.push_back(
+            axis == dot.inner_axes[side] ? 1 : (*program().buffers[dot.operands[side].buffer].tile)[1]);
+    }
+    line("dot<{}>({}, {}, {});  // from {}", join(constants), tile(dot.total), tile(dot.operands[0].buffer),
+         tile(dot.operands[1].buffer), nest::describe(dot.where));
   }
 
   void emit_prefetch(const nest::Prefetch& hint) override {

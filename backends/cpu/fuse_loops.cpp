@@ -31,13 +31,15 @@ bool keeps_step(const nest::Program& program, const NestPlan& writer, const Nest
 size_t count_fused(const nest::Program& program, std::span<const NestPlan> plans) {
   if (!stores_one_row(plans[0])) return 1;
   size_t count = 1;
+  int64_t loads = std::ssize(plans[0].nest.loads());
   for (; count < std::min<size_t>(plans.size(), kMostFusedNests) && stores_one_row(plans[count]); ++count) {
     const NestPlan& next = plans[count];
     const auto suits = [&](const NestPlan& earlier) {
       return earlier.width() == next.width() && earlier.vector->lanes == next.vector->lanes &&
              keeps_step(program, earlier, next) && keeps_step(program, next, earlier);
     };
-    if (!std::ranges::all_of(plans.first(count), suits)) break;
+    loads += std::ssize(next.nest.loads());
+    if (loads > kMostInlinedLoads / 2 || !std::ranges::all_of(plans.first(count), suits)) break;
   }
   return count;
 }

@@ -10,8 +10,11 @@ namespace {
 // The GEMM micro-kernel broadcasts elements of the left operand, in either order, and loads vectors from rows
 // of the right one.
 void shape_operand(OperandForm& form) {
-  form.element = product_type(form.element);
-  if (form.side == 1) form.inner_axis = 1;
+  constexpr int64_t kDeepestExactSum = 1024;  // of products of bytes, in a float
+  const int64_t depth = form.extents[form.depth_axis()];
+  form.element =
+      form.element == DType::I8 && depth <= kDeepestExactSum ? DType::F32 : product_type(form.element);
+  if (form.side == 1 && depth > kDeepestPackedPanel) form.inner_axis = 1;
   // Rows whose pitch is a multiple of several cache lines would share few of the cache's sets.
   int64_t& pitch = form.extents[form.inner_axis];
   if (form.inner_axis != form.depth_axis() && pitch * size_of(form.element) % (8 * kCacheLine) == 0)

@@ -13,6 +13,7 @@ bool is_nest(const nest::Statement& statement) { return std::holds_alternative<n
 class ProgramPlanner {
  public:
   ProgramPlanner(nest::Program& program, int vector_bytes) : program_(program), vector_bytes_(vector_bytes) {
+    nest::for_each_nest(program.body, [&](const nest::Nest& nest) { loads_ += std::ssize(nest.loads()); });
     plan_block(program.body);
     plan_.stack = plan_stack(program, vector_bytes, fused_);
   }
@@ -39,7 +40,7 @@ class ProgramPlanner {
     if (const auto* nest = std::get_if<nest::Nest>(&statement)) return nest->extents.product();
     const auto* dot = std::get_if<nest::Dot>(&statement);
     if (dot == nullptr) return 0;
-    const int64_t depth = (*program_.buffers[dot->operands[1].buffer].tile)[0];
+    const int64_t depth = (*program_.buffers[dot->operands[1].buffer].tile)[1 - dot->inner_axes[1]];
     return program_.buffers[dot->total].elements() * depth / kProductsForAnElement;
   }
 
@@ -58,6 +59,9 @@ class ProgramPlanner {
 
   FusedNests fuse(std::span<const NestPlan> plans) {
     FusedNests fused{{plans.begin(), plans.end()}};
+    int64_t loads = 0;
+    for (const NestPlan& plan : plans) loads += std::ssize(plan.nest.loads());
+    fused.is_outlined = loads_ > kMostInlinedLoads && loads >= kLeastOutlinedLoads;
     if (plans.size() == 1) return fused;
     for (const NestPlan& plan : plans) {
       if (plan.statement != plans[0].statement) fused_.insert(plan.statement);
@@ -72,6 +76,7 @@ class ProgramPlanner {
 
   nest::Program& program_;
   int vector_bytes_;
+  int64_t loads_ = 0;
   LoadCounts load_counts_;
   std::set<const nest::Statement*> fused_;
   Plan plan_;

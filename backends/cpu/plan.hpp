@@ -11,6 +11,7 @@ namespace tilewright::detail::cpu {
 struct FusedNests {
   std::vector<NestPlan> nests;
   nest::Expr clear_end = nullptr;  // the least of theirs, if there are several
+  bool is_outlined = false;
 };
 
 struct Plan {

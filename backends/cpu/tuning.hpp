@@ -81,6 +81,15 @@ inline constexpr int64_t kLeastSortedRowBytes = 256;
 // So many bytes of records are sorted at a time, which stay in the cache.
 inline constexpr int64_t kMostSortedBytes = 1 << 20;
 
+// The C++ compiler's time grows faster than a function's size. So in a program with more loads than this,
+// each loop that has at least the second number is a function of its own.
+inline constexpr int64_t kMostInlinedLoads = 96;
+inline constexpr int64_t kLeastOutlinedLoads = 8;
+
+// A dot transposes a panel of its right operand up to this depth, which still fits the first cache. A deeper
+// one is gathered.
+inline constexpr int64_t kDeepestPackedPanel = 256;
+
 // From this many bytes, a tile is too large for registers, and shares its memory with others.
 inline constexpr int64_t kSmallestSharedTile = 8192;
 

@@ -1,4 +1,4 @@
-"""The suites of kernels such as users write. On a GPU, Triton runs the same kernel over the same configurations."""
+"""The suites of kernels such as users write. Triton runs the same kernels over the same configurations."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -10,8 +10,8 @@ namespace {
 using ir::Node;
 using ir::Opcode;
 
-// Longer chains of forwarded values would make expressions too deep.
-constexpr int kMaxForwardedWrites = 64;
+// Of a variable's writes, one in so many stays. Longer chains would make nests that are slow to compile.
+constexpr int kWritesForANest = 32;
 
 std::map<const Node*, std::vector<Node*>> writes_by_variable(const ir::Function& function) {
   std::map<const Node*, std::vector<Node*>> writes;
@@ -27,7 +27,7 @@ void collect_straight_line_variables(const ir::Region& region,
   const std::set<const Node*> here(region.begin(), region.end());
   for (const Node* node : region) {
     for (const ir::Region& inner : node->regions) collect_straight_line_variables(inner, writes, found);
-    if (node->opcode != Opcode::Variable || writes[node].size() > kMaxForwardedWrites) continue;
+    if (node->opcode != Opcode::Variable) continue;
     if (std::ranges::all_of(writes[node], [&](const Node* write) { return here.contains(write); }))
       found.insert(node);
   }
@@ -109,17 +109,27 @@ void forward_variables(ir::Function& function) {
   std::set<const Node*> forwarded;
   collect_straight_line_variables(function.body, writes, forwarded);
 
-  std::map<const Node*, Node*> latest;       // by variable
+  std::map<const Node*, Node*> latest;       // by variable; null where the variable itself has it
   std::map<const Node*, Node*> replacement;  // by read
+  std::map<const Node*, int> counts;         // of writes, by variable
+  std::set<const Node*> dropped;
   ir::walk(function.body, [&](Node& node) {
     for (Node*& operand : node.operands) {
       if (const auto found = replacement.find(operand); found != replacement.end()) operand = found->second;
     }
     if (forwarded.contains(&node)) latest[&node] = node.operands[0];
     if (node.operands.empty() || !forwarded.contains(node.operands[0])) return;
-    if (node.opcode == Opcode::Write) latest[node.operands[0]] = node.operands[1];
-    if (node.opcode == Opcode::Read) replacement[&node] = latest[node.operands[0]];
+    Node*& value = latest[node.operands[0]];
+    if (node.opcode == Opcode::Read && value != nullptr) replacement[&node] = value;
+    if (node.opcode != Opcode::Write) return;
+    value = ++counts[node.operands[0]] % kWritesForANest == 0 ? nullptr : node.operands[1];
+    if (value != nullptr) dropped.insert(&node);
   });
+  const auto drop = [&](ir::Region& region) {
+    std::erase_if(region, [&](const Node* node) { return dropped.contains(node); });
+  };
+  drop(function.body);
+  ir::walk(function.body, [&](Node& node) { std::ranges::for_each(node.regions, drop); });
 }
 
 void factor_uniform_steps(ir::Function& function) { StepFactoring(function).rewrite(function.body); }
