@@ -81,6 +81,8 @@ inline constexpr int64_t kLeastSortedRowBytes = 256;
 // So many bytes of records are sorted at a time, which stay in the cache.
 inline constexpr int64_t kMostSortedBytes = 1 << 20;
 
+// Loops, dots and storage.
+
 // The C++ compiler's time grows faster than a function's size. So in a program with more loads than this,
 // each loop that has at least the second number is a function of its own.
 inline constexpr int64_t kMostInlinedLoads = 96;

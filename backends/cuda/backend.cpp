@@ -62,9 +62,9 @@ void encode(const TensorMapFields& fields, TensorMap& map) {
   // from 1.
   const int type = std::countr_zero(static_cast<unsigned>(fields.element_bytes));
   const int swizzle = fields.swizzle == 0 ? 0 : std::countr_zero(static_cast<unsigned>(fields.swizzle / 16));
-  constexpr std::array<uint32_t, 3> kEachElement{1, 1, 1};
+  constexpr std::array<uint32_t, 4> kEachElement{1, 1, 1, 1};
   driver().check(
-      driver().encode_tensor_map(&map, type, 3, fields.address, fields.sizes.data(), fields.strides.data(),
+      driver().encode_tensor_map(&map, type, 4, fields.address, fields.sizes.data(), fields.strides.data(),
                                  fields.box.data(), kEachElement.data(), 0, swizzle, kL2Promotion128, 0),
       "cannot describe a tensor to the GPU");
 }

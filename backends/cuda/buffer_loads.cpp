@@ -2,16 +2,12 @@
 
 #include <algorithm>
 
-#include "backends/cuda/coalesce.hpp"
 #include "backends/cuda/dot_plan.hpp"
 #include "backends/cuda/induction.hpp"
-#include "backends/runtime/alignment_groups.hpp"
-#include "dsl/nest/footprint.hpp"
+#include "backends/cuda/load_buffer.hpp"
 
 namespace tilewright::detail::cuda {
 namespace {
-
-constexpr int kNarrowestCopy = 4;  // bytes
 
 class LoadBuffering {
  public:
@@ -66,10 +62,8 @@ class LoadBuffering {
     const auto consider = [&](nest::Expr load) {
       if (load->kind != nest::Kind::Load || program_.buffers[load->number].written) return;
       const std::optional<nest::Footprint> footprint = nest::footprint_of(b_, load, nest->extents);
-      if (!footprint || induction_.is_invariant(footprint->load) || !induction_.can_advance(footprint->load))
-        return;
-      const int width = widest_access(program_, nest::place_of(footprint->load), 1);
-      if (std::min<int64_t>(width, footprint->extents[1]) * size_of(load->type) >= kNarrowestCopy)
+      if (footprint && !induction_.is_invariant(footprint->load) && induction_.can_advance(footprint->load) &&
+          can_copy_async(program_, *footprint))
         chosen.emplace_back(load, *footprint);
     };
     nest::visit(nest->roots(), consider, [](nest::Expr expr) { return expr->kind != nest::Kind::Load; });
@@ -80,29 +74,12 @@ class LoadBuffering {
   nest::Expr read(nest::Expr load, const nest::Footprint& footprint, Location where, nest::Block& body) {
     const auto [entry, is_new] =
         tiles_.try_emplace({footprint.load, footprint.extents[0], footprint.extents[1]});
-    int& tile = entry->second;
     if (is_new) {
-      tile = new_tile(load->type, footprint.extents, where);
-      body.emplace_back(nest::Nest{nest::Effect::Store, footprint.extents, b_.boolean(true), footprint.load,
-                                   program_.place(tile, b_.indices(footprint.extents)), where});
+      nest::Nest fill = fill_new_buffer(program_, footprint, where);
+      entry->second = fill.target->buffer;
+      body.emplace_back(std::move(fill));
     }
-    const nest::Expr value = program_.load(program_.place(tile, footprint.point));
-    const bool is_masked_alike =
-        load->other()->is_constant(0) &&
-        std::ranges::none_of(footprint.point, [](nest::Expr index) { return index->is(Op::Div); });
-    return is_masked_alike ? value : b_.where(load->mask(), value, load->other());
-  }
-
-  // Its slots start where a swizzle does, and where a tensor copy may.
-  int new_tile(DType element, const Shape& extents, Location where) {
-    constexpr int kSwizzledRows = 8;
-    const int64_t unit = (extents[0] > 1 ? 1 : kSwizzledRows) * kMaxAccessBytes / size_of(element);
-    const Shape shape{extents[0] > 1 ? cdiv(extents[0], kSwizzledRows) * kSwizzledRows : 1,
-                      cdiv(extents[1], unit) * unit};
-    const int tile = program_.new_tile(element, shape, where);
-    program_.buffers[tile].attribute =
-        nest::Extension::of(SharedTile{shape[0] > 1 ? swizzle_for(shape[1] * size_of(element)) : 0});
-    return tile;
+    return read_buffer(program_, entry->second, load, footprint);
   }
 
   nest::Program& program_;
@@ -115,11 +92,6 @@ class LoadBuffering {
 
 // Otherwise other warps hide the latency of a load, as they must for that of a gather.
 bool exposes_latency(const nest::Program& program, const nest::For& loop) {
-  const auto combines_threads = [](const nest::Statement& statement) {
-    const auto* nest = std::get_if<nest::Nest>(&statement);
-    return std::holds_alternative<nest::Scan>(statement) ||
-           (nest != nullptr && nest->effect == nest::Effect::Reduce);
-  };
   const auto gathers = [&](const nest::Statement& statement) {
     const auto* nest = std::get_if<nest::Nest>(&statement);
     return nest != nullptr && std::ranges::any_of(nest->places(), [&](const nest::Place& place) {

@@ -19,12 +19,12 @@ int swizzle_for(int64_t row_bytes) {
 }
 
 std::string Wait::describe(const nest::Program& /*program*/) const {
-  return groups_left ? format("wait, leaving {} commit groups", *groups_left) : "wait";
+  return groups_left ? format("barrier, after all but {} commit groups", *groups_left) : "barrier";
 }
 
 std::string WaitForDots::describe(const nest::Program& program) const {
-  std::string text = format("wait, leaving {} dots", dots_left);
-  for (const int total : totals) text += format(", for {}", program.name_of(total));
+  std::string text = format("wait for all dots but {}", dots_left);
+  for (const int total : totals) text += format(", and so for {}", program.name_of(total));
   return text;
 }
 

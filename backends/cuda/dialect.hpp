@@ -31,6 +31,7 @@ struct Commit {
 // A barrier, after which dots can read what has been staged.
 struct Wait {
   std::string describe(const nest::Program& program) const;
+  bool only_frees_slot() const { return frees_slot && !groups_left; }
 
   std::optional<int> groups_left = {};  // the latest commit groups that may stay pending; if absent, all may
   bool frees_slot = false;              // that of the loop's last iteration is filled again after it

@@ -276,7 +276,7 @@ class CudaEmitter final : public codegen::Emitter {
     }
     if (const auto* wait = statement.get<Wait>()) {
       if (wait->groups_left) line("wait_groups<{}>();", *wait->groups_left);
-      if (block_.uses_async_proxy) line("fence_async_proxy();");
+      if (block_.uses_async_proxy && !wait->only_frees_slot()) line("fence_async_proxy();");
       line("barrier();");
     }
   }
@@ -340,8 +340,23 @@ class CudaEmitter final : public codegen::Emitter {
   }
 
   Code spell_map(Expr map) override {
-    if (plan_ == nullptr || fast_math_ || !plan_->shared_divisions.contains(map))
-      return Emitter::spell_map(map);
+    if (plan_ != nullptr && plan_->paired_casts.contains(map)) return spell_paired_cast(map);
+    if (plan_ != nullptr && !fast_math_ && plan_->shared_divisions.contains(map))
+      return spell_shared_division(map);
+    return Emitter::spell_map(map);
+  }
+
+  Code spell_paired_cast(Expr cast) {
+    const std::string from = consecutive(plan_->paired_casts.at(cast), 2);
+    const std::string name = fresh_name("value");
+    Code value{name + share_.subscripts(cast->axes)};
+    line("{} {}{};", type_name(cast->type), name, share_.sizes(cast->axes));
+    line("{}cast_pair(&{}, {});", share_.each(cast->axes, 2), value, from);
+    bind(cast, value);
+    return value;
+  }
+
+  Code spell_shared_division(Expr map) {
     const Code dividend = name(map->operands[0]);
     const Code divisor = name(map->operands[1]);
     const Axes shared = map->operands[1]->axes;

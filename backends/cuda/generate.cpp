@@ -14,6 +14,7 @@
 #include "backends/cuda/pipeline.hpp"
 #include "backends/cuda/schedule_dots.hpp"
 #include "backends/cuda/separate_full_tiles.hpp"
+#include "backends/cuda/start_loads_early.hpp"
 #include "backends/cuda/unpack_integers.hpp"
 #include "dsl/passes/avoid_division.hpp"
 #include "dsl/passes/narrow_bounds.hpp"
@@ -34,6 +35,7 @@ nest::Program run_passes(PassManager& passes, const Specialization& kernel, cons
   const int threads = kWarp * kernel.options.warps;
   nest::Program program =
       compile_to_nests(passes, kernel.function, kernel.facts, {.bytes = kept_bytes, .loads = true});
+  passes.run("start_loads_early", program, start_loads_early, threads);
   passes.run("plan_dots", program, plan_dots, target, threads);
   passes.run("buffer_loads", program, buffer_loads, threads, stages);
   passes.run("form_operands", program, form_operands);

@@ -28,17 +28,23 @@ InductionVariables::InductionVariables(nest::Program& program, const nest::For& 
     const nest::Expr value = with(values, assign->value);
     values[number] = value;
     if (assign->mode == nest::Assign::Mode::Constant) constants_[number] = value;
-    if (assign->mode == nest::Assign::Mode::Update && assign->local->type == DType::I64)
+    if (assign->mode == nest::Assign::Mode::Update && is_integer(assign->local->type))
       variables_[number] = assign->local;
   }
+  nest::Builder& b = program.builder;
   for (const auto& [number, variable] : variables_) {
-    const nest::Expr step = program.builder.map(Op::Sub, values[number], variable);
+    // A narrower one wraps after each step, which comes to the same as wrapping once.
+    const nest::Expr next = values[number];
+    const bool wraps =
+        variable->type != DType::I64 && next->is(Op::Cast) && is_integer(next->operands[0]->type);
+    const nest::Expr step =
+        b.map(Op::Sub, b.cast(wraps ? next->operands[0] : next, DType::I64), b.cast(variable, DType::I64));
     if (is_invariant(step)) steps_[number] = step;
   }
 }
 
 bool InductionVariables::can_advance(nest::Expr expr) const {
-  return !depends_on_changes(with(constants_, expr), [&](int64_t local) {
+  return !depends_on_changes(expanded(expr), [&](int64_t local) {
     return local == loop_.counter->number || steps_.contains(local);
   });
 }
@@ -53,7 +59,7 @@ nest::Block InductionVariables::snapshot() {
     const nest::Expr variable = variables_[number];
     saves.emplace_back(nest::Assign{nest::Assign::Mode::Constant,
                                     snapshots_[number] = program_.new_local({}, variable->divisor),
-                                    variable});
+                                    program_.builder.cast(variable, DType::I64)});
   }
   return saves;
 }
@@ -64,14 +70,15 @@ InductionVariables::Iteration InductionVariables::later(nest::Expr counter, nest
     return b.map(Op::Add, from, b.map(Op::Mul, iterations, step));
   };
   Values values{{loop_.counter->number, advanced(counter, loop_.step)}};
-  for (const auto& [number, step] : steps_) values[number] = advanced(snapshots_.at(number), step);
+  for (const auto& [number, step] : steps_)
+    values[number] = b.cast(advanced(snapshots_.at(number), step), variables_[number]->type);
 
   nest::If guard{with(values, loop_.condition), {}, {}};
   // The body's counter has a tighter range than the condition's, which keeps its bounds simple.
   const nest::Expr ahead = program_.new_local(loop_.range, loop_.counter->divisor);
   guard.then.emplace_back(
       nest::Assign{nest::Assign::Mode::Constant, ahead, std::exchange(values[loop_.counter->number], ahead)});
-  return {std::move(guard), [this, values](nest::Expr expr) { return with(values, with(constants_, expr)); }};
+  return {std::move(guard), [this, values](nest::Expr expr) { return with(values, expanded(expr)); }};
 }
 
 nest::Expr InductionVariables::with(const Values& values, nest::Expr expr) const {

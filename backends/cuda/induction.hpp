@@ -19,6 +19,9 @@ class InductionVariables {
   // Whether it could stand before the loop as it is.
   bool is_invariant(nest::Expr expr) const;
 
+  // Gives the same, without the constants that the loop's body declares.
+  nest::Expr expanded(nest::Expr expr) const { return with(constants_, expr); }
+
   // Gives statements that save the induction variables. They go before the loop, or at the start of its body.
   nest::Block snapshot();
 

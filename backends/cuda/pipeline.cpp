@@ -5,6 +5,7 @@
 
 #include "backends/cuda/dot_plan.hpp"
 #include "backends/cuda/induction.hpp"
+#include "backends/cuda/load_buffer.hpp"
 #include "backends/cuda/tensor_map.hpp"
 
 namespace tilewright::detail::cuda {
@@ -59,32 +60,34 @@ class LoopPipeline {
       const std::optional<Box> box =
           uses_tensor_cores && resources.tensor_maps > 0 ? box_of(program, *nest) : std::nullopt;
       resources.tensor_maps -= box ? 1 : 0;
-      copies_.push_back({*nest, box});
+      copies_.push_back({*nest, box, box ? nullptr : with_indices_ahead(*nest)});
       return true;
     });
     const auto boxes = static_cast<int>(
         std::ranges::count_if(copies_, [](const Copy& copy) { return copy.box.has_value(); }));
-    if (boxes > 0)
-      ring_ = Ring{resources.rings++, stages_, boxes, boxes < std::ssize(copies_),
-                   std::ranges::any_of(
-                       copies_,
-                       [&](const Copy& copy) {
-                         return !copy.box && program.buffers[copy.nest.target->buffer].is_operand;
-                       })};
+    const auto threads_copy_operand = [&](const Copy& copy) {
+      return !copy.box && program.buffers[copy.nest.target->buffer].is_operand;
+    };
+    if (boxes > 0) {
+      ring_ = Ring{.number = resources.rings++,
+                   .stages = stages_,
+                   .tensor_copies = boxes,
+                   .has_thread_copies = boxes < std::ssize(copies_),
+                   .threads_copy_operands = std::ranges::any_of(copies_, threads_copy_operand)};
+    }
   }
 
   bool is_possible() const { return !copies_.empty(); }
 
   // Gives the prologue, the pipelined loop and the epilogue.
   Block build() {
-    for (const Copy& copy : copies_)
-      shared_tile(program_.buffers[copy.nest.target->buffer])->stages = stages_;
+    for (const Copy& copy : copies_) stage(copy.nest);
+    for (const Nest& copy : index_copies_) stage(copy);
     Block block{statement_of(Wait())};  // until then, the slots may be in use
     append(block, induction_.snapshot());
     const Expr iteration = program_.new_local({0, stages_});
     block.emplace_back(nest::For{iteration, b_.integer(0), b_.map(Op::Lt, iteration, b_.integer(stages_ - 1)),
-                                 b_.integer(1), start_copies(loop_.start, iteration, iteration, false)});
-    if (waits_ahead()) block.push_back(statement_of(Wait{stages_ - 2}));
+                                 b_.integer(1), start_copies(loop_.start, iteration, iteration, nullptr)});
     const Expr slot = program_.new_local({0, stages_ - 1});
     block.emplace_back(Assign{Assign::Mode::Variable, slot, b_.integer(0)});
     loop_.body = build_iteration(slot);
@@ -97,79 +100,110 @@ class LoopPipeline {
   struct Copy {
     Nest nest;
     std::optional<Box> box;
+    Expr refill;  // what threads copy within the loop, where indices come from a slot
   };
 
-  bool waits_ahead() const {
-    return !ring_ && stages_ > 2 && std::ranges::all_of(loop_.body, [](const Statement& statement) {
-      return is_wgmma(statement) || std::holds_alternative<Assign>(statement);
+  // A gather would wait for its indices. So each slot also takes those of the copies that start while it is
+  // read.
+  Expr with_indices_ahead(const Nest& copy) {
+    Expr value = induction_.expanded(copy.value);
+    const Expr whole = value;
+    b_.rewrite(std::array{&value}, [&](Expr load, std::span<const Expr> /*operands*/) -> Expr {
+      if (load == whole || load->kind != nest::Kind::Load || induction_.is_invariant(load)) return nullptr;
+      const std::optional<nest::Footprint> footprint = nest::line_of(b_, load, copy.extents);
+      if (!footprint || !can_copy_async(program_, *footprint)) return nullptr;
+      auto filled = std::ranges::find_if(index_copies_, [&](const Nest& own) {
+        return own.value == footprint->load && own.extents == footprint->extents;
+      });
+      if (filled == index_copies_.end())
+        filled = index_copies_.insert(filled, fill_new_buffer(program_, *footprint, copy.where));
+      return read_buffer(program_, filled->target->buffer, load, *footprint);
     });
+    return value;
+  }
+
+  void stage(const Nest& copy) {
+    shared_tile(program_.buffers[copy.target->buffer])->stages = stages_;
+    staged_.insert(copy.target->buffer);
   }
 
   Expr in_slot(const nest::Place& place, Expr slot) {
-    const bool is_copied = std::ranges::any_of(
-        copies_, [&](const Copy& copy) { return copy.nest.target->buffer == place.buffer; });
-    return b_.map(
-        Op::Add, place.offset,
-        b_.map(Op::Mul, slot, b_.integer(is_copied ? program_.buffers[place.buffer].elements() : 0)));
+    const int64_t size = staged_.contains(place.buffer) ? program_.buffers[place.buffer].elements() : 0;
+    return b_.map(Op::Add, place.offset, b_.map(Op::Mul, slot, b_.integer(size)));
   }
 
-  Block start_copies(Expr counter, Expr iterations, Expr slot, bool is_refill) {
+  Nest started(Nest copy, Expr value, Expr slot) {
+    copy.value = value;
+    copy.target->offset = in_slot(*copy.target, slot);
+    make_async(copy);
+    return copy;
+  }
+
+  // Of the iteration that comes so many after that of `counter`. Before the loop, no slot is `being_read`.
+  Block start_copies(Expr counter, Expr iterations, Expr slot, Expr being_read) {
     auto [guard, advance] = induction_.later(counter, iterations);
+    const bool is_refill = being_read != nullptr;
     const bool has_thread_copies = ring_ && ring_->has_thread_copies;
     if (is_refill && has_thread_copies)
       guard.then.push_back(statement_of(RingStep{RingStep::kAcquire, *ring_, slot}));
     int warp = 0;
     for (Copy copy : copies_) {
-      if (copy.box) {
-        for (Expr* root : copy.box->roots()) *root = advance(*root);
-        // They all belong to the first warpgroup, so no other ever waits for a slot to be empty.
-        guard.then.push_back(
-            statement_of(TensorCopy{*ring_, slot, warp++ % std::min(warps_, 4),
-                                    is_refill && !has_thread_copies, copy.nest.target->buffer, *copy.box}));
+      if (!copy.box) {
+        Nest own = started(copy.nest, advance(is_refill ? copy.refill : copy.nest.value), slot);
+        if (is_refill) read_from_slot(own, being_read);
+        guard.then.emplace_back(std::move(own));
         continue;
       }
-      copy.nest.value = advance(copy.nest.value);
-      copy.nest.target->offset = in_slot(*copy.nest.target, slot);
-      make_async(copy.nest);
-      guard.then.emplace_back(copy.nest);
+      for (Expr* root : copy.box->roots()) *root = advance(*root);
+      // They all belong to the first warpgroup, so no other ever waits for a slot to be empty.
+      guard.then.push_back(
+          statement_of(TensorCopy{*ring_, slot, warp++ % std::min(warps_, 4), is_refill && !has_thread_copies,
+                                  copy.nest.target->buffer, *copy.box}));
+    }
+    if (!index_copies_.empty()) {
+      auto further = induction_.later(counter, b_.map(Op::Add, iterations, b_.integer(stages_ - 1)));
+      for (const Nest& copy : index_copies_)
+        further.guard.then.emplace_back(started(copy, further.advance(copy.value), slot));
+      guard.then.emplace_back(std::move(further.guard));
     }
     if (has_thread_copies) guard.then.push_back(statement_of(RingStep{RingStep::kCommit, *ring_, slot}));
     return ring_ ? Block{std::move(guard)} : Block{std::move(guard), statement_of(Commit())};
   }
 
-  void read_from_slot(Expr slot) {
-    nest::for_each<Dot>(loop_.body, [&](Dot& dot) {
-      for (nest::Place& operand : dot.operands) operand.offset = in_slot(operand, slot);
-    });
-    nest::for_each_nest(loop_.body, [&](Nest& nest) {
-      b_.rewrite(nest.roots(), [&](Expr original, std::span<const Expr> operands) -> Expr {
-        if (original->kind != nest::Kind::Load) return nullptr;
-        return b_.rebuild(original,
-                          std::array{in_slot({static_cast<int>(original->number), operands[0]}, slot),
-                                     operands[1], operands[2]});
-      });
+  void read_from_slot(Nest& nest, Expr slot) {
+    b_.rewrite(nest.roots(), [&](Expr original, std::span<const Expr> operands) -> Expr {
+      if (original->kind != nest::Kind::Load) return nullptr;
+      return b_.rebuild(original, std::array{in_slot({static_cast<int>(original->number), operands[0]}, slot),
+                                             operands[1], operands[2]});
     });
   }
 
   Block build_iteration(Expr slot) {
+    Block& work = loop_.body;
+    nest::for_each<Dot>(work, [&](Dot& dot) {
+      for (nest::Place& operand : dot.operands) operand.offset = in_slot(operand, slot);
+    });
+    nest::for_each_nest(work, [&](Nest& nest) { read_from_slot(nest, slot); });
+
+    // With barriers, refilling behind the first wgmma costs a second one. That pays if it still runs then.
+    const bool overlaps = ring_ || std::ranges::all_of(work, [](const Statement& statement) {
+                            return is_wgmma(statement) || std::holds_alternative<Assign>(statement);
+                          });
+    const auto first_wgmma = std::ranges::find_if(work, is_wgmma);
+    const auto place = overlaps && first_wgmma != work.end() ? first_wgmma + 1 : work.begin();
+
     const Expr last = b_.integer(stages_ - 1);
     const Expr one = b_.integer(1);
     const Expr previous = b_.where(b_.map(Op::Eq, slot, b_.integer(0)), last, b_.map(Op::Sub, slot, one));
     Block body = induction_.snapshot();
-    Block refill{ring_ ? statement_of(RingStep{RingStep::kRelease, *ring_, previous})
-                       : statement_of(Wait{stages_ - (waits_ahead() ? 3 : 2), true})};
-    append(refill, start_copies(loop_.counter, last, previous, true));
-
-    read_from_slot(slot);
-    Block& work = loop_.body;
-    auto place = waits_ahead() ? work.end() : work.begin();
-    if (ring_) {
-      work.insert(work.begin(), statement_of(RingStep{RingStep::kWait, *ring_, slot}));
-      const auto first_wgmma = std::ranges::find_if(work, is_wgmma);
-      place = first_wgmma == work.end() ? work.begin() : first_wgmma + 1;
-    }
-    work.insert(place, refill.begin(), refill.end());
-    append(body, std::move(work));
+    body.push_back(ring_ ? statement_of(RingStep{RingStep::kWait, *ring_, slot})
+                         : statement_of(Wait{.groups_left = stages_ - 2, .frees_slot = !overlaps}));
+    std::move(work.begin(), place, std::back_inserter(body));
+    if (overlaps)
+      body.push_back(ring_ ? statement_of(RingStep{RingStep::kRelease, *ring_, previous})
+                           : statement_of(Wait{.frees_slot = true}));
+    append(body, start_copies(loop_.counter, last, previous, slot));
+    std::move(place, work.end(), std::back_inserter(body));
     body.emplace_back(
         Assign{Assign::Mode::Update, slot,
                b_.where(b_.map(Op::Eq, slot, last), b_.integer(0), b_.map(Op::Add, slot, one))});
@@ -183,6 +217,8 @@ class LoopPipeline {
   int stages_;
   int warps_;
   std::vector<Copy> copies_;
+  std::vector<Nest> index_copies_;
+  std::set<int> staged_;  // the tiles of both
   std::optional<Ring> ring_;
 };
 

@@ -8,7 +8,7 @@
 //   start those of a later iteration, into the slot that the last one has read
 //   compute
 //
-// If it only multiplies, the barrier comes after wgmma has started, and is for the next iteration's copies.
+// If it only multiplies, wgmma starts first, and the copies follow a second barrier.
 //
 // Where TMA can do a copy, a ring of mbarriers replaces the barrier, so one warpgroup can multiply while
 // another does its element-wise work:

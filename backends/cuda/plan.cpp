@@ -8,6 +8,7 @@
 #include "backends/cuda/barriers.hpp"
 #include "backends/cuda/coalesce.hpp"
 #include "backends/cuda/shared_memory.hpp"
+#include "backends/cuda/unpack_integers.hpp"
 #include "backends/runtime/alignment_groups.hpp"
 #include "dsl/nest/access.hpp"
 
@@ -190,6 +191,7 @@ class Planner {
     if (nest.effect == Effect::Store && plan_.in_registers(nest.target->buffer)) plan.target.mask = nest.mask;
     mark_streams(nest, plan);
     find_shared_divisions(nest, plan);
+    find_paired_casts(nest, plan);
     if (is_async(nest) && plan.loads.contains(nest.value)) {
       const int width = plan.loads.at(nest.value).width;
       if (width * size_of(nest.value->type) >= 4 && width <= plan.target.width)
@@ -240,6 +242,26 @@ class Planner {
       const bool is_exact = expr->operands[1]->is_constant() &&
                             std::frexp(real_of(expr->operands[1]->number), &exponent) == 0.5;
       if (sharing >= kLeastSharedQuotients && !is_exact) plan.shared_divisions.insert(expr);
+    });
+  }
+
+  void find_paired_casts(const Nest& nest, NestPlan& plan) const {
+    const std::optional<int> axis = plan.layout.preference.main_axis;
+    if (!axis || plan.layout.axes[*axis].vector < 2) return;
+    const bool fills_operand = nest.target && program_.buffers[nest.target->buffer].is_operand;
+    nest::visit(nest.roots(), [&](Expr cast) {
+      if (!cast->is(Op::Cast) || !cast->varies_along(*axis)) return;
+      const Expr from = cast->operands[0];
+      const bool unpacks = from->type == DType::BF16 && cast->type == DType::F32 &&
+                           plan.loads.contains(from) && plan.loads.at(from).width > 1;
+      const bool packs = from->type == DType::F32 &&
+                         (cast->type == DType::F16 || cast->type == DType::BF16) && cast == nest.value &&
+                         plan.target.width > 1;
+      if (fills_operand && widened_bytes(cast) != nullptr) {
+        plan.paired_casts[cast] = widened_bytes(cast);
+      } else if (unpacks || packs) {
+        plan.paired_casts[cast] = from;
+      }
     });
   }
 

@@ -50,7 +50,8 @@ struct NestPlan {
   // the program's, or its own over the axes that it keeps.
   int64_t exchange_offset = 0;
   bool reuses_exchange = false;
-  std::set<nest::Expr> shared_divisions = {};  // whose quotients multiply by one reciprocal
+  std::set<nest::Expr> shared_divisions = {};          // whose quotients multiply by one reciprocal
+  std::map<nest::Expr, nest::Expr> paired_casts = {};  // which are done two at a time, with what they convert
 };
 
 // A tile stays in registers if every nest gives each element to the same threads. Otherwise it is in shared

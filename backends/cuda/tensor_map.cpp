@@ -80,10 +80,12 @@ TensorMapRecipe recipe_for(const nest::Program& program, const TensorCopy& copy)
   const nest::Buffer& tile = program.buffers[copy.tile];
   const auto rows = static_cast<uint32_t>((*tile.tile)[0]);
   const auto columns = static_cast<uint32_t>(panel_columns(tile));
+  constexpr uint64_t kWrappingStride =
+      -(TensorMap::kStepsBack * TensorMap::kStepBytes) / TensorMap::kStepsBack;
   const TensorMapFields fixed{0,
-                              {columns, rows, TensorMap::kSteps},
-                              {0, TensorMap::kStepBytes},
-                              {columns, rows, 1},
+                              {columns, rows, TensorMap::kSteps, TensorMap::kStepsBack + 1},
+                              {0, TensorMap::kStepBytes, kWrappingStride},
+                              {columns, rows, 1, 1},
                               size_of(tile.element),
                               shared_tile(tile)->swizzle};
   return [fixed, pointer = copy.box.origin.buffer,
@@ -92,8 +94,7 @@ TensorMapRecipe recipe_for(const nest::Program& program, const TensorCopy& copy)
     // A kernel does not use the map with another stride, nor read through that of an empty tensor.
     const auto stride = static_cast<uint64_t>(stride_of(parameters));
     fields.strides[0] = stride < TensorMap::kLongestStride ? stride * fields.element_bytes : 0;
-    const uint64_t margin = fields.sizes[1] * fields.strides[0] + fields.sizes[0] * fields.element_bytes;
-    fields.address = parameters[pointer] > margin ? parameters[pointer] - margin : TensorMap::kStepBytes;
+    fields.address = std::max(parameters[pointer], TensorMap::kStepBytes);
     return fields;
   };
 }

@@ -5,6 +5,9 @@
 // a third dimension that moves the box through memory in steps of 16 bytes. A mask becomes coordinates that
 // push the box partly outside the first two dimensions, where TMA gives zeros. prelude/pipeline.hpp has that
 // half.
+//
+// Such a box may start before its tensor. The map may not, since TMA touches the map's address for what it
+// fills with zeros. So a fourth dimension steps 4 GiB back, by wrapping around the address space.
 #pragma once
 
 #include <cstdint>
@@ -19,9 +22,9 @@ std::optional<Box> box_of(nest::Program& program, const nest::Nest& copy);
 // What the driver encodes as a tensor map.
 struct TensorMapFields {
   uint64_t address;
-  std::array<uint64_t, 3> sizes;
-  std::array<uint64_t, 2> strides;  // in bytes, of all dimensions but the first
-  std::array<uint32_t, 3> box;
+  std::array<uint64_t, 4> sizes;
+  std::array<uint64_t, 3> strides;  // in bytes, of all dimensions but the first
+  std::array<uint32_t, 4> box;
   int element_bytes;
   int swizzle;
 };

@@ -32,11 +32,21 @@ nest::Expr to_float(nest::Builder& b, nest::Expr integer) {
 
 }  // namespace
 
+nest::Expr widened_bytes(nest::Expr expr) {
+  if (expr->type != DType::F16 && expr->type != DType::BF16) return nullptr;
+  for (const DType from : {DType::F32, DType::I64, DType::I8}) {
+    if (!expr->is(Op::Cast) || expr->operands[0]->type != from) return nullptr;
+    expr = expr->operands[0];
+  }
+  return expr->kind == nest::Kind::Load ? expr : nullptr;
+}
+
 void unpack_integers(nest::Program& program) {
   nest::for_each_nest(program.body, [&](nest::Nest& nest) {
     if (!nest.target || !program.buffers[nest.target->buffer].is_operand) return;
     program.builder.rewrite(
         std::array{&nest.value}, [&](nest::Expr original, std::span<const nest::Expr> operands) {
+          if (widened_bytes(original) != nullptr) return original;
           const bool converts =
               original->is(Op::Cast) && original->type == DType::F32 && operands[0]->type == DType::I64;
           return converts ? to_float(program.builder, operands[0]) : nullptr;

@@ -7,6 +7,9 @@
 namespace tilewright::detail::cuda {
 
 // It rewrites what the operands of dots are computed from.
+// If `expr` converts a load of i8 to a 16-bit float, which is done two at a time, that load. Otherwise null.
+nest::Expr widened_bytes(nest::Expr expr);
+
 void unpack_integers(nest::Program& program);
 
 }  // namespace tilewright::detail::cuda

@@ -221,11 +221,14 @@ std::vector<Config> all_configs(const std::vector<std::vector<int64_t>>& constan
 }
 
 Autotuner::Autotuner(const Kernel& kernel, std::vector<Config> configs) {
-  if (kernel.options_ != LaunchOptions())
+  if (kernel.options_ != LaunchOptions{.fast_math = kernel.options_.fast_math})
     fail(ErrorKind::Value,
          "{}: an Autotuner takes the warps and the stages from each Config, and not from Kernel::with",
          kernel.name());
-  for (const Config& config : configs) kernel.with(config.options);  // which checks them
+  for (Config& config : configs) {
+    config.options.fast_math |= kernel.options_.fast_math;
+    kernel.with(config.options);  // which checks them
+  }
   state_ = std::make_shared<State>(kernel.state_, std::move(configs));
 }
 

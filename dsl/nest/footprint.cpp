@@ -60,4 +60,15 @@ std::optional<Footprint> footprint_of(Builder& b, Expr load, const Shape& extent
   return footprint.load->kind == Kind::Load ? std::optional(footprint) : std::nullopt;
 }
 
+std::optional<Footprint> line_of(Builder& b, Expr load, const Shape& extents) {
+  load = b.load(static_cast<int>(load->number), load->offset(), load->mask(), b.constant(load->type, 0));
+  if (load->kind != Kind::Load || std::popcount(load->axes) > 1) return std::nullopt;
+  if (load->axes == 0) return Footprint{{1, 1}, load, {b.integer(0), b.integer(0)}};
+  const int axis = std::countr_zero(load->axes);
+  std::vector<Expr> renamed(extents.size());
+  renamed[axis] = b.index(1, extents[axis]);
+  return Footprint{
+      {1, extents[axis]}, b.reindex(load, renamed), {b.integer(0), b.index(axis, extents[axis])}};
+}
+
 }  // namespace tilewright::detail::nest

@@ -14,4 +14,7 @@ struct Footprint {
 
 std::optional<Footprint> footprint_of(Builder& builder, Expr load, const Shape& extents);
 
+// What a load that varies along at most one axis reads, wherever that lies, as a matrix of one row.
+std::optional<Footprint> line_of(Builder& builder, Expr load, const Shape& extents);
+
 }  // namespace tilewright::detail::nest

@@ -1,9 +1,9 @@
 // The compiled back ends against the interpreter. TILEWRIGHT_RANDOM_KERNELS=FIRST:COUNT runs other seeds.
 #include <cmath>
-#include <cstdlib>
 
 #include "tests/support/devices.hpp"
 #include "tests/support/random_kernel.hpp"
+#include "tests/support/seeds.hpp"
 
 namespace tilewright::testing {
 namespace {
@@ -25,14 +25,7 @@ using RandomKernels = DeviceTest;
 RUN_ON_COMPILED_DEVICES(RandomKernels);
 
 TEST_P(RandomKernels, AgreeWithTheInterpreter) {
-  unsigned first = 0;
-  unsigned count = 16;
-  if (const char* range = std::getenv("TILEWRIGHT_RANDOM_KERNELS")) {
-    char colon = 0;
-    ASSERT_TRUE(std::istringstream(range) >> first >> colon >> count);
-  }
-  std::vector<unsigned> seeds(count);
-  std::iota(seeds.begin(), seeds.end(), first);
+  std::vector<unsigned> seeds = seeds_from("TILEWRIGHT_RANDOM_KERNELS", 16);
   // Without regroup_warp, a warp of these reaches a barrier in pieces. Only a real GPU shows that.
   if (GetParam() == "gpu") seeds.insert(seeds.end(), {1629, 2230});
   // Without the barrier in the prelude's `extend`, GCC 12 crashes over this one for AVX-512.

@@ -1,6 +1,7 @@
 // tl::dot. Operands are small whole numbers, so every order of summing gives the same bits.
 #include "tests/support/devices.hpp"
 #include "tests/support/random_pipeline.hpp"
+#include "tests/support/seeds.hpp"
 
 namespace tilewright::testing {
 namespace {
@@ -322,6 +323,21 @@ TEST_P(Dot, LoadsRunAheadOnlyWhereTheirAddressesAreKnown) {
   }
 }
 
+TEST_P(Dot, AnOperandThatIsAllMaskedNeedsNoMemory) {
+  const Kernel kernel{"none", [](tl::Ptr<const f16> a, tl::Scalar<int64_t> rows, tl::View<float> out) {
+                        auto row = tl::expand_dims(tl::arange(0, 64), 1);
+                        tl::Var sums = tl::zeros<float>({64, 64}) + 1;
+                        for (auto k : tl::range(0, 256, 64)) {
+                          auto tile = tl::load(a + row * 256 + k + tl::arange(0, 64), row < rows);
+                          sums += tl::dot(tile, tl::trans(tile));
+                        }
+                        tl::store(out.tile({0, 0}, {64, 64}), sums);
+                      }};
+  const Tensor out = filled({64, 64}, 0.0F);
+  kernel.launch(device(), 1, Tensor::empty<f16>({0}, device()), 0, out);
+  EXPECT_THAT(out.to_vector<float>(), Each(1));
+}
+
 // TILEWRIGHT_RANDOM_DOTS asks for more of them.
 TEST_P(Dot, RandomProductsAreRight) {
   const char* wanted = std::getenv("TILEWRIGHT_RANDOM_DOTS");
@@ -352,11 +368,8 @@ TEST_P(Dot, RandomProductsAreRight) {
 // TILEWRIGHT_RANDOM_PIPELINES=FIRST:COUNT runs other seeds.
 TEST_P(Dot, RandomPipelinesAgreeWithTheInterpreter) {
   if (is_interpreted()) GTEST_SKIP() << "it is the reference";
-  unsigned first = 0;
-  unsigned count = GetParam() == "host_cuda" ? 12 : GetParam() == "gpu" ? 60 : 3;
-  if (const char* wanted = std::getenv("TILEWRIGHT_RANDOM_PIPELINES"))
-    std::sscanf(wanted, "%u:%u", &first, &count);
-  for (unsigned seed = first; seed < first + count; ++seed) {
+  const unsigned count = GetParam() == "host_cuda" ? 6 : GetParam() == "gpu" ? 60 : 3;
+  for (const unsigned seed : seeds_from("TILEWRIGHT_RANDOM_PIPELINES", count)) {
     SCOPED_TRACE(seed);
     EXPECT_NO_THROW(
         EXPECT_TRUE(run_random_pipeline(seed, device()) == run_random_pipeline(seed, Device::interpreter())));

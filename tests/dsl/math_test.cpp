@@ -111,7 +111,8 @@ void measure_errors(Device device) {
     for (size_t n = row * count; n < (row + 1) * count; ++n) {
       const Exact exact = function.exact(inputs[n]);
       // Where exp(-x) overflows, a sigmoid is 0 and not a subnormal.
-      if (function.name == std::string("sigmoid") && exact < Limits::min() && results[n] == 0) continue;
+      if (function.name == std::string("sigmoid") && std::isinf(std::exp(-inputs[n])) && results[n] == 0)
+        continue;
       if (const double error = ulp_error(results[n], exact); error > worst.first) worst = {error, inputs[n]};
     }
     EXPECT_LE(worst.first, function.most_ulp) << function.name << " at " << worst.second;
@@ -197,15 +198,19 @@ TEST_P(Math, QuotientsThatShareADivisorAreCorrectlyRounded) {
 }
 
 TEST_P(Math, FastMathStaysClose) {
-  const Kernel kernel{
-      "fast", [](tl::Ptr<float> cells) {
-        auto x = tl::load(cells + tl::arange(0, 512));
-        tl::store(cells + tl::arange(0, 512),
-                  tl::log(tl::exp(x / 64)) * tl::sqrt(x) * tl::rsqrt(x) + tl::log2(tl::exp2(x / 32)));
-      }};
-  const Tensor cells = filled({512}, 96.0F);
-  kernel.with({.fast_math = true}).launch(device(), 1, cells);
-  EXPECT_THAT(cells.to_vector<float>(), Each(::testing::FloatNear(4.5F, 1e-5F)));
+  const Kernel kernel{"fast", [](tl::Ptr<float> cells) {
+                        auto x = tl::load(cells + tl::arange(0, 512)) + 1;
+                        tl::store(cells + tl::arange(0, 512),
+                                  tl::log(tl::exp(x / 64)) * tl::sqrt(x) * tl::rsqrt(x) +
+                                      tl::log2(tl::exp2(x / 32)) / (x + 7));
+                      }};
+  const Tensor cells = counting<float>({512});
+  Autotuner tuner(kernel.with({.fast_math = true}), {Config{}});
+  EXPECT_TRUE(tuner.launch(device(), 1, cells).options.fast_math);
+  for (float x = 0; const float result : cells.to_vector<float>()) {
+    ++x;
+    EXPECT_NEAR(result, x / 64 + x / 32 / (x + 7), 1e-5) << x;
+  }
 }
 
 // Each code, the midpoint after it, and a float on either side of that.
@@ -241,6 +246,14 @@ TEST_P(Math, FloatsOf8BitsRoundToEvenAndSaturate) {
               ElementsAre(0x1p-9F, 448, 0x1p-16F, HUGE_VALF));
   expect_fp8_casts<f8e4m3>(device(), 448);
   expect_fp8_casts<f8e5m2>(device(), 57344);
+}
+
+TEST_P(Math, SumsOf8BitFloatsDoNotSaturate) {
+  const Tensor out = filled({1}, 0.0F);
+  Kernel("sum", [](tl::Ptr<const f8e4m3> x, tl::Ptr<float> out) {
+    tl::store(out, tl::sum(tl::load(x + tl::arange(0, 100))));
+  }).launch(device(), 1, filled({100}, f8e4m3(96.0F)), out);
+  EXPECT_THAT(out.to_vector<float>(), ElementsAre(9600));
 }
 
 TEST_P(Math, ScalarsAndHalvesGoThroughTheSameFunctions) {

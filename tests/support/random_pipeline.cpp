@@ -52,6 +52,8 @@ class PipelineGenerator {
         return tl::cast<f16>(tl::load(in_.bytes(row, step * 16 + tl::arange(0, columns) / 2)) >>
                              tl::arange(0, columns) % 2);
       case 2: return tl::load(in_.halves(tl::load(in_.order + 3 + row), column));
+      case 6: return tl::load(in_.halves(tl::load(in_.order + (row + 3) / 2, row < in_.limit, -1), column));
+      case 7: return tl::load(in_.halves(tl::load(in_.order + step) + row % rows, column));
       case 3: return tl::load(in_.halves(row % (in_.limit + 1), column), column < in_.limit);
       case 4:
         return tl::load(in_.halves(row, column), row < in_.limit, 1) * tl::load(in_.halves(step, column));
@@ -77,7 +79,10 @@ class PipelineGenerator {
     const Matrix fixed = load(rows, depth, 0);
     tl::Var sums = tl::zeros<float>({rows, columns});
     const auto loop = [&] {
-      for (auto step : tl::range(tl::program_id(0) * (1 + below(4)) + below(2))) {
+      tl::Var<int32_t, 0> narrow_counter = 0;
+      for (auto counter : tl::range(tl::program_id(0) * (1 + below(4)) + below(2))) {
+        const tl::Scalar<int64_t> step = one_in(5) ? tl::cast<int64_t>(narrow_counter) : counter;
+        narrow_counter += 1;
         const Matrix left = one_in(2) ? fixed : load(rows, depth, step);
         const Matrix right = load(depth, columns, step);
         switch (below(6)) {

@@ -36,7 +36,8 @@ struct Launch {
 struct alignas(64) TensorMap {
   static constexpr uint64_t kStepBytes = 16;
   static constexpr uint64_t kSteps = uint64_t{1} << 31;
-  static constexpr uint64_t kLongestStride = 1 << 23;  // in elements
+  static constexpr uint64_t kStepsBack = uint64_t{1} << 28;  // the fourth coordinate
+  static constexpr uint64_t kLongestStride = 1 << 23;        // in elements
 
   uint64_t words[16];
 };

@@ -10,6 +10,17 @@
 
 namespace tw {
 
+// Converts two bytes at once. Each goes into the mantissa of a power of two, which is then subtracted. In a
+// bf16 only seven bits fit, so the sign goes into what is subtracted.
+template <class T>
+TW_INLINE void cast_pair(T* to, const int8_t* from) {
+  const uint32_t bytes = spread_bytes(from_bits<uint16_t>(pack<2>(from)));
+  const uint32_t pair = kSame<T, f16> ? subtract_pairs(T(), bytes ^ 0x64806480, 0x64806480)
+                                      : subtract_pairs(T(), and_or(bytes, 0x007f007f, 0x43004300),
+                                                       and_or(bytes, 0x00800080, 0x43004300));
+  TW_EACH(n, 2) to[n] = from_bits<T>(uint16_t(pair >> 16 * n));
+}
+
 // Which way an operand's rows run.
 constexpr bool kAlongDepth = true;
 constexpr bool kAcrossDepth = false;

@@ -10,6 +10,19 @@ TW_INLINE Packet<T, N> pack(const T* values) {
   return packet;
 }
 
+// Casts of two neighbours, which share a register.
+TW_INLINE void cast_pair(float* to, const bf16* from) {
+  const auto pair = from_bits<uint32_t>(pack<2>(from));
+  to[0] = from_bits<float>(pair << 16);
+  to[1] = from_bits<float>(pair & 0xffff0000);
+}
+
+template <class T>
+TW_INLINE void cast_pair(T* to, const float* from) {
+  const uint32_t pair = round_pair(T(), from[0], from[1]);
+  TW_EACH(n, 2) to[n] = from_bits<T>(uint16_t(pair >> 16 * n));
+}
+
 template <int N>
 TW_INLINE bool all_of(const bool* masks) {
   bool all = true;
@@ -22,7 +35,14 @@ template <int N, class T>
 TW_INLINE void load(T* values, const T* address, bool mask = true, T other = T()) {
   Packet<T, N> packet;
   TW_EACH(n, N) packet.elements[n] = other;
-  if (mask) packet = load_packet<N>(address);
+  if constexpr (sizeof(T) == 2 && N > 1) {
+    // The choice is between words, or the compiler would take each element out before it.
+    auto words = from_bits<Packet<uint32_t, N / 2>>(packet);
+    if (mask) words = load_packet<N / 2>(reinterpret_cast<const uint32_t*>(address));
+    packet = from_bits<Packet<T, N>>(words);
+  } else if (mask) {
+    packet = load_packet<N>(address);
+  }
   TW_EACH(n, N) values[n] = packet.elements[n];
 }
 

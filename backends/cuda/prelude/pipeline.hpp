@@ -30,7 +30,8 @@ struct Staged {
   static TW_INLINE uint32_t offset(uint32_t start, uint32_t row, uint32_t column, uint32_t more_rows,
                                    uint32_t more_columns) {
     const uint32_t more = offset<T>(more_rows, more_columns);
-    return ((start + offset<T>(row, column)) ^ more % Panel) + more / Panel * Panel;
+    const uint32_t permuted = more % Panel / (16 / sizeof(T)) * (16 / sizeof(T));
+    return ((start + offset<T>(row, column)) ^ permuted) + (more - permuted);
   }
 };
 
@@ -133,9 +134,11 @@ TW_INLINE void copy_box(T* to, uint64_t* full, const TensorMap& map, const Box<T
   constexpr int kPanels = Tile::kColumns / kColumns;
   const bool is_leader = elect_one();
   const int y = box.row_begin > 0 ? -box.row_begin : kRows - box.row_end;
-  const uint64_t start = box.origin + int64_t(kRows - y) * box.stride + kColumns;
+  const uint64_t start = box.origin - y * box.stride + TensorMap::kStepsBack * kPiece;
+  // An empty box may be that of a tensor without memory.
   const bool is_expressible = uint64_t(box.stride) < TensorMap::kLongestStride &&
-                              start / kPiece < TensorMap::kSteps - Tile::kColumns && start >= kColumns &&
+                              start / kPiece - Tile::kColumns < TensorMap::kSteps - 2 * Tile::kColumns &&
+                              box.row_begin < box.row_end && box.column_begin < box.column_end &&
                               (box.row_begin == 0 || box.row_end == kRows);
   if (is_expressible && box.column_begin == 0 && box.column_end == Tile::kColumns) {
     if (is_leader) {

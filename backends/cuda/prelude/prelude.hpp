@@ -27,11 +27,13 @@ TW_INLINE int32_t program_id(const Launch& launch, int axis) {
   return block_index(axis) + (axis == 0 ? 0 : launch.first_program[axis]);
 }
 
-TW_INLINE float sigmoid(float x) { return reciprocal(1 + exp(-x)); }
+// The reciprocal flushes to zero, so it is scaled into the normal range.
+TW_INLINE float sigmoid(float x) { return 0.25F * reciprocal(fma(exp(-x), 0.25F, 0.25F)); }
 TW_INLINE double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 
 // With a correctly rounded reciprocal, one correction gives the correctly rounded quotient, as long as
-// nothing comes near the ends of the range (Brisebarre, Muller and Raina, 2004).
+// nothing comes near the ends of the range (Brisebarre, Muller and Raina, 2004). A negative divisor would
+// give 0 the wrong sign.
 class SharedDivisor {
  public:
   TW_INLINE SharedDivisor& operator=(float value) {
@@ -41,9 +43,8 @@ class SharedDivisor {
   }
 
   TW_INLINE bool is_safe_for(float x) const {
-    const uint32_t size = from_bits<uint32_t>(x) << 1;  // 0 is safe too
-    return (value_ >= 0x1p-40F) & (value_ <= 0x1p40F) & (size - 1 >= (127U - 80) << 24) &
-           (size < (127U + 80) << 24);
+    const bool is_tiny = from_bits<uint32_t>(x) * 2 - 1 < (127U - 80) << 24;  // but not 0
+    return (value_ >= 0x1p-40F) & (value_ <= 0x1p40F) & (absolute(x) < 0x1p80F) & !is_tiny;
   }
 
   TW_INLINE float divide(float x) const {

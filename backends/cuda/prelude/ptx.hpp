@@ -101,6 +101,19 @@ TW_INLINE bf16 to_bf16(float x) {
   return bf16(bits);
 }
 
+// Two at once, with `low` in the low half. The instruction for one runs on the slow unit.
+TW_INLINE uint32_t round_pair(f16 /*type*/, float low, float high) {
+  uint32_t pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+TW_INLINE uint32_t round_pair(bf16 /*type*/, float low, float high) {
+  uint32_t pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
 #if __CUDA_ARCH__ >= 890
 #define TW_CONVERTS_FP8
 #define TW_ROUND_TO_FP8(T, name)                                              \
@@ -118,6 +131,8 @@ TW_INLINE float float_remainder(float a, float b) { return fmodf(a, b); }
 TW_INLINE double float_remainder(double a, double b) { return fmod(a, b); }
 
 // One instruction each, where the prelude's own take three.
+TW_INLINE float absolute(float a) { return fabsf(a); }
+
 TW_INLINE float minimum(float a, float b) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;

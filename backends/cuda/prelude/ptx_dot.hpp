@@ -52,6 +52,26 @@ TW_INLINE uint32_t round_to_tf32(uint32_t bits) {
   return bits;
 }
 
+// Each byte goes into a half of its own.
+TW_INLINE uint32_t spread_bytes(uint32_t two) { return __byte_perm(two, 0, 0x4140); }
+
+// (a & b) | c. With two constants, the compiler would take two instructions.
+TW_INLINE uint32_t and_or(uint32_t a, uint32_t b, uint32_t c) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+}
+
+// a - b, for the two 16-bit floats in each.
+TW_INLINE uint32_t subtract_pairs(f16 /*type*/, uint32_t a, uint32_t b) {
+  asm("sub.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+TW_INLINE uint32_t subtract_pairs(bf16 /*type*/, uint32_t a, uint32_t b) {
+  asm("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(a) : "r"(b), "r"(0xbf80bf80));
+  return a;
+}
+
 // [16, 32 bytes] by [32 bytes, 8]. A lane has two neighbouring sums of an upper and a lower row.
 #define TW_MULTIPLY_FRAGMENTS(T, constraint, instruction)                                                  \
   template <class D>                                                                                       \
@@ -132,9 +152,9 @@ TW_INLINE void mbarrier_wait(uint64_t* mbarrier, uint32_t parity) {
 
 TW_INLINE void copy_tensor_async(void* to, const TensorMap& map, int x, int y, int z, uint64_t* mbarrier) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], "
-      "[%5];" ::"r"(shared_address(to)),
-      "l"(&map), "r"(x), "r"(y), "r"(z), "r"(shared_address(mbarrier))
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], "
+      "[%1, {%2, %3, %4, %5}], [%6];" ::"r"(shared_address(to)),
+      "l"(&map), "r"(x), "r"(y), "r"(z), "r"(int(TensorMap::kStepsBack)), "r"(shared_address(mbarrier))
       : "memory");
 }
 

@@ -28,8 +28,9 @@ Value lower_along(const X& x, const TraceTimeInteger& axis) {
   return lower_numbers(x, axis.where);
 }
 
-// Narrow unsigned sums widen to 32 bits, as in Triton.
+// Narrow unsigned sums widen to 32 bits, as in Triton. Those of fp8 would soon saturate.
 constexpr DType sum_type(DType type) {
+  if (type == DType::F8E4M3 || type == DType::F8E5M2) return DType::F32;
   if (type == DType::U8 || type == DType::U16) return DType::U32;
   return operand_type(Op::Add, {type}, {type});
 }

@@ -8,7 +8,7 @@ namespace tilewright::lang {
 // What a product of floats may do to its operands. Other types are always exact.
 enum class InputPrecision : uint8_t {
   Ieee,
-  Tf32,  // round them to 11 significant bits, which lets a GPU use its tensor cores
+  Tf32,  // cut them to 11 significant bits, which lets a GPU use its tensor cores
 };
 
 inline constexpr InputPrecision ieee = InputPrecision::Ieee;

@@ -10,7 +10,7 @@ namespace tilewright::ops {
 
 struct SegmentMatmulOptions {
   std::optional<Tensor> bias = {};  // [groups, N]
-  bool allow_tf32 = false;  // lets a GPU round f32 operands to 11 significant bits, for its tensor cores
+  bool allow_tf32 = false;  // lets a GPU cut f32 operands to 11 significant bits, for its tensor cores
   std::optional<Tensor> out = {};
   std::optional<Stream> stream = {};
 };

@@ -122,6 +122,14 @@ T rsqrt(T x) {
   return 1 / sqrt(x);
 }
 
+inline uint32_t round_pair(f16 /*type*/, float low, float high) {
+  return from_bits<uint16_t>(to_f16(low)) | uint32_t{from_bits<uint16_t>(to_f16(high))} << 16;
+}
+
+inline uint32_t round_pair(bf16 /*type*/, float low, float high) {
+  return from_bits<uint16_t>(to_bf16(low)) | uint32_t{from_bits<uint16_t>(to_bf16(high))} << 16;
+}
+
 template <class T, int N>
 struct Packet {
   T elements[N];

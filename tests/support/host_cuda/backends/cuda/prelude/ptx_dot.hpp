@@ -119,6 +119,18 @@ void multiply_fragments(T /*type*/, D d, const uint32_t (&a)[4], uint32_t b0, ui
   });
 }
 
+inline uint32_t spread_bytes(uint32_t two) { return (two | two << 8) & 0x00ff00ff; }
+inline uint32_t and_or(uint32_t a, uint32_t b, uint32_t c) { return (a & b) | c; }
+
+template <class T>
+uint32_t subtract_pairs(T /*type*/, uint32_t a, uint32_t b) {
+  const auto half = [&](int shift) {
+    const auto of = [&](uint32_t pair) { return cast<float>(from_bits<T>(uint16_t(pair >> shift))); };
+    return uint32_t{from_bits<uint16_t>(cast<T>(of(a) - of(b)))} << shift;
+  };
+  return half(0) | half(16);
+}
+
 template <class T>
 void pin(T& /*value*/) {}
 
@@ -270,15 +282,17 @@ inline void mbarrier_wait(uint64_t* mbarrier, uint32_t parity) {
 inline void copy_tensor_async(void* to, const TensorMap& map, int x, int y, int z, uint64_t* mbarrier) {
   struct Fields {
     const char* address;
-    int64_t sizes[3];
-    int64_t strides[2];
-    int box[3];
+    int64_t sizes[4];
+    uint64_t strides[3];
+    int box[4];
     int element_bytes;
     int swizzle;
   };
   const auto& [address, sizes, strides, box, size, swizzle] = *reinterpret_cast<const Fields*>(&map);
   if (shared_address(to) % (swizzle > 0 ? 8 * swizzle : 128) != 0 || z < 0 || x * size % 16 != 0)
     __builtin_trap();
+  static_cast<void>(*static_cast<const volatile char*>(address));  // TMA may touch it
+  const uint64_t start = TensorMap::kStepsBack * strides[2] + z * strides[1];
   for (int row = 0; row < box[1]; ++row) {
     for (int column = 0; column < box[0]; column += 16 / size) {
       const bool exists = y + row >= 0 && y + row < sizes[1] && x + column >= 0 && x + column < sizes[0];
@@ -286,7 +300,7 @@ inline void copy_tensor_async(void* to, const TensorMap& map, int x, int y, int 
                                    swizzle > 0 ? swizzle : 16);
       __builtin_memset(piece, 0xff, 16);
       Mbarrier::at(mbarrier).add(
-          {piece, aligned<16>(address + z * strides[1] + (y + row) * strides[0] + int64_t{x + column} * size),
+          {piece, aligned<16>(address + int64_t(start + (y + row) * strides[0]) + int64_t{x + column} * size),
            16, exists ? 16 : 0});
     }
   }
