@@ -90,8 +90,8 @@ class Planner {
     const int64_t rounds = axes[along].is_blocked() ? 1 : axes[along].per_thread() / axes[along].vector;
     const int64_t cells = std::ssize(scan.tiles) * plan.outer * rounds * plan.inner * plan_.threads / kWarp *
                           std::min(axes[along].thread_stride, kWarp);
-    exchanges_.push_back({{cells * 8, "a scan across warps", program_.buffers[scan.tiles[0]].where},
-                          &plan_.scans[&scan].exchange_offset});
+    const nest::Allocation exchange{cells * 8, "a scan across warps", program_.buffers[scan.tiles[0]].where};
+    exchanges_.push_back({exchange, &plan_.scans[&scan].exchange_offset});
     plan.reuses_exchange = looped_scans_.contains(&scan);
     return plan;
   }

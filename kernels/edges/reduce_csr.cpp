@@ -1,7 +1,6 @@
 #include "kernels/edges/reduce_csr.hpp"
 
 namespace tilewright::detail {
-namespace {
 
 using ops::Reduce;
 
@@ -35,8 +34,6 @@ struct Fold {
 
   Reduce reduce;
 };
-
-}  // namespace
 
 template <class T>
 void reduce_work_items(const Message<T>& message, const WorkItems& items, Out<T> out, tl::View<T> partials,

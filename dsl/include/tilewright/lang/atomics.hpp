@@ -33,7 +33,7 @@ auto atomic(const lang::Window<T, Rank>& window, const X& value, const Mask& mas
 }
 
 template <class X>
-concept Target = Operand<X> || requires(X window) { window.pointers; };
+concept PointersOrWindow = Operand<X> || requires(X window) { window.pointers; };
 
 }  // namespace tilewright::detail
 
@@ -46,12 +46,12 @@ inline constexpr MemoryOrder release = MemoryOrder::Release;
 inline constexpr MemoryOrder acq_rel = MemoryOrder::AcquireRelease;
 
 #define TILEWRIGHT_ATOMIC(name, op)                                                                       \
-  template <detail::Target Pointer, detail::Operand X, detail::Operand Mask = bool>                       \
+  template <detail::PointersOrWindow Pointer, detail::Operand X, detail::Operand Mask = bool>             \
   auto name(const Pointer& pointer, const X& value, const Mask& mask = true, MemoryOrder order = acq_rel, \
             detail::Location where = detail::Location::current()) {                                       \
     return detail::atomic<detail::Op::op>(pointer, value, mask, order, where);                            \
   }                                                                                                       \
-  template <detail::Target Pointer, detail::Operand X>                                                    \
+  template <detail::PointersOrWindow Pointer, detail::Operand X>                                          \
   auto name(const Pointer& pointer, const X& value, MemoryOrder order,                                    \
             detail::Location where = detail::Location::current()) {                                       \
     return name(pointer, value, true, order, where);                                                      \
