@@ -12,6 +12,8 @@ add_custom_command(OUTPUT manual_test.cpp DEPENDS manual/extract.cmake ${pages} 
                            -P ${CMAKE_CURRENT_SOURCE_DIR}/manual/extract.cmake)
 add_executable(tilewright_tests ${sources})
 tilewright_unite_folders(tilewright_tests)
+# These see the preludes' namespace tw, which is an alias in the other tests.
+set_property(SOURCE support/fibres.cpp support/host_cuda.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 target_sources(tilewright_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/manual_test.cpp)
 target_include_directories(tilewright_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tilewright_tests PRIVATE "TILEWRIGHT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
