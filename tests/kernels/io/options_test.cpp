@@ -61,7 +61,7 @@ TEST_F(ReadOptions, UndirectedAddsTheReverses) {
   EXPECT_EQ(read("0 1 5\n1 0 5\n", {.undirected = true}), "2x2: 0>1*5 1>0*5");
   EXPECT_EQ(read("0 1 5\n1 0 6\n", {.undirected = true}), "2x2: 0>1*5 1>0*5 1>0*6 0>1*6");
   const std::string matrix = "%%MatrixMarket matrix coordinate pattern ";
-  for (const std::string symmetry : {"generic", "symmetric"})
+  for (const std::string symmetry : {"general", "symmetric"})
     EXPECT_EQ(read(matrix + symmetry + "\n2 2 1\n2 1\n", {.undirected = true}), "2x2: 0>1 1>0");
   EXPECT_THAT(read(matrix + "general\n2 3 0\n", {.undirected = true}), HasSubstr("without undirected"));
 }
