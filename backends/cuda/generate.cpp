@@ -35,7 +35,7 @@ nest::Program run_passes(PassManager& passes, const Specialization& kernel, cons
   const int threads = kWarp * kernel.options.warps;
   nest::Program program =
       compile_to_nests(passes, kernel.function, kernel.facts, {.bytes = kept_bytes, .loads = true});
-  passes.run("start_loads_early", program, start_loads_early, threads);
+  if (stages > 1) passes.run("start_loads_early", program, start_loads_early, threads);
   passes.run("plan_dots", program, plan_dots, target, threads);
   passes.run("buffer_loads", program, buffer_loads, threads, stages);
   passes.run("form_operands", program, form_operands);
@@ -69,7 +69,8 @@ Source generate(const Specialization& kernel, const Target& target, Listing* lis
   int64_t kept_bytes = std::min(kKeptBytesForAThread * threads, kMostKeptBytes);
   int stages = kernel.options.stages;
   PassManager passes(listing != nullptr);
-  // Until it fits in shared memory, pipelines get fewer stages, and then what was kept is rematerialised.
+  // Until it fits in shared memory, pipelines get fewer stages, down to one, at which no load starts early.
+  // Then what was kept is rematerialised.
   while (true) {
     nest::Program program = run_passes(passes, kernel, target, kept_bytes, stages);
     const Plan plan = make_plan(program, threads);
@@ -81,11 +82,12 @@ Source generate(const Specialization& kernel, const Target& target, Listing* lis
         source.tensor_maps.push_back(recipe_for(program, *copy));
       return source;
     }
-    if (kept_bytes == 0 && !is_pipelined(program))
+    if (kept_bytes == 0 && stages == 1)
       nest::refuse_storage(program, plan.allocations, plan.shared_bytes, target.shared_limit,
                            "shared memory");
-    if (is_pipelined(program)) {
-      passes.restart(format("{} stages need {} bytes of shared memory", stages--, plan.shared_bytes));
+    if (stages > 1) {
+      passes.restart(format("{} stages need {} bytes of shared memory", stages, plan.shared_bytes));
+      stages = is_pipelined(program) ? stages - 1 : 1;
     } else {
       passes.restart(format("keeping shared values needs {} bytes of shared memory", plan.shared_bytes));
       kept_bytes = 0;

@@ -9,7 +9,9 @@
 namespace tilewright::detail::cuda {
 
 void start_loads_early(nest::Program& program, int threads) {
-  if (nest::contains<nest::Dot>(program.body)) return;
+  // These have other uses for shared memory.
+  if (nest::contains<nest::Dot>(program.body) || std::ranges::any_of(program.buffers, &nest::Buffer::scratch))
+    return;
   nest::Block rewritten;
   int64_t start = 0;  // of the statements that a copy may pass
   int64_t bytes_left = kFreeSharedBytesForAThread * threads;
