@@ -28,7 +28,14 @@ class BarrierFinder {
       } else if (!statement.blocks().empty()) {
         // A loop may start again, or end, after any of its statements.
         nest::Block& body = *statement.blocks().front();
-        nest::walk(body, [&](const nest::Statement& inner) { pending.merge(touches_of(inner)); });
+        Touches inside;
+        nest::walk(body, [&](const nest::Statement& inner) { inside.merge(touches_of(inner)); });
+        // What came before the loop is awaited once, and not in each iteration.
+        if (conflict(pending, inside)) {
+          barriers.insert(&statement);
+          pending.clear();
+        }
+        pending.merge(inside);
         visit(body, pending);
       } else {
         Touches own = touches_of(statement);
