@@ -7,8 +7,8 @@
 #include "backends/cpu/emit.hpp"
 #include "backends/cpu/executable.hpp"
 #include "backends/cpu/threads.hpp"
-#include "backends/runtime/dump.hpp"
 #include "backends/runtime/precompiled.hpp"
+#include "tilewright/detail/dump.hpp"
 #include "tilewright/detail/format.hpp"
 
 namespace tilewright::detail {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "backends/cpu/target.hpp"
-#include "backends/runtime/dump.hpp"
 #include "backends/runtime/executable.hpp"
+#include "tilewright/detail/dump.hpp"
 
 namespace tilewright::detail::cpu {
 

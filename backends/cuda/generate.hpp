@@ -3,8 +3,8 @@
 
 #include "backends/cuda/architecture.hpp"
 #include "backends/cuda/tensor_map.hpp"
-#include "backends/runtime/dump.hpp"
 #include "backends/runtime/executable.hpp"
+#include "tilewright/detail/dump.hpp"
 
 namespace tilewright::detail::cuda {
 

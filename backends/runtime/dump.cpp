@@ -1,4 +1,4 @@
-#include "backends/runtime/dump.hpp"
+#include "tilewright/detail/dump.hpp"
 
 #include "backends/runtime/cache.hpp"
 #include "backends/runtime/system.hpp"

@@ -2,11 +2,11 @@
 
 #include <utility>
 
-#include "backends/runtime/dump.hpp"
 #include "backends/runtime/lists.hpp"
 #include "backends/runtime/system.hpp"
 #include "dsl/passes/memory_use.hpp"
 #include "dsl/trace/tracer.hpp"
+#include "tilewright/detail/dump.hpp"
 #include "tilewright/precompile.hpp"
 
 namespace tilewright::detail {

@@ -82,6 +82,11 @@ Value map(Op op, DType type, std::initializer_list<Value> operands, Location whe
   return t.value_of(op == Op::Cast ? nodes[0] : map_node(op, std::move(nodes)));
 }
 
+Value keep(Value tile, Location where) {
+  Tracer& t = Tracer::current(where);
+  return t.value_of(kept(t.node_of(tile)));
+}
+
 Value bitcast(Value tile, DType type, Location where) {
   Tracer& t = Tracer::current(where);
   return t.value_of(reinterpreted(t.node_of(tile), type));

@@ -22,6 +22,16 @@ struct GemmTileLimits {
   LaunchOptions options = {};
 };
 
+struct MessageLimits {
+  int narrowest_slice;  // of the features, where they can be sliced
+  int block_elements;   // of a tile of rows
+  // The rest is for passes with products on edges.
+  int dot_elements;    // of a tile of edges
+  int most_sums;       // of the gradients of matrices, which a program keeps throughout
+  int programs;        // that share the edges
+  int chunk_elements;  // of an operand or a result of a product that is too large to fuse
+};
+
 struct SortTile {
   int digit_bits;
   int keys;
@@ -33,6 +43,8 @@ struct SortTile {
 inline constexpr int kEdgeBlock = 1024;
 inline constexpr int kScanBlock = 2048;
 inline constexpr int kCheckBlock = 2048;
+// Partial results are added up in square tiles of this size, whose rows are whole cache lines.
+inline constexpr int kRowSumTile = 32;
 // Entries that each take an atomic with a result come in smaller blocks, so that more of them wait at once.
 inline constexpr int kClaimBlock = 512;
 
@@ -66,6 +78,20 @@ inline constexpr int kMostShallowDepth = 256;
 inline constexpr int64_t kShortestSplit = 512;
 // A group of so many rows gets launches of its own, with split-K.
 inline constexpr int64_t kLongGroupRows = 1 << 14;
+
+// Messages.
+
+// A product on edges with so few rows or columns is cheaper element by element than as a dot.
+inline constexpr int kThinMatrix = 4;
+// A value of an edge may be stored if it was reduced from so many times as many features.
+inline constexpr int kNarrowing = 4;
+// A tile of edges for a dot has the rows of one mma at least, and those of one wgmma at most.
+inline constexpr int kFewestDotRows = 16;
+inline constexpr int kMostDotRows = 64;
+// A pass takes on more work while it has so few tensors, which leaves room within a kernel's parameters.
+inline constexpr int kTensorsOfAPass = 28;
+// A parameter with more elements than this is not put together in one tile.
+inline constexpr int kLargestJoinedParameter = 4096;
 
 // index_add.
 

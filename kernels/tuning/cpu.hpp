@@ -25,6 +25,10 @@ inline constexpr int kMostPrefetched = 128;
 // An attention's backward first passes over the targets, in tiles of so many elements.
 inline constexpr int kTargetTileElements = 16384;
 
+// Messages. Their tiles stay in the L1 cache, or with products in the L2 cache.
+inline constexpr MessageLimits kMessages{kWidestSlice, 2048, 8192, 1 << 16, 64, 1 << 20};
+inline constexpr int64_t kMessageStorage = 1 << 19;
+
 // index_add.
 
 // A tile of the atomics has so many elements, and rows up to this wide get a kernel of their exact width.

@@ -85,6 +85,14 @@ inline constexpr int kMostScoreCopies = 64;
 // That backward first passes over the targets, in tiles of so many elements.
 inline constexpr int kTargetTileElements = 2048;
 
+// Messages. A narrower slice than this saves no misses of the L2 cache, and repeats more work for each head.
+// The sums of matrices' gradients take up to 96 registers in each of 256 threads, and a multiprocessor has up
+// to four programs at a time.
+inline constexpr MessageLimits kMessages{128, 1024, 8192, 24576, 528, 1 << 24};
+// Up to so many bytes of matrices and sums, several small programs share a multiprocessor, and hide each
+// other's latency. Beyond that there is room for one, which needs many warps.
+inline constexpr int64_t kSmallProductBytes = 1 << 15;
+
 // index_add.
 
 // A tile of the atomics has so many elements, and rows up to this wide get a kernel of their exact width.

@@ -102,6 +102,38 @@ CsrSchedule schedule_by_chunks(const Target& target, int64_t edges, int64_t rows
           .warps = std::clamp(padded(slice) / gpu::kElementsOfAWarp, 1, kMostWarps)};
 }
 
+const MessageLimits& message_limits(const Target& target) {
+  return target.is_gpu ? gpu::kMessages : cpu::kMessages;
+}
+
+BlockTiling tile_message_rows(const Target& target, int64_t width) {
+  return {static_cast<int>(std::max<int64_t>(message_limits(target).block_elements / width, 1)),
+          static_cast<int>(std::clamp<int64_t>(width / gpu::kElementsOfAWarp, 4, kMostWarps))};
+}
+
+BlockTiling tile_message_dots(const Target& target, int64_t width, int64_t bytes) {
+  const bool is_small = target.is_gpu && bytes <= gpu::kSmallProductBytes;
+  const int64_t rows =
+      std::clamp<int64_t>(message_limits(target).dot_elements / width, kFewestDotRows, kMostDotRows);
+  return is_small ? BlockTiling{std::max(static_cast<int>(rows) / 2, kFewestDotRows), 4}
+                  : BlockTiling{static_cast<int>(rows), 16};
+}
+
+int64_t room_for_matrices(const Target& target) {
+  constexpr int64_t kTilesOfEdges = 3;
+  return target.pick(target.properties.shared_memory, cpu::kMessageStorage) -
+         kTilesOfEdges * message_limits(target).dot_elements * 4;
+}
+
+// The programs come in whole waves, and none has a long sum.
+int64_t span_of_a_program(const Target& target, int64_t rows, int tile) {
+  const int64_t wave = target.pick(target.scaled(gpu::kMessages.programs), cpu::kMessages.programs);
+  const int64_t programs = wave * std::max<int64_t>(cdiv(rows, wave * kLongestStrictDepth), 1);
+  return std::max<int64_t>(cdiv(rows, programs * tile), 1) * tile;
+}
+
+int64_t span_in_a_chunk(int64_t width) { return std::max<int64_t>(width / 4, kMostDotRows); }
+
 int chunk_bits(const Target& target, int64_t edges, int64_t width) {
   return std::max({target.pick(gpu::kLeastChunkBits, cpu::kLeastChunkBits), bits_of(edges) / 2 - 3,
                    bits_of(std::max<int64_t>(width - 1, 0))});

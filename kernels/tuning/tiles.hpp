@@ -1,6 +1,7 @@
 // The tile sizes and schedules of the kernels on edges. These are pure functions of a target and of sizes.
 #pragma once
 
+#include "kernels/tuning/common.hpp"
 #include "kernels/tuning/target.hpp"
 
 namespace tilewright::detail::tuning {
@@ -45,6 +46,25 @@ struct CsrSchedule {
 // A program has `slice` elements of each row.
 CsrSchedule schedule_by_degree(int slice);
 CsrSchedule schedule_by_chunks(const Target& target, int64_t edges, int64_t rows, int slice);
+
+const MessageLimits& message_limits(const Target& target);
+
+// How the programs of a message's pass share out rows in their order.
+struct BlockTiling {
+  int rows;  // of a tile
+  int warps;
+};
+
+// A program has `width` elements of each row. With products, it also keeps so many `bytes` of matrices and
+// sums throughout.
+BlockTiling tile_message_rows(const Target& target, int64_t width);
+BlockTiling tile_message_dots(const Target& target, int64_t width, int64_t bytes);
+// The bytes that are left beside its tiles of edges.
+int64_t room_for_matrices(const Target& target);
+// The rows of a program that loops over its tiles.
+int64_t span_of_a_program(const Target& target, int64_t rows, int tile);
+// The same where edges of that width come in chunks. Partial results then take a few floats for each edge.
+int64_t span_in_a_chunk(int64_t width);
 
 // A chunk has 2^n edges. One program combines all partial results of a row, so their number grows no faster
 // than their size. Together they hold no more elements than there are edges.

@@ -9,11 +9,11 @@
 #include "backends/cuda/launch.hpp"
 #include "backends/cuda/nvrtc.hpp"
 #include "backends/runtime/backend.hpp"
-#include "backends/runtime/dump.hpp"
 #include "backends/runtime/embedded.hpp"
 #include "backends/runtime/process.hpp"
 #include "backends/runtime/system.hpp"
 #include "tests/support/fibres.hpp"
+#include "tilewright/detail/dump.hpp"
 #include "tilewright/detail/format.hpp"
 
 namespace tilewright::testing {

@@ -87,6 +87,27 @@ Argument to_argument(const T& value) {
   }
 }
 
+// Last in a launch, these stand for the parameters that were added to a KernelSource at run time.
+using MoreArguments = std::vector<Argument>;
+
+template <class... Arguments>
+auto to_arguments(const Arguments&... arguments) {
+  if constexpr ((std::same_as<Arguments, MoreArguments> || ...)) {
+    MoreArguments all;
+    const auto append = [&]<class T>(const T& next) {
+      if constexpr (std::same_as<T, MoreArguments>) {
+        all.insert(all.end(), next.begin(), next.end());
+      } else {
+        all.push_back(to_argument(next));
+      }
+    };
+    (append(arguments), ...);
+    return all;
+  } else {
+    return std::array<Argument, sizeof...(Arguments)>{to_argument(arguments)...};
+  }
+}
+
 }  // namespace detail
 
 // A lambda in the tile language. It is traced and compiled on first use, for each device and specialisation.
@@ -101,6 +122,8 @@ class Kernel {
   Kernel(std::string name, std::vector<std::string> argument_names, Body body)
       : Kernel(detail::erase_kernel(std::move(name), std::move(body)), std::move(argument_names)) {}
 
+  Kernel(detail::KernelSource source, std::vector<std::string> argument_names);
+
   const std::string& name() const;
 
   // The same kernel, to be launched with other options.
@@ -110,29 +133,24 @@ class Kernel {
   // span for each list. An optional parameter also takes std::nullopt, or a std::optional.
   template <class... Arguments>
   void launch(const Stream& stream, const Grid& grid, const Arguments&... arguments) const {
-    launch_erased(stream, grid,
-                  std::array<detail::Argument, sizeof...(Arguments)>{detail::to_argument(arguments)...});
+    launch_erased(stream, grid, detail::to_arguments(arguments...));
   }
 
   // Makes ready what a launch with these arguments needs, and runs nothing.
   template <class... Arguments>
   void compile(const Stream& stream, const Arguments&... arguments) const {
-    launch_erased(stream, std::nullopt,
-                  std::array<detail::Argument, sizeof...(Arguments)>{detail::to_argument(arguments)...});
+    launch_erased(stream, std::nullopt, detail::to_arguments(arguments...));
   }
 
   // Compiles it as a launch with these arguments would on `target`: a GPU as in "sm_90", or a CPU's as in
   // "avx2". That hardware is not needed, and the tensors may be on any one device.
   template <class... Arguments>
   KernelReport inspect(std::string_view target, const Arguments&... arguments) const {
-    return inspect_erased(
-        target, std::array<detail::Argument, sizeof...(Arguments)>{detail::to_argument(arguments)...});
+    return inspect_erased(target, detail::to_arguments(arguments...));
   }
 
  private:
   friend class Autotuner;
-
-  Kernel(detail::KernelSource source, std::vector<std::string> argument_names);
 
   KernelReport inspect_erased(std::string_view target, std::span<const detail::Argument> arguments) const;
 

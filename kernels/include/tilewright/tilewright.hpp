@@ -1,4 +1,4 @@
-// All of Tilewright: the language, devices and tensors, the bundled operators, and files.
+// All of Tilewright: the language, devices and tensors, messages, the bundled operators, and files.
 #pragma once
 
 #include "tilewright/autotuner.hpp"
@@ -8,6 +8,7 @@
 #include "tilewright/io.hpp"
 #include "tilewright/kernel.hpp"
 #include "tilewright/lang.hpp"
+#include "tilewright/message_kernel.hpp"
 #include "tilewright/ops.hpp"
 #include "tilewright/precompile.hpp"
 #include "tilewright/profiler.hpp"

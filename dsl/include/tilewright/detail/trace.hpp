@@ -81,6 +81,8 @@ std::array<Value, 2> split(Value tile, Location where);
 
 // `type` is what the operands are converted to, which for Op::Cast is the result.
 Value map(Op op, DType type, std::initializer_list<Value> operands, Location where);
+// Computes it once, so that all its uses see the same bits.
+Value keep(Value tile, Location where);
 Value bitcast(Value tile, DType type, Location where);
 Value multiple_of(Value tile, int64_t divisor, Location where);
 Value offset(Value pointer, Value elements, bool backwards, Location where);
