@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from bench import build_time, machine, models, page, spmm, timing, walks
+from bench import build_time, machine, messages, models, page, spmm, timing, walks
 from bench.bridge import Bridge, TilewrightError
 from bench.case import OURS, PEERS, Row
 from bench.context import Context
@@ -22,6 +22,7 @@ OVERHEADS = "overheads"  # a C++ program, since Python's own overhead would hide
 # The suites that give a table of their own.
 TABLES: dict[str, Callable[[argparse.Namespace, Context], str]] = {
     "graph_building": lambda _, context: spmm.building(context),
+    "message_scaling": lambda _, context: messages.scaling(context),
     "random_walk": lambda _, context: walks.report(context),
     "tiny_calls": lambda _, context: models.tiny_calls(context),
     "build": lambda arguments, _: build_time.report(arguments.build),

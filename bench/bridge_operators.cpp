@@ -3,6 +3,7 @@
 #include <tilewright/tilewright.hpp>
 
 #include "guarded.hpp"
+#include "messages.hpp"
 #include "plain_walk.hpp"
 
 namespace tw = tilewright;
@@ -108,7 +109,8 @@ Tensors run(std::string_view name, const Request& r) {
   if (name == "plain_walk")
     return {bench::plain_walk(in[0].data<int64_t>(), in[1].data<int64_t>(), in[2], r.integer(0), r.numbers[1],
                               r.numbers[2])};
-  throw std::invalid_argument("the benchmark has no operator " + std::string(name));
+  return bench::run_message(std::string(name), r.option, *r.graph, in,
+                            {.allow_tf32 = r.numbers[0] != 0, .stream = r.stream});
 }
 
 }  // namespace

@@ -43,6 +43,7 @@ class Case:
     traffic: int  # roughly the bytes that one call moves
     by_wall: bool = False  # on a GPU too, where a peer cannot be captured or the host's time matters
     least_traffic: int = 0  # if known, the bytes of reading each input and writing each result once
+    rms_tolerance: float | None = None  # where single elements may rightly be far off
 
     @property
     def is_cuda(self) -> bool:

@@ -12,8 +12,8 @@ def scatter(src: torch.Tensor, index: torch.Tensor, size: int, reduce: str) -> t
     shape = (-1, *[1] * (src.dim() - 1))
     spread = index.view(shape).expand_as(src)
     out = src.new_zeros(size, *src.shape[1:])
-    if reduce == "max":
-        return out.scatter_reduce_(0, spread, src, "amax", include_self=False)
+    if reduce in ("min", "max"):
+        return out.scatter_reduce_(0, spread, src, f"a{reduce}", include_self=False)
     out.scatter_add_(0, spread, src)
     if reduce == "sum":
         return out

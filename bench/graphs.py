@@ -67,6 +67,22 @@ class Recipe:
         return Graph(labels[ends], self.nodes, self.nodes)
 
 
+@dataclass(frozen=True)
+class Mesh:
+    """A torus of triangles, numbered row by row. Each node has six neighbours."""
+
+    name: str
+    side: int
+
+    def generate(self, random: torch.Generator) -> Graph:
+        nodes = torch.arange(self.side**2, device=random.device).view(self.side, self.side)
+        steps = ((0, 1), (1, 0), (1, 1), (0, -1), (-1, 0), (-1, -1))
+        pairs = [torch.stack([nodes.roll(step, (0, 1)), nodes]).flatten(1) for step in steps]
+        return Graph(torch.cat(pairs, 1), nodes.numel(), nodes.numel())
+
+
+MESH_33K = Mesh("mesh-33k", 182)
+MESH_384K = Mesh("mesh-384k", 620)
 UNIFORM_10K = Recipe("uniform-10k", 10_000, 200_000, 0.0)
 SKEW_17K = Recipe("skew-17k", 17_000, 230_000, 0.7)
 SKEW_170K = Recipe("skew-170k", 170_000, 2_300_000, 0.7)

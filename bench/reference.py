@@ -41,6 +41,12 @@ def error(result: torch.Tensor, reference: torch.Tensor) -> float:
     return float(difference / torch.maximum(-low, high))
 
 
+def rms_error(result: torch.Tensor, reference: torch.Tensor) -> float:
+    """The norm of the difference, over that of the reference."""
+    chunks = zip(result.flatten().split(CHUNK), reference.flatten().split(CHUNK), strict=True)
+    return float(torch.stack([(got - expected).norm() for got, expected in chunks]).norm() / reference.norm())
+
+
 def peak_bytes(call: Callable[[], object]) -> int:
     """The most that torch holds at a time during a call, beyond what it held before."""
     with torch.profiler.profile(

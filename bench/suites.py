@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from bench import index_add, language, matmul, models, operators, spmm, user_kernels
+from bench import index_add, language, matmul, messages, models, operators, spmm, user_kernels
 from bench.case import Case
 from bench.context import Context
 
@@ -26,6 +26,9 @@ SUITES: dict[str, Callable[[Context], Iterator[Case]]] = {
     "group_norm": operators.group_norm,
     "segment_matmul": matmul.segment_matmul,
     "matmul": matmul.matmul,
+    "messages": messages.layers,
+    "message_forces": messages.forces,
+    "message_transformer": messages.transformer,
     "models": models.models,
     "minibatch": models.minibatch,
     "attention": partial(user_kernels.cases, user_kernels.FORWARD_ATTENTION, "forward"),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import graphs, index_add, language, matmul, models, operators, spmm, user_kernels
+from bench import graphs, index_add, language, matmul, messages, models, operators, spmm, user_kernels
 from bench.case import FLAT, OPERATOR
 
 
@@ -47,6 +47,9 @@ class Target:
             "matmul": len(matmul.TUTORIAL_SIZES[self.device]),
             "attention": len(user_kernels.FORWARD_ATTENTION),
             "user_kernels": len(user_kernels.OTHERS),
+            "messages": len(messages.GRAPHS[self.device]) * len(messages.LAYERS),
+            "message_forces": len(messages.GRAPHS[self.device]),
+            "message_transformer": len(messages.GRAPHS[self.device]),
             "models": 1,
             "minibatch": 1,
         }[self.suite]
@@ -104,6 +107,11 @@ TARGETS = (
     Target("cuda", "attention", "forward", ("PyTorch",), 0.9),
     Target("cuda", "user_kernels", "kernels", ("Triton",), 1.1, 0.9),
     Target("cpu", "user_kernels", "kernels", _TORCH, 1.2, 0.7),
+    Target("cuda", "messages", "training", _TORCH, 2.5, 1.3),
+    Target("cpu", "messages", "training", _TORCH, 6, 2),
+    Target("cuda", "message_forces", "forces", ("PyTorch",), 3),
+    Target("cpu", "message_forces", "forces", ("PyTorch",), 4),
+    *(Target("cuda", "message_transformer", step, ("Triton",), 1) for step in messages.TRANSFORMER_STEPS),
     *(
         Target(device, "models", kind, _ANY_PYG, gat if kind == "GAT" else 1.2)
         for device, gat in (("cuda", 2.5), ("cpu", 4))

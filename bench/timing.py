@@ -174,10 +174,12 @@ def _check(case: Case, clock: Clock, outcome: Outcome) -> float:
     start = time.perf_counter()
     clock.sample(1)
     seconds = time.perf_counter() - start
-    errors = list(map(reference.error, tensors_of(clock.result), tensors_of(case.reference)))
+    distance = reference.rms_error if case.rms_tolerance else reference.error
+    limit = case.rms_tolerance or reference.TOLERANCE[dtype]
+    errors = list(map(distance, tensors_of(clock.result), tensors_of(case.reference)))
     for error in errors:
-        if not error <= reference.TOLERANCE[dtype]:
-            raise ArithmeticError(f"wrong result: error {error:.2g}, limit {reference.TOLERANCE[dtype]:g}")
+        if not error <= limit:
+            raise ArithmeticError(f"wrong result: error {error:.2g}, limit {limit:g}")
     outcome.error = max(errors)
     return seconds
 
