@@ -1,36 +1,19 @@
-// Tutorial 8: a layer of a graph network in one kernel, with checks and an optional argument.
-#include <limits>
+// Tutorial 8: a layer of a graph network as a message, with its gradients.
 #include <tilewright/tilewright.hpp>
 
 #include "support/command_line.hpp"
 #include "support/verify.hpp"
 
 namespace tw = tilewright;
-namespace tl = tilewright::lang;
+namespace mp = tilewright::messages;
 
-// out[t] = max(out[t], sigmoid(gate[s] - gate[t]) * weight[e] * x[s]) for each edge e = (s, t). No message is
-// ever stored.
-void gated_max(tl::View<const int64_t> edge_index, tl::View<const float> x, tl::Ptr<const float> gate,
-               std::optional<tl::Ptr<const float>> weight, tl::View<float> out, tl::Constexpr<int> FEATURES,
-               tl::Constexpr<int> EDGES) {
-  auto edge = tl::expand_dims(tl::program_id(0) * EDGES + tl::arange(0, EDGES), 1);
-  auto present = edge < edge_index.size(1);
-  auto source = tl::load(edge_index.at(0, edge), present);
-  auto target = tl::load(edge_index.at(1, edge), present);
-
-  // A failed check becomes an error on the host, but the kernel carries on. So it masks the bad edges too.
-  auto known = source >= 0 && source < x.size(0) && target >= 0 && target < out.size(0);
-  tl::check(known || !present, "edge {} goes from {} to {}, which are not both nodes", edge, source, target);
-  auto mask = present && known;
-
-  tl::Var factor = tl::sigmoid(tl::load(gate + source, mask) - tl::load(gate + target, mask));
-  // Whether it was passed is known while tracing, so this `if` costs nothing.
-  if (weight) factor *= tl::load(*weight + edge, mask);
-
-  // A relaxed atomic whose result is unused may be merged with its neighbours, for max as for add.
-  auto feature = tl::arange(0, FEATURES);
-  tl::atomic_max(out.at(target, feature), factor * tl::load(x.at(source, feature), mask), mask, tl::relaxed);
-}
+// What happens on one edge. Each parameter says where its rows are, and the value is that edge's row. The
+// gathers, the function and the maximum become one kernel, and no message is ever stored.
+const tw::MessageKernel gated_max{"gated_max", [](mp::Source<float> x, mp::Source<float> own_gate,
+                                                  mp::Target<float> other_gate, mp::Edge<float> weight) {
+                                    return mp::aggregate(mp::sigmoid(own_gate - other_gate) * weight * x,
+                                                         mp::Reduce::Max);
+                                  }};
 
 bool example(const examples::CommandLine& arguments) {
   const tw::Device device = arguments.device();
@@ -44,27 +27,37 @@ bool example(const examples::CommandLine& arguments) {
   const std::vector<float> gate = examples::normal_numbers(nodes, 3);
   const std::vector<float> weight = examples::normal_numbers(edges, 4);
 
-  const tw::Kernel kernel{"gated_max", gated_max};
-  const auto run = [&](const char* what, const std::optional<tw::Tensor>& weights) {
-    std::vector<float> expected(nodes * features, -std::numeric_limits<float>::infinity());
-    const tw::Tensor out = tw::Tensor::from(expected, {nodes, features}, device);
-    kernel.launch(device, tw::Grid{tw::cdiv(edges, 128)}, tw::Tensor::from(ends, {2, edges}, device),
-                  tw::Tensor::from(x, out.shape(), device), tw::Tensor::from(gate, {nodes}, device), weights,
-                  out, features, 128);
+  // A Graph sorts the edges once. The edge_index would do too, and be sorted in each call.
+  const tw::Graph graph(tw::Tensor::from(ends, {2, edges}, device), nodes, nodes);
+  const tw::Tensor gates = tw::Tensor::from(gate, {nodes}, device);
+  // gated_max(graph, ...) gives the result alone. A record also keeps what the backward needs.
+  const tw::MessageRecord pass = gated_max.record(graph, tw::Tensor::from(x, {nodes, features}, device),
+                                                  gates, gates, tw::Tensor::from(weight, {edges}, device));
+  const tw::Tensor ones =
+      tw::Tensor::from(std::vector<float>(nodes * features, 1), {nodes, features}, device);
+  const std::vector<tw::Tensor> gradients = pass.backward(ones);
 
-    for (size_t edge = 0; edge < edges; ++edge) {
-      const int64_t source = ends[edge];
-      const int64_t target = ends[edges + edge];
-      const float factor = (weights ? weight[edge] : 1) / (1 + std::exp(gate[target] - gate[source]));
-      for (size_t feature = 0; feature < features; ++feature) {
-        float& cell = expected[target * features + feature];
-        cell = std::max(cell, factor * x[source * features + feature]);
-      }
-    }
-    return examples::verify(what, out, expected, 1e-5);
+  // The same in loops. The gradient of a maximum goes to the edge that wins.
+  std::vector<float> expected(nodes * features, 0);
+  std::vector<int64_t> winners(nodes * features, -1);
+  const auto factor = [&](size_t edge) {
+    return weight[edge] / (1 + std::exp(gate[ends[edges + edge]] - gate[ends[edge]]));
   };
-  return run("gated max", std::nullopt) &&
-         run("weighted gated max", tw::Tensor::from(weight, {edges}, device));
+  for (size_t edge = 0; edge < edges; ++edge) {
+    for (size_t feature = 0; feature < features; ++feature) {
+      const size_t cell = ends[edges + edge] * features + feature;
+      const float message = factor(edge) * x[ends[edge] * features + feature];
+      if (winners[cell] >= 0 && message <= expected[cell]) continue;
+      expected[cell] = message;
+      winners[cell] = static_cast<int64_t>(edge);
+    }
+  }
+  std::vector<float> to_x(nodes * features, 0);
+  for (size_t cell = 0; cell < winners.size(); ++cell) {
+    if (winners[cell] >= 0) to_x[ends[winners[cell]] * features + cell % features] += factor(winners[cell]);
+  }
+  return examples::verify("gated max", pass.result(), expected, 1e-5) &&
+         examples::verify("its gradient", gradients[0], to_x, 1e-4);
 }
 
 int main(int argc, char** argv) {

@@ -50,6 +50,11 @@ TEST_P(Workloads, RgcnIsRightWithEmptyRelationsAndOddWidths) {
   EXPECT_THAT(output_of("rgcn", {"--relations", "30000", "--features", "5"}), IsRight(1));
 }
 
+TEST_P(Workloads, MessagesTrain) {
+  EXPECT_THAT(output_of("graph_transformer"), IsRight(2));
+  EXPECT_THAT(output_of("schnet"), IsRight(1));
+}
+
 TEST_P(Workloads, GatListsItsTimeByKernel) {
   EXPECT_THAT(output_of("gat"), AllOf(IsRight(1), ContainsRegex("project +3 "),
                                       ContainsRegex("gat_aggregate +[0-9]"), ContainsRegex("elu +2 ")));
