@@ -21,8 +21,8 @@ GRAPHS: dict[str, tuple[graphs.Recipe | graphs.Mesh, ...]] = {
     "cuda": (graphs.UNIFORM_10K, graphs.SKEW_170K, graphs.MESH_384K),
 }
 TRANSFORMER_STEPS = ("forward", "training")
-# Rounding moves a few of the millions of values across the kink of a relu or a maximum, where a gradient jumps. So
-# these bound the root mean square of the error. With tf32 or bf16, a thousandth of the values cross.
+# Rounding moves a few of the millions of values across the kink of a relu or a maximum, where a gradient
+# jumps. So these bound the root mean square of the error. With tf32, a thousandth of the values cross.
 TOLERANCE = {"cpu": 2e-3, "cuda": 6e-2}
 REFERENCE_ELEMENTS = {"cpu": 1 << 24, "cuda": 1 << 27}  # of an [edges, features] array in f64
 

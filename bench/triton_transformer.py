@@ -1,4 +1,4 @@
-"""A graph transformer with edge features by hand in Triton: a program has one target, and some of its heads."""
+"""A graph transformer with edge features in Triton: a program has one target, and some of its heads."""
 
 from collections.abc import Sequence
 

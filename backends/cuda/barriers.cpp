@@ -30,12 +30,13 @@ class BarrierFinder {
         nest::Block& body = *statement.blocks().front();
         Touches inside;
         nest::walk(body, [&](const nest::Statement& inner) { inside.merge(touches_of(inner)); });
-        // What came before the loop is awaited once, and not in each iteration.
-        if (conflict(pending, inside)) {
+        const bool depends = conflict(pending, inside);
+        pending.insert(inside.begin(), inside.end());
+        // What came before the loop is awaited once, if that saves a barrier in each iteration.
+        if (depends && count_barriers(body, inside) < count_barriers(body, pending)) {
           barriers.insert(&statement);
-          pending.clear();
+          pending = inside;
         }
-        pending.merge(inside);
         visit(body, pending);
       } else {
         Touches own = touches_of(statement);
@@ -53,6 +54,12 @@ class BarrierFinder {
   std::set<const nest::Statement*> barriers;
 
  private:
+  size_t count_barriers(nest::Block& block, const Touches& pending) const {
+    BarrierFinder trial(program_, plan_);
+    trial.visit(block, pending);
+    return trial.barriers.size();
+  }
+
   bool conflict(const Touches& earlier, const Touches& later) const {
     return std::ranges::any_of(later, [&](const auto& b) {
       return std::ranges::any_of(earlier, [&](const auto& a) {

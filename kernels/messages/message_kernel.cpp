@@ -112,6 +112,9 @@ class KernelState {
 };
 
 struct Recording {
+  Recording(std::shared_ptr<const Specialisation> made, ops::Edges given, MessageOptions chosen)
+      : plans(std::move(made)), edges(std::move(given)), options(std::move(chosen)) {}
+
   std::shared_ptr<const Specialisation> plans;
   ops::Edges edges;
   MessageOptions options;
@@ -217,8 +220,8 @@ std::vector<Tensor> MessageKernel::backward_erased(const std::vector<Tensor>& gr
 MessageRecord MessageKernel::record_erased(const ops::Edges& edges, Erased arguments) const {
   if (varied_.empty()) detail::fail(ErrorKind::Value, "{}: has no tensor to differentiate for", name());
   const Call call(name(), {"edge_index", edges.edge_index()}, options_.stream);
-  const auto recording = std::make_shared<detail::message::Recording>(detail::message::Recording{
-      state_->specialise(call, arguments, options_.allow_tf32, varied_), edges, options_});
+  const auto recording = std::make_shared<detail::message::Recording>(
+      state_->specialise(call, arguments, options_.allow_tf32, varied_), edges, options_);
   const Plan& plan = *recording->plans->forward;
   EdgeSet& taken =
       recording->sorted.emplace(take_arguments(call, edges, plan.function().inputs, arguments, options_));
