@@ -74,11 +74,12 @@ def test_one_module_has_torchs_private_names():
 
 def test_a_torch_without_a_private_name_takes_the_public_path(run):
     script = """
-import pytest, torch, torch_geometric
+import pytest, torch, torch._dynamo
 hidden = torch._C._is_any_autocast_enabled
 del torch._C._is_any_autocast_enabled
-import tilewright, tilewright.nn
+import tilewright._torch_internals
 torch._C._is_any_autocast_enabled = hidden  # torch itself still calls it
+import tilewright.nn, torch_geometric
 assert not tilewright._torch_internals.ARE_KNOWN
 x, edges = torch.arange(6.0).view(3, 2).requires_grad_(), torch.tensor([[0, 1, 1], [2, 2, 0]])
 out = tilewright.ops.spmm_atomic(edges, x)
