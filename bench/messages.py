@@ -60,7 +60,8 @@ class Step:
         return Step(layer, kind, graph, inputs, grads)
 
     def in_torch(self, formula: Formula) -> Call:
-        at = Ends(*self.graph.edge_index, self.graph.num_targets)
+        source, target = self.graph.edge_index
+        at = Ends(source, target, self.graph.num_targets)
         leaves = [tensor.detach().requires_grad_(bool(self.grads)) for tensor in self.inputs]
 
         def call() -> tuple[Tensor, ...]:

@@ -3,7 +3,18 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import graphs, index_add, language, matmul, messages, models, operators, spmm, user_kernels
+from bench import (
+    graphs,
+    index_add,
+    language,
+    matmul,
+    message_formulas,
+    messages,
+    models,
+    operators,
+    spmm,
+    user_kernels,
+)
 from bench.case import FLAT, OPERATOR
 
 
@@ -47,7 +58,7 @@ class Target:
             "matmul": len(matmul.TUTORIAL_SIZES[self.device]),
             "attention": len(user_kernels.FORWARD_ATTENTION),
             "user_kernels": len(user_kernels.OTHERS),
-            "messages": len(messages.GRAPHS[self.device]) * len(messages.LAYERS),
+            "messages": len(messages.GRAPHS[self.device]) * len(message_formulas.LAYERS),
             "message_forces": len(messages.GRAPHS[self.device]),
             "message_transformer": len(messages.GRAPHS[self.device]),
             "models": 1,
