@@ -26,6 +26,7 @@ std::string describe(const AxisLayout& axis) {
 
 std::string describe(std::span<const AxisLayout> axes) {
   Notes all;
+  all.reserve(axes.size());
   for (const AxisLayout& axis : axes) all.push_back(describe(axis));
   return format("layout [{}]", join(all));
 }

@@ -17,8 +17,8 @@ bool is_known_at_launch(nest::Expr expr) {
   return !nest::any_node(expr, [](nest::Expr part) {
     const bool is_arithmetic =
         part->kind == nest::Kind::Map && !part->is(Op::Where) && !part->is(Op::Bitcast);
-    return is_floating(part->type) ||
-           !(is_arithmetic || part->is_constant() || part->kind == nest::Kind::Parameter);
+    const bool is_known = is_arithmetic || part->is_constant() || part->kind == nest::Kind::Parameter;
+    return is_floating(part->type) || !is_known;
   });
 }
 

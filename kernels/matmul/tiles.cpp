@@ -56,8 +56,8 @@ TilePlan::TilePlan(const tuning::Target& target, DType type, const ProductSizes&
 // A shallow product holds its right operand, two stages of its left one, and its result. Any other wants
 // three stages of both operands.
 bool TilePlan::fits(const tuning::Target& target, DType type) const {
-  const int elements = kind == Depth::Shallow ? depth * columns + 2 * rows * depth + rows * columns
-                                              : 3 * depth * (rows + columns);
+  const int64_t elements = kind == Depth::Shallow ? depth * columns + 2 * rows * depth + rows * columns
+                                                  : 3 * depth * (rows + columns);
   return !target.is_gpu || elements * size_of(type) <= target.properties.shared_memory;
 }
 

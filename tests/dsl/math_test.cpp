@@ -179,10 +179,10 @@ TEST_P(Math, QuotientsThatShareADivisorAreCorrectlyRounded) {
     return std::bit_cast<float>(
         row % 4 == 0 ? bits : (bits & 0x8fffffff) | (random() % 2 == 0 ? 0x30000000 : 0x40000000));
   };
-  std::vector<float> dividends;
-  std::vector<float> divisors;
-  for (int n = 0; n < kRows * kColumns; ++n) dividends.push_back(draw(n / kColumns));
-  for (int row = 0; row < kRows; ++row) divisors.push_back(row % 8 == 1 ? draw(0) : std::abs(draw(1)));
+  std::vector<float> dividends(size_t{kRows} * kColumns);
+  std::vector<float> divisors(kRows);
+  for (int n = 0; n < kRows * kColumns; ++n) dividends[n] = draw(n / kColumns);
+  for (int row = 0; row < kRows; ++row) divisors[row] = row % 8 == 1 ? draw(0) : std::abs(draw(1));
   const Tensor out = filled({kRows, kColumns}, 0.0F);
   Kernel("divide", [](tl::Ptr<const float> x, tl::Ptr<const float> by, tl::Ptr<float> out) {
     auto i = tl::program_id(0) * kColumns + tl::arange(0, kColumns);

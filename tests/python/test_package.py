@@ -89,6 +89,6 @@ with pytest.raises(NotImplementedError):
     torch.func.jvp(lambda x: tilewright.ops.spmm_atomic(edges, x), (x,), (x,))
 ours, theirs = tilewright.nn.GCNConv(2, 4), torch_geometric.nn.GCNConv(2, 4)
 theirs.load_state_dict(ours.state_dict())
-assert torch.equal(ours(x, tilewright.Graph(edges, 3)), theirs(x, edges))
+assert torch.equal(ours(x, tilewright.Graph(edges, 3, 3)), theirs(x, edges))
 """
     run("python", "-c", script)
