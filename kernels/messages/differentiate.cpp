@@ -41,7 +41,10 @@ Expr map_adjoint(Expr y, size_t operand, Expr g) {
                                         other - 1.0}));
     case Op::Sin: return g * call(Op::Cos, x);
     case Op::Cos: return -g * call(Op::Sin, x);
-    case Op::Atan2: return (is_first ? g : -g) * (other / (x * x + other * other));
+    case Op::Atan2: {
+      const Expr square = x * x + other * other;  // At the origin the derivative is 0, as in PyTorch.
+      return (is_first ? g : -g) * (other / choose(equal(square, 0.0), 1.0, square));
+    }
     case Op::Tanh: return g * (1.0 - y * y);
     case Op::Erf: return g * (2 * std::numbers::inv_sqrtpi * call(Op::Exp, -(x * x)));
     case Op::Sigmoid: return g * (y * (1.0 - y));

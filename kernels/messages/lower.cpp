@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "kernels/messages/simplify.hpp"
+#include "kernels/support/types.hpp"
 #include "kernels/tuning/common.hpp"
 
 namespace tilewright::detail::message {
 namespace {
-
-constexpr double kInfinite = std::numeric_limits<double>::infinity();
 
 Expr weighted_sum(Kind kind, Op op, Expr term, Expr score, Place end) {
   return term->flow->add(
@@ -71,7 +70,8 @@ Expr find_winners(Expr x) {
   const Expr is_sole = less(among_winners(flow.constant(1)), 2.0);
   const double sign = x->op == Op::Maximum ? 1 : -1;
   const double slack = sign * (flow.real() == DType::F64 ? 0x1p-48 : 0x1p-20);
-  const Expr bar = choose(is_sole, sign * kInfinite, peak * choose(less(0.0, peak), 1 - slack, 1 + slack));
+  const Expr bar =
+      choose(is_sole, sign * kInfinity<double>, peak * choose(less(0.0, peak), 1 - slack, 1 + slack));
   return map(Op::Or, {equal(tag, choose(is_sole, among_winners(tag), 0.0)),
                       map(x->op == Op::Maximum ? Op::Ge : Op::Le, {score, bar})});
 }
@@ -100,7 +100,7 @@ Expr expand(Expr x) {
     case Kind::Wins: return find_winners(x);
     case Kind::Weight: {
       const Expr peak = aggregate(Op::Maximum, x[0], x->over);
-      return call(Op::Exp, x[0] - choose(equal(peak, -kInfinite), 0.0, peak));
+      return call(Op::Exp, x[0] - choose(equal(peak, -kInfinity<double>), 0.0, peak));
     }
     default: return {};
   }

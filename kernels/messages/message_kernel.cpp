@@ -241,6 +241,30 @@ MessageRecord MessageKernel::record_erased(const ops::Edges& edges, Erased argum
   return MessageRecord(recording);
 }
 
+std::vector<Tensor> MessageKernel::backward_from_erased(const std::vector<Tensor>& residuals,
+                                                        const std::vector<Tensor>& grads,
+                                                        const ops::Edges& edges, Erased arguments) const {
+  if (varied_.empty()) detail::fail(ErrorKind::Value, "{}: has no tensor to differentiate for", name());
+  const Call call(name(), {"edge_index", edges.edge_index()}, options_.stream);
+  const auto plans = state_->specialise(call, arguments, options_.allow_tf32, varied_);
+  if (residuals.size() != plans->residuals.size())
+    call.reject(ErrorKind::Value, "was given {} residuals, but a record has {}", residuals.size(),
+                plans->residuals.size());
+  const Plan& plan = *plans->backward;
+  const detail::MoreArguments all =
+      detail::message::after_gradients(name(), grads, state_->results, arguments);
+  EdgeSet taken = take_arguments(call, edges, plan.function().inputs, all, options_);
+  Execution run{call, taken, seed_for(call, plan.draws_random_numbers(), options_, true)};
+  for (size_t n = 0; n < residuals.size(); ++n) {
+    const auto x = plans->residuals[n];
+    call.expect_like({detail::format("residual {}", n + 1), residuals[n]}, x->type,
+                     {run.count(x->place), x->width()});
+    run.tensors.emplace(x, residuals[n]);
+  }
+  bind_arguments(run, plan.function().inputs, all);
+  return plan.run(run);
+}
+
 std::string MessageKernel::explain_erased(const ops::Edges& edges, Erased arguments) const {
   const Call call(name(), {"edge_index", edges.edge_index()}, options_.stream);
   return state_->specialise(call, arguments, options_.allow_tf32)->forward->text();
@@ -254,6 +278,13 @@ const Tensor& MessageRecord::result() const {
                  recording_->plans->flow.name(), results().size());
   }
   return results().front();
+}
+
+std::vector<Tensor> MessageRecord::residuals() const {
+  std::vector<Tensor> kept;
+  kept.reserve(recording_->residuals.size());
+  for (const auto x : recording_->plans->residuals) kept.push_back(recording_->residuals.at(x));
+  return kept;
 }
 
 std::vector<Tensor> MessageRecord::backward(const std::vector<Tensor>& grads,

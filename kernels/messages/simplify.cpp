@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/support/types.hpp"
 #include "kernels/tuning/common.hpp"
 
 namespace tilewright::detail::message {
@@ -136,6 +137,24 @@ void collect_terms(Expr x, Expr matrix, LinearTerms& terms) {
   }
 }
 
+// The same value, with a view that spares the last axis moved below a Cat along that axis, or below a sum.
+Expr with_view_of_terms(Expr x) {
+  const int last = x->shape.size() - 1;
+  const bool spares_last = x->kind == Kind::Reshape || (x->kind == Kind::Slice && x->axis != last);
+  if (x->place != Place::Edge || !spares_last || x[0]->shape.empty() || x[0]->shape[-1] != x->shape[-1]) return x;
+  const Expr whole = with_view_of_terms(x[0]);
+  const bool is_joined = whole->kind == Kind::Cat && whole->axis == whole->shape.size() - 1;
+  if (!is_joined && !lies_on_nodes(whole)) return x;
+  Exprs terms = whole->operands;
+  for (Expr& term : terms) {
+    Shape shape = x->shape;
+    shape[last] = term->shape[-1];
+    term = with_view_of_terms(x->kind == Kind::Reshape ? reshape(term, shape)
+                                                       : slice(term, x->axis, x->attribute, shape[x->axis]));
+  }
+  return is_joined ? cat(terms, last) : map(whole->op, terms);
+}
+
 // A linear map of cat(x_i, x_j - x_i) is one product on the targets, and one on the sources.
 Expr split_linear(Expr x) {
   if (x->place != Place::Edge) return {};
@@ -146,7 +165,9 @@ Expr split_linear(Expr x) {
       return factor * linear(other, x[1]);
   }
   LinearTerms terms;
-  collect_terms(x[0], x[1], terms);
+  const Expr exposed = with_view_of_terms(x[0]);
+  collect_terms(exposed, x[1], terms);
+  if (terms.size() == 1 && terms.contains(exposed)) return {};
   Expr total;
   for (const Place place : {Place::Shared, Place::Source, Place::Target, Place::Edge}) {
     for (const auto& [value, matrix] : terms) {
@@ -192,11 +213,46 @@ Expr factor_sum(Expr x) {
   return linear(sum(product_of(others)), matrix);
 }
 
+// What `x` is, but for its shape and its derivative. It notes whether that has been detached.
+Expr bare_value(Expr x, bool& is_detached) {
+  for (; x->kind == Kind::Reshape || x->kind == Kind::Detach; x = x[0])
+    is_detached |= x->kind == Kind::Detach;
+  return x;
+}
+
+// A softmax that is written out, as exp(x - max x), can be taken online too. A Weight is 0 in a group of only
+// -inf, where that formula gives NaN.
+Expr find_weight(Expr x) {
+  if (!x[0]->is(Op::Sub) || x[0][0]->shape != x[0][1]->shape) return {};
+  const Expr score = x[0][0];
+  bool is_detached = false;
+  const Expr peak = bare_value(x[0][1], is_detached);
+  if (peak->kind != Kind::Aggregate || peak->op != Op::Maximum ||
+      bare_value(peak[0], is_detached) != without_reshapes(score) || !is_detached)
+    return {};
+  return among_edges(Kind::Weight, Op::Maximum, score, peak->place) *
+         choose(equal(x[0][1], -kInfinity<double>), kPoison<double>, 1.0);
+}
+
+// Weights are multiplied by one reciprocal for each node, which a sum over edges then takes out.
+Expr divide_weights(Expr x) {
+  const bool has_weight = std::ranges::any_of(
+      factors_of(x[0]), [](Expr factor) { return without_reshapes(factor)->kind == Kind::Weight; });
+  return has_weight && is_end(x[1]->place) ? x[0] * (1.0 / x[1]) : Expr();
+}
+
+Expr simplified_map(Expr x) {
+  const Expr found = x->op == Op::Add   ? add_pieces(x[0], x[1])
+                     : x->op == Op::Exp ? find_weight(x)
+                     : x->op == Op::Div ? divide_weights(x)
+                                        : Expr();
+  return found ? found : fold_constants(x);
+}
+
 Expr simplified(Expr x) {
   if (const Expr sunk = sink_broadcasts(x); sunk && broadcast(sunk, x->shape, x->place) != x) return sunk;
   switch (x->kind) {
-    case Kind::Map:
-      return x->is(Op::Add) && add_pieces(x[0], x[1]) ? add_pieces(x[0], x[1]) : fold_constants(x);
+    case Kind::Map: return simplified_map(x);
     case Kind::Convert: return x->type == x[0]->type || x->type == DType::F64 ? x[0] : Expr();
     case Kind::Guard: return is_zero_without_edges(x[0]) ? x[0] : Expr();
     case Kind::Slice: return slice_of_piece(x);

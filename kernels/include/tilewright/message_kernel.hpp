@@ -110,6 +110,8 @@ class MessageRecord {
   const std::vector<Tensor>& results() const;
   // The only one.
   const Tensor& result() const;
+  // The rows that it has kept, which MessageKernel::backward_from takes.
+  std::vector<Tensor> residuals() const;
 
   // Takes the gradient of each result, and gives that of each tensor.
   std::vector<Tensor> backward(const std::vector<Tensor>& grads,
@@ -175,6 +177,13 @@ class MessageKernel {
     return record_erased(edges, detail::to_arguments(arguments...));
   }
 
+  // The backward of a record with these residuals, edges and arguments, for a caller that keeps those itself.
+  template <class... Arguments>
+  std::vector<Tensor> backward_from(const std::vector<Tensor>& residuals, const std::vector<Tensor>& grads,
+                                    const ops::Edges& edges, const Arguments&... arguments) const {
+    return backward_from_erased(residuals, grads, edges, detail::to_arguments(arguments...));
+  }
+
   // The backward as a message of its own. It takes the gradient of each result, and then this one's
   // arguments.
   MessageKernel vjp() const { return derived(true); }
@@ -197,6 +206,9 @@ class MessageKernel {
   std::vector<Tensor> backward_erased(const std::vector<Tensor>& grads, const ops::Edges& edges,
                                       Erased arguments) const;
   MessageRecord record_erased(const ops::Edges& edges, Erased arguments) const;
+  std::vector<Tensor> backward_from_erased(const std::vector<Tensor>& residuals,
+                                           const std::vector<Tensor>& grads, const ops::Edges& edges,
+                                           Erased arguments) const;
   std::string explain_erased(const ops::Edges& edges, Erased arguments) const;
 
   std::shared_ptr<detail::message::KernelState> state_;

@@ -90,6 +90,31 @@ TEST_P(LayerPlans, LinearMapsMoveToTheNodes) {
   expect_as_the_oracle(layer, "vv");
 }
 
+TEST_P(LayerPlans, LinearMapsMoveThroughViews) {
+  use_graph(20);
+  const Case layer{source_of([](mp::Target<> x_i, mp::Source<> x_j, mp::Parameter<> w) {
+                     auto tower = mp::reshape(mp::slice(mp::cat(x_i, x_j - x_i, 1), 0, 1, 2), {-1});
+                     return mp::aggregate(mp::tanh(mp::matmul(tower, w)));
+                   }),
+                   {{2, 8}, {2, 8}, {16, 24}}};
+  EXPECT_THAT(passes_of(MessageKernel(layer.source), arguments_of(layer)),
+              ElementsAre("over the edges by target"));
+  expect_as_the_oracle(layer, "rv");
+}
+
+TEST_P(LayerPlans, ASoftmaxThatIsWrittenOutIsTakenOnline) {
+  use_graph(20);
+  const Case layer{source_of([](mp::Target<> q, mp::Source<> k) {
+                     auto score = mp::sum(q * k, -1);
+                     auto weight = mp::exp(score - mp::aggregate(mp::detach(score), mp::Reduce::Max));
+                     return mp::aggregate(mp::expand_dims(weight / (mp::aggregate(weight) + 1e-16), 1) * k);
+                   }),
+                   {{2, 16}, {2, 16}}};
+  EXPECT_THAT(passes_of(MessageKernel(layer.source), arguments_of(layer)),
+              ElementsAre("over the edges by target"));
+  expect_as_the_oracle(layer, "rv");
+}
+
 TEST_P(LayerPlans, ScoresFromAPerceptronAreStored) {
   use_graph(200);
   const Case layer{

@@ -82,6 +82,26 @@ TEST_P(MessageRules, TiesShareAGradient) {
         is_near(kernel.backward(floats({1, 2, 3}), edges(), floats({-1, -1, 2, 3}))[0], {0.5, 0.5, 0, 2}));
 }
 
+TEST_P(MessageRules, ACallerCanKeepARecordsResiduals) {
+  const MessageKernel kernel{"largest", [](mp::Edge<float> e) { return mp::aggregate(e, mp::Reduce::Max); }};
+  const Tensor values = floats({-1, -1, 2, 3});
+  const Tensor grad = floats({1, 2, 3});
+  const MessageKernel sized = kernel.with({.num_targets = 3});
+  const std::vector<Tensor> residuals = sized.record(edges(), values).residuals();
+  EXPECT_TRUE(is_near(sized.backward_from(residuals, {grad}, edges(), values)[0], {0.5, 0.5, 0, 2}));
+  EXPECT_THAT([&] { sized.backward_from({}, {grad}, edges(), values); },
+              ::testing::ThrowsMessage<Error>(::testing::HasSubstr("was given 0 residuals")));
+}
+
+TEST_P(MessageRules, AnAngleHasNoSlopeAtTheOrigin) {
+  const MessageKernel kernel{"angle", [](mp::Edge<float> y, mp::Edge<float> x) { return mp::atan2(y, x); }};
+  const Tensor y = floats({0, 0, 1, 0});
+  const auto grads =
+      kernel.with({.num_targets = 3}).backward(floats({1, 1, 1, 1}), edges(), y, floats({0, 2, 0, 0}));
+  EXPECT_THAT(doubles_of(grads[0]), ElementsAre(0, 0.5, 0, 0));
+  EXPECT_THAT(doubles_of(grads[1]), ElementsAre(0, 0, -1, 0));
+}
+
 TEST_P(MessageRules, AProductHasDerivativesAtZeros) {
   const MessageKernel kernel{"product", [](mp::Edge<float> e) { return mp::aggregate(e, mp::Reduce::Mul); }};
   const Tensor star = edge_index({0, 0, 0, 0}, {0, 0, 0, 0});
