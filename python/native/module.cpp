@@ -2,6 +2,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/variant.h>
 
+#include "messages.hpp"
 #include "operators.hpp"
 
 namespace tilewright::python {
@@ -49,5 +50,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
       "bipartite");
   define_operators(module);
   define_gradients(module);
+  define_messages(module);
   define_runtime(module);
 }

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version as _version
 
-from tilewright import _environment  # noqa: F401
+from tilewright import _environment
 
 # isort: split
 from tilewright import ops
@@ -32,3 +32,8 @@ __all__ = [
     "set_num_threads",
     "synchronize",
 ]
+
+if _environment.HAS_TORCH:
+    from tilewright._fuse import explain, fuse
+
+    __all__ += ["explain", "fuse"]

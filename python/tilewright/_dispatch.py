@@ -11,7 +11,8 @@ from tilewright._nested import leaves
 
 if HAS_TORCH:
     import torch
-    from tilewright._torch_internals import may_be_intercepted, may_be_transformed, may_track_gradient
+    from tilewright import _formulas
+    from tilewright._torch_internals import may_be_intercepted, may_be_transformed
     from torch.autograd import forward_ad
 
     _PLAIN_TENSORS = {torch.Tensor, torch.nn.Parameter}
@@ -33,7 +34,7 @@ def as_number(operator: str, name: str, value: Any) -> Any:
         return value
     if not is_tensor(value):
         return value.item() if isinstance(value, np.generic | np.ndarray) and value.size == 1 else value
-    if needs_gradient(value) or _has_other_derivative(value):
+    if needs_gradient(value) or _is_transformed(value):
         raise TypeError(f"{operator}: {name} requires a gradient, but is a number that gets none")
     return value.item() if value.numel() == 1 else value
 
@@ -70,6 +71,8 @@ def call(name: str, *arguments: Any) -> Any:
     if not HAS_TORCH:
         return getattr(_native, name)(*arguments)
     if torch.compiler.is_compiling():
+        if torch.compiler.is_exporting() and _goes_to_onnx(name):
+            return getattr(_formulas, name)(*arguments)
         return getattr(torch.ops.tilewright, name).default(*arguments)
     if not (may_be_intercepted() and _has_tensor(arguments[0])):
         needs = _needs(arguments)
@@ -77,8 +80,10 @@ def call(name: str, *arguments: Any) -> Any:
             return getattr(_native, name)(*arguments)
         if needs == _AUTOGRAD and name in DIFFERENTIATED:
             return DIFFERENTIATED[name](*arguments)
-    if may_be_transformed():
-        _refuse_other_derivatives(name, arguments)
+    # The dispatcher would take a missing rule for a derivative of zero.
+    is_transformed = may_be_transformed() and any(map(_is_transformed, filter(is_tensor, leaves(arguments))))
+    if (is_transformed and hasattr(_formulas, name)) or (torch.jit.is_tracing() and _goes_to_onnx(name)):
+        return getattr(_formulas, name)(*arguments)
     try:
         return getattr(torch.ops.tilewright, name).default(*arguments)
     except RuntimeError as error:
@@ -87,16 +92,15 @@ def call(name: str, *arguments: Any) -> Any:
         raise TypeError(str(error).partition("\n")[0]) from None
 
 
-def _refuse_other_derivatives(name: str, arguments: Any) -> None:
-    """The dispatcher would take a missing rule for a derivative of zero."""
-    if any(map(_has_other_derivative, filter(is_tensor, leaves(arguments)))):
-        raise NotImplementedError(f"{name} has no derivative in forward mode or under torch.func")
+def _goes_to_onnx(name: str) -> bool:
+    return bool(torch.onnx.is_in_onnx_export()) and hasattr(_formulas, name)
 
 
-def _has_other_derivative(tensor: Any) -> bool:
-    if torch.compiler.is_compiling() or not tensor.is_floating_point():
+def _is_transformed(tensor: Any) -> bool:
+    """By `torch.func`, or by forward mode."""
+    if torch.compiler.is_compiling():
         return False
-    return may_track_gradient(tensor) or forward_ad.unpack_dual(tensor).tangent is not None
+    return torch.func.debug_unwrap(tensor) is not tensor or forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def _has_tensor(argument: Any) -> bool:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
-from tilewright import _native
+from tilewright import _formulas, _native
 from tilewright._dispatch import DIFFERENTIATED, call
 from tilewright._library import LIBRARY
+from tilewright._nested import leaves, map_leaves
+from tilewright._recompute import pull_back
 from torch import Tensor
 
 Arguments = Sequence[Any]
@@ -193,11 +195,27 @@ def _grouped_matmul(
     )
 
 
-def _refuse_second_derivative(name: str) -> None:
-    def backward(*_: Any) -> None:
-        raise NotImplementedError(f"tilewright.ops.{name} has no second derivative")
+def _differentiate_formula(name: str) -> None:
+    """The derivatives of a backward are those of its formula."""
+    formula = getattr(_formulas, name)
 
-    torch.library.register_autograd(f"tilewright::{name}_backward", backward, lib=LIBRARY)
+    def remember(ctx: Any, inputs: Arguments, output: Any) -> None:
+        ctx.save_for_backward(*(x for x in leaves(inputs) if isinstance(x, Tensor)))
+        ctx.others = map_leaves(lambda x: Tensor if isinstance(x, Tensor) else x, inputs)
+
+    def backward(ctx: Any, *grads: Any) -> tuple[Any, ...]:
+        def with_tensors(tensors: Iterable[Any], others: Any = ctx.others) -> Any:
+            rest = iter(tensors)
+            return map_leaves(lambda x: next(rest) if x is Tensor else x, others)
+
+        saved = ctx.saved_tensors
+        varied = [n for n, x in enumerate(saved) if x.requires_grad]
+        found = pull_back(lambda own: leaves(formula(*with_tensors(own))), saved, varied, leaves(grads))
+        gradients = dict(zip(varied, found, strict=True))
+        nones = map_leaves(lambda x: x if x is Tensor else None, ctx.others)
+        return tuple(with_tensors(map(gradients.get, range(len(saved))), nones))
+
+    torch.library.register_autograd(f"tilewright::{name}", backward, setup_context=remember, lib=LIBRARY)
 
 
 for _name in (
@@ -211,4 +229,4 @@ for _name in (
     "segment_matmul",
     "grouped_matmul",
 ):
-    _refuse_second_derivative(_name)
+    _differentiate_formula(f"{_name}_backward")

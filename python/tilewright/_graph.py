@@ -88,6 +88,12 @@ class Graph:
         )
 
 
+def graph_or(edge_index: Any) -> Any:
+    """The Graph for which a tensor stands in a fused call, or else the argument."""
+    is_stand_in = HAS_TORCH and type(edge_index) is torch.Tensor and not torch.compiler.is_compiling()
+    return vars(edge_index).get("_graph", edge_index) if is_stand_in else edge_index
+
+
 class Memo:
     """Holds what the layers have derived from a Graph. Reading a missing attribute derives it."""
 

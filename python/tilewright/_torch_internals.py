@@ -1,17 +1,20 @@
 """All of torch's private names that the package uses. They only tell when a faster path is safe.
 
-If a release lacks one, the answers here are the cautious ones: operators then go through the dispatcher, and
-layers run PyG's own code.
+If a release lacks one, the answers here are the cautious ones: operators then go through the dispatcher,
+layers run PyG's own code, and `fuse` leaves all to torch.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import Module
 from torch.nn.modules import module as all_modules
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HOOKS = ("forward_pre_hooks", "forward_hooks", "backward_pre_hooks", "backward_hooks")
 
@@ -20,17 +23,23 @@ try:
         DisableTorchFunction,
         _are_functorch_transforms_active,
         _is_any_autocast_enabled,
+        _is_fwd_grad_enabled,
         _is_torch_function_mode_enabled,
         _is_tracing,
         _len_torch_dispatch_stack,
+        _will_engine_execute_node,
     )
-    from torch._C._functorch import is_gradtrackingtensor
+    from torch._C._autograd import _get_current_graph_task_keep_graph, _top_saved_tensors_default_hooks
+    from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
+    from torch.autograd import _unsafe_preserve_version_counter
     from torch.utils._python_dispatch import _disable_current_modes
 except ImportError:
     ARE_KNOWN = False
 else:
     ARE_KNOWN = (
         hasattr(forward_ad, "_current_level")
+        and hasattr(Tensor, "_make_wrapper_subclass")
+        and hasattr(torch, "_disable_dynamo")
         and hasattr(Module(), "_modules")
         and all(hasattr(Module(), f"_{kind}") and hasattr(all_modules, f"_global_{kind}") for kind in _HOOKS)
     )
@@ -54,12 +63,13 @@ def may_be_transformed() -> bool:
     return not ARE_KNOWN or _are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
-def may_track_gradient(tensor: Tensor) -> bool:
-    """Whether `torch.func` may be differentiating by it."""
-    return is_gradtrackingtensor(tensor) if ARE_KNOWN else torch.func.debug_unwrap(tensor) is not tensor
+def without_transforms() -> contextlib.AbstractContextManager[None]:
+    """Hides the body from `torch.func`."""
+    is_active = ARE_KNOWN and _are_functorch_transforms_active()
+    return temporarily_clear_interpreter_stack() if is_active else contextlib.nullcontext()
 
 
-# The rest is for the fused layers, which run only if the names are known.
+# The rest is for the fused layers and for `fuse`, which run only if the names are known.
 
 
 def submodule(module: Module, name: str) -> Module | None:
@@ -86,8 +96,83 @@ def has_other_hooks(module: Module) -> bool:
 @contextlib.contextmanager
 def without_modes() -> Iterator[None]:
     """Hides the body from dispatch modes and from `__torch_function__`."""
-    with _disable_current_modes(), DisableTorchFunction():
+    with (
+        _disable_current_modes() if _len_torch_dispatch_stack() else contextlib.nullcontext(),
+        DisableTorchFunction(),
+    ):
         yield
+
+
+def is_any_autocast_enabled() -> bool:
+    return bool(_is_any_autocast_enabled())
+
+
+def without_functions() -> contextlib.AbstractContextManager[None]:
+    """Hides the body from `__torch_function__` alone."""
+    return DisableTorchFunction()
+
+
+@contextlib.contextmanager
+def with_autograd() -> Iterator[None]:
+    """Has autograd record the body even in `__torch_dispatch__`, and keeps it out of a checkpoint."""
+    keys = torch._C.DispatchKey
+    with contextlib.ExitStack() as stack:
+        if not torch.is_inference_mode_enabled():
+            for key in (keys.AutogradFunctionality, keys.ADInplaceOrView):
+                if torch._C._dispatch_tls_is_dispatch_key_excluded(key):
+                    stack.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))
+        if is_in_checkpoint():
+            stack.enter_context(torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x))
+        yield
+
+
+def make_wrapper(kind: type[Tensor], shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Any:
+    """A tensor of that subclass without memory."""
+    return Tensor._make_wrapper_subclass(kind, shape, dtype=dtype, device=device)
+
+
+def has_storage(tensor: Tensor) -> bool:
+    return bool(torch._C._has_storage(tensor))
+
+
+def not_compiled(function: Function) -> Function:
+    """As `torch.compiler.disable`, but it imports the compiler only when the function is called."""
+    return torch._disable_dynamo(function) if ARE_KNOWN else function
+
+
+def keeping_version(tensor: Tensor) -> contextlib.AbstractContextManager[None]:
+    return _unsafe_preserve_version_counter(tensor)
+
+
+def version_of(tensor: Tensor) -> int | None:
+    return None if tensor.is_inference() else int(tensor._version)
+
+
+def is_being_traced() -> bool:
+    """Whether TorchScript or `make_fx` records the operations."""
+    return _is_tracing() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+
+
+def is_in_autograd_function() -> bool:
+    return not _is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+
+
+def is_in_checkpoint() -> bool:
+    hooks = _top_saved_tensors_default_hooks(True)
+    return hooks is not None and getattr(hooks[0], "__module__", "") == "torch.utils.checkpoint"
+
+
+def keeps_graph() -> bool:
+    """Whether the backward that is running may run again."""
+    return bool(_get_current_graph_task_keep_graph())
+
+
+def will_execute(node: Any) -> bool:
+    """Whether the backward that is running wants the gradient that goes to this node."""
+    try:
+        return node is not None and _will_engine_execute_node(node)
+    except RuntimeError:  # for a leaf that `autograd.grad` asks for
+        return True
 
 
 def mark_dynamic(tensor: Tensor, dim: int) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 import numpy as np
 from tilewright._dispatch import as_number, call, is_tensor, may_need_gradient, needs_gradient, seed_for
 from tilewright._environment import HAS_TORCH
-from tilewright._graph import Graph
+from tilewright._graph import Graph, graph_or
 
 if HAS_TORCH or TYPE_CHECKING:
     import torch
@@ -54,7 +54,7 @@ def spmm_atomic(
     edge_index: Index | Graph, x: Array, edge_weight: Array | None = None, num_targets: int | None = None
 ) -> Array:
     """`out[t] += w * x[s]` for each edge (s, t). Targets are by default the Graph's, else x's rows."""
-    if isinstance(edge_index, Graph):
+    if isinstance(edge_index := graph_or(edge_index), Graph):
         edge_index, num_targets = _along("spmm_atomic", x, edge_index, num_targets)
     return call("spmm_atomic", edge_index, x, edge_weight, num_targets)
 
@@ -67,7 +67,7 @@ def gather_scatter(
     num_targets: int | None = None,
 ) -> Array:
     """`scatter(w * x[edge_index[0]], edge_index[1])`, without the array in between."""
-    if isinstance(edge_index, Graph):
+    if isinstance(edge_index := graph_or(edge_index), Graph):
         edge_index, num_targets = _along("gather_scatter", x, edge_index, num_targets)
     return call("gather_scatter", x, edge_index, edge_weight, reduce, num_targets)
 
@@ -186,7 +186,7 @@ def gat_aggregate(
     `x` is [sources, heads, channels], and the alphas have a column for each head. No self loops are added.
     `return_attention` adds the weights to the result, as [edges, heads] and after dropout.
     """
-    if isinstance(edge_index, Graph):
+    if isinstance(edge_index := graph_or(edge_index), Graph):
         edge_index = edge_index._edges
     negative_slope = as_number("gat_aggregate", "negative_slope", negative_slope)
     dropout = as_number("gat_aggregate", "dropout", dropout)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import tilewright.nn  # noqa: F401
 import torch
+from tilewright._fuse.program import Message
 
 ROOT = Path(__file__).parents[2]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -45,3 +46,9 @@ def run(tmp_path):
 @pytest.fixture
 def root():
     return ROOT
+
+
+@pytest.fixture
+def in_torch(monkeypatch):
+    """Torch runs each message, which checks all but the kernels, and compiles nothing."""
+    monkeypatch.setattr(Message, "_natively", lambda *_: None)

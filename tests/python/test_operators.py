@@ -5,6 +5,8 @@ import pytest
 import torch
 from samples import NAMES, samples
 from tilewright import Graph, ops
+from tilewright._nested import leaves, map_leaves
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
@@ -176,11 +178,76 @@ def test_integers_stay_exact(device):
     assert ops.index_add(big, 0, big * 0, big // big, alpha=2**60 + 1).item() == 2**61 + 2
 
 
-def test_a_second_derivative_is_refused():
-    ours, _, (src, *rest) = samples("cpu")["edge_softmax"]
-    (grad,) = torch.autograd.grad(ours(src.requires_grad_(), *rest).square().sum(), src, create_graph=True)
-    with pytest.raises(NotImplementedError, match="edge_softmax has no second derivative"):
-        grad.sum().backward()
+def of_floats(function, arguments):
+    """The function of its floating tensors alone, with a tuple for a result, and those tensors."""
+
+    def is_float(x):
+        return isinstance(x, torch.Tensor) and x.is_floating_point()
+
+    def call(*floats):
+        rest = iter(floats)
+        return tuple(leaves(function(*map_leaves(lambda x: next(rest) if is_float(x) else x, arguments))))
+
+    return call, tuple(filter(is_float, leaves(arguments)))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_derivatives_of_higher_order(name, device):
+    ours, formula, arguments = samples(device)[name]
+    found = []
+    for function in (ours, formula):
+        call, floats = of_floats(function, arguments)
+        floats = [x.detach().requires_grad_() for x in floats]
+        values = call(*floats)
+        for _ in range(2 if "mul" in name or "norm" in name else 3):
+            values = torch.autograd.grad(sum(x.sin().sum() for x in values), floats, create_graph=True)
+        found.append(values)
+    assert_close(*found)
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop", "ignore:.*torch.jit")
+@pytest.mark.parametrize("name", NAMES)
+def test_forward_mode_and_transforms(name, device):
+    ours, formula, arguments = samples(device)[name]
+    if name == "scatter-mul":  # whose derivative in torch depends on the data, which vmap refuses
+        ours, formula, arguments = samples(device)["scatter-sum"]
+    (ours, floats), (formula, _) = (of_floats(function, arguments) for function in (ours, formula))
+    tangents = tuple(x.cos() for x in floats)
+    expected = torch.autograd.functional.jvp(formula, floats, tangents)
+    assert_close(torch.func.jvp(ours, floats, tangents), expected)
+    with forward_ad.dual_level():
+        duals = ours(*map(forward_ad.make_dual, floats, tangents))
+        assert_close(tuple(forward_ad.unpack_dual(x).tangent for x in duals), expected[1])
+    assert_close(
+        torch.func.vjp(ours, *floats)[1](expected[0]), torch.func.vjp(formula, *floats)[1](expected[0])
+    )
+    batched = torch.vmap(ours)(*map(torch.stack, zip(floats, tangents, strict=True)))
+    assert_close(batched, tuple(map(torch.stack, zip(expected[0], formula(*tangents), strict=True))))
+
+
+def test_every_derivative_has_the_same_dropout(device):
+    _, _, (x, alpha_src, *rest, _) = samples(device)["gat_aggregate"]
+
+    def attend(x, alpha_src):
+        return ops.gat_aggregate(x, alpha_src, *rest, dropout=0.4, rng_seed=5)
+
+    assert_close(torch.func.jvp(attend, (x, alpha_src), (x, alpha_src))[0], attend(x, alpha_src))
+    assert torch.autograd.gradgradcheck(
+        attend, (x.requires_grad_(), alpha_src.requires_grad_()), nondet_tol=1e-9
+    )
+
+
+def test_an_onnx_export_sees_plain_operations(monkeypatch):
+    class Model(torch.nn.Module):
+        def forward(self, x, edges):
+            return ops.gather_scatter(x, edges, None, "max", 5)
+
+    arguments = samples("cpu")["gather_scatter-max"][2][:2]
+    assert "tilewright" in torch.export.export(Model(), arguments).graph_module.code
+    monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: True)
+    exported = torch.export.export(Model(), arguments)
+    assert "tilewright" not in exported.graph_module.code
+    assert_close(exported.module()(*arguments), Model()(*arguments))
 
 
 def test_random_numbers_follow_torchs_generator_or_the_seed(device):
@@ -203,14 +270,6 @@ def test_dropout_has_the_same_mask_in_the_backward(device):
     _, _, (x, *gat, _) = samples(device)["gat_aggregate"]
     out, attention = ops.gat_aggregate(x.requires_grad_(), *gat, dropout=0.5, return_attention=True)
     assert_close(torch.autograd.grad(out.sum(), x)[0][..., 0], ops.scatter(attention, gat[2][0], dim_size=6))
-
-
-def test_other_kinds_of_derivative_are_refused():
-    ours, _, (x, *rest) = samples("cpu")["gather_scatter-mean"]
-    with pytest.raises(NotImplementedError, match="forward mode"), torch.autograd.forward_ad.dual_level():
-        ours(torch.autograd.forward_ad.make_dual(x, x), *rest)
-    with pytest.raises(NotImplementedError, match=r"torch\.func"):
-        torch.func.grad(lambda own: ours(own, *rest).sum())(x)
 
 
 @pytest.mark.parametrize(("alias", "name"), [("add", "sum"), ("amin", "min"), ("amax", "max")])

@@ -61,7 +61,9 @@ def test_the_manuals_samples_run(root):
 
 
 def test_it_shows_only_the_names_that_it_lists():
-    assert {name for name in vars(tilewright) if not name.startswith("_")} - {"nn"} == set(tilewright.__all__)
+    assert {name for name in vars(tilewright) if not name.startswith("_")} - {"nn", "torch_scatter"} == set(
+        tilewright.__all__
+    )
 
 
 def test_one_module_has_torchs_private_names():
@@ -74,7 +76,7 @@ def test_one_module_has_torchs_private_names():
 
 def test_a_torch_without_a_private_name_takes_the_public_path(run):
     script = """
-import pytest, torch, torch._dynamo
+import torch, torch._dynamo
 hidden = torch._C._is_any_autocast_enabled
 del torch._C._is_any_autocast_enabled
 import tilewright._torch_internals
@@ -85,10 +87,10 @@ x, edges = torch.arange(6.0).view(3, 2).requires_grad_(), torch.tensor([[0, 1, 1
 out = tilewright.ops.spmm_atomic(edges, x)
 out.sum().backward()
 assert out.tolist() == [[2, 3], [0, 0], [2, 4]] and x.grad[:, 0].tolist() == [1, 2, 0]
-with pytest.raises(NotImplementedError):
-    torch.func.jvp(lambda x: tilewright.ops.spmm_atomic(edges, x), (x,), (x,))
+assert torch.equal(torch.func.jvp(lambda x: tilewright.ops.spmm_atomic(edges, x), (x,), (x,))[1], out)
 ours, theirs = tilewright.nn.GCNConv(2, 4), torch_geometric.nn.GCNConv(2, 4)
 theirs.load_state_dict(ours.state_dict())
 assert torch.equal(ours(x, tilewright.Graph(edges, 3, 3)), theirs(x, edges))
+assert torch.equal(tilewright.fuse(theirs, min_edges=0)(x, tilewright.Graph(edges, 3, 3)), ours(x, edges))
 """
     run("python", "-c", script)

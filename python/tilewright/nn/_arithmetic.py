@@ -62,9 +62,11 @@ class _HeadScores(torch.autograd.Function):
         return _score_heads(features, vectors)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
         features, vectors = ctx.saved_tensors
+        if torch.is_grad_enabled():  # for a further derivative
+            terms = grad.unsqueeze(-1)
+            return (terms * vectors).sum(1), (terms * features.unsqueeze(1)).sum(0)
         count, heads, channels = vectors.shape
         to_features = to_vectors = None
         if ctx.needs_input_grad[0]:

@@ -135,7 +135,7 @@ class Fused:
 
 def is_fusable(layer: Any, edge_index: object) -> bool:
     """Whether PyG would do nothing with this layer and these edges that the fused path does not."""
-    # The operators have only first derivatives, in reverse mode.
+    # The operators would run their formulas, and the layers' own autograd functions have no such rules.
     if may_be_transformed():
         return False
     kind, state, aggregation = type(layer), layer.__dict__, submodule(layer, "aggr_module")

@@ -1,0 +1,187 @@
+"""`fuse` and `explain`, and the way into a fused call."""
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable
+from types import CodeType, MethodType
+from typing import Any, TypeVar
+
+import torch
+from tilewright._fuse.deferred import computed
+from tilewright._fuse.preparation import as_edge_index
+from tilewright._fuse.report import Report
+from tilewright._fuse.scope import ASSUMED_WORK, Scope, active_scope
+from tilewright._graph import Graph, graph_or
+from tilewright._nested import leaves, map_leaves
+from tilewright._torch_internals import ARE_KNOWN, is_being_traced, without_functions
+from torch import Tensor
+from torch.nn import Module
+
+Model = TypeVar("Model", bound=Callable[..., Any])
+
+_copies = threading.local()
+
+
+def fuse(model: Model, *, min_edges: int | None = None) -> Model:
+    """Fuses the gathers, the work on edges and the reductions in each call, and their derivatives.
+
+    A module is changed in place and returned. For a function, a new one is returned. Graphs with fewer than
+    `min_edges` edges are left to torch; by default, those that are too small to gain.
+    """
+    if not callable(model):
+        raise TypeError(f"fuse takes a module or a function, not {type(model).__name__}")
+    if min_edges is not None and (not isinstance(min_edges, int) or min_edges < 0):
+        raise ValueError(f"fuse: min_edges is {min_edges!r}, but must be an integer from 0 on")
+    if not isinstance(model, Module):
+        return functools.update_wrapper(FusedFunction(model, min_edges), model, updated=())  # type: ignore[return-value]
+    for module in model.modules():
+        if isinstance(module, torch.jit.ScriptModule) or not (
+            module is model or hasattr(module, "propagate")
+        ):
+            continue
+        own = vars(module).get("forward")
+        if not isinstance(own, FusedForward):
+            module.register_forward_pre_hook(_notice_a_copy)
+        module.forward = FusedForward(
+            module, own.function if isinstance(own, FusedForward) else own, min_edges
+        )
+    return model
+
+
+def explain(model: Callable[..., Any]) -> str:
+    """What the last call of a fused model or function has fused, what it has not, and why."""
+    if isinstance(model, Module):
+        layers = {
+            f"{name} ({type(module).__name__})" if name else type(module).__name__: module.forward
+            for name, module in model.named_modules()
+            if isinstance(vars(module).get("forward"), FusedForward)
+        }
+    else:
+        own = getattr(model, "__func__", model)
+        layers = {getattr(own, "__name__", "function"): own} if isinstance(own, FusedFunction) else {}
+    if not layers:
+        raise ValueError("explain takes what `fuse` has returned")
+    lines = []
+    for position, (name, layer) in enumerate(layers.items()):
+        if layer.report is None:
+            lines.append(f"{name}: not called yet")
+        elif layer.report or position > 0 or len(layers) == 1:
+            verdict, *details = layer.report.lines()
+            lines += [f"{name}: {verdict}", *(f"  {detail}" for detail in details)]
+    return "\n".join(lines)
+
+
+class _Fused:
+    """It runs the user's code in every call, so nothing that the code depends on can go stale."""
+
+    def __init__(self, min_edges: int | None) -> None:
+        self.min_edges = min_edges
+        self.report: Report | None = None
+        self.graphs: list[Graph] = []  # that the last call has built or found, for the next to find
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"report": None, "graphs": []}
+
+    def run(self, function: Callable[..., Any], args: Any, kwargs: Any, takes_graphs: bool = False) -> Any:
+        if torch.compiler.is_compiling() or not ARE_KNOWN or is_being_traced():
+            if not takes_graphs:
+                args, kwargs = _replaced(args, kwargs, lambda x: isinstance(x, Graph), as_edge_index)
+            return function(*args, **kwargs)
+        last = self.report
+        report = self.report = Report(last.work or last.assumed_work if last is not None else ASSUMED_WORK)
+        outer = active_scope()
+        scope = outer or Scope(self.min_edges)
+        with without_functions():
+            if takes_graphs:
+                args, kwargs = _replaced(args, kwargs, lambda x: graph_or(x) is not x, graph_or)
+            else:
+                stand_in_for = scope.preparation.stand_in_for
+                args, kwargs = _replaced(args, kwargs, lambda x: isinstance(x, Graph), stand_in_for)
+            sizes = [(x.shape[1], x.device) for x in leaves((args, kwargs)) if _is_edge_index(x)]
+        worthwhile = {edges for edges, device in sizes if scope.may_gain(edges, device, report.assumed_work)}
+        scope.edge_counts |= worthwhile
+        if sizes and not worthwhile:
+            report.left(f"{max(edges for edges, _ in sizes):,} edges, which are too few to gain")
+        if takes_graphs:
+            report.left("a layer of tilewright.nn, which has its own operators")
+        if outer is None and (takes_graphs or (sizes and not worthwhile)):
+            scope.preparation.close()
+            return function(*args, **kwargs)
+
+        outer_report, outer_graphs = scope.report, scope.preparation.built
+        scope.report, scope.preparation.built = report, []
+        try:
+            if outer is not None:
+                return computed(function(*args, **kwargs), "a result")
+            with scope.active():
+                result = computed(function(*args, **kwargs), "a result")
+            scope.let_go((args, kwargs, result))
+            return result
+        finally:
+            self.graphs = scope.preparation.built
+            outer_report.work = max(outer_report.work, report.work)
+            scope.report, scope.preparation.built = outer_report, outer_graphs
+
+
+def _replaced(args: Any, kwargs: Any, picks: Callable[[Any], bool], replace: Callable[[Any], Any]) -> Any:
+    """An argument in which nothing is picked stays the same object."""
+
+    def take(argument: Any) -> Any:
+        if not any(picks(x) for x in leaves(argument)):
+            return argument
+        return map_leaves(lambda x: replace(x) if picks(x) else x, argument)
+
+    return [take(x) for x in args], {name: take(x) for name, x in kwargs.items()}
+
+
+def _is_edge_index(x: Any) -> bool:
+    return isinstance(x, Tensor) and x.dtype in (torch.int64, torch.int32) and x.dim() == 2 and len(x) == 2
+
+
+class FusedForward(_Fused):
+    """A module's attribute `forward`, which hides its method, or `function` if that was the attribute."""
+
+    def __init__(self, module: Module, function: Callable[..., Any] | None, min_edges: int | None) -> None:
+        super().__init__(min_edges)
+        self.module = module
+        self.function = function
+        self.takes_graphs = any(base.__module__.startswith("tilewright.nn") for base in type(module).__mro__)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not torch.compiler.is_compiling() and (copy := vars(_copies).pop("forward", self)) is not self:
+            return copy(*args, **kwargs)
+        original = self.function or functools.partial(type(self.module).forward, self.module)
+        return self.run(original, args, kwargs, self.takes_graphs)
+
+    @property
+    def __wrapped__(self) -> Callable[..., Any]:
+        return self.function or type(self.module).forward.__get__(self.module)
+
+    @property
+    def __code__(self) -> CodeType:  # which torch.export reads
+        return self.__wrapped__.__code__
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.__wrapped__)
+
+
+def _notice_a_copy(module: Module, _: Any) -> None:
+    """A shallow copy, such as DataParallel's, has its original's `forward`. This call has taken that."""
+    own = None if torch.compiler.is_compiling() else vars(module).get("forward")
+    if isinstance(own, FusedForward) and own.module is not module:
+        _copies.forward = module.forward = FusedForward(module, own.function, own.min_edges)
+
+
+class FusedFunction(_Fused):
+    def __init__(self, function: Callable[..., Any], min_edges: int | None) -> None:
+        super().__init__(min_edges)
+        self.function = function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.run(self.function, args, kwargs)
+
+    def __get__(self, owner: Any, kind: type | None = None) -> Any:
+        """So that it can decorate a method."""
+        return self if owner is None else MethodType(self, owner)

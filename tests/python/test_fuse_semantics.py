@@ -1,0 +1,492 @@
+"""Putting an operation off must not show, whatever the code does meanwhile."""
+
+import copy
+import gc
+import random
+import weakref
+
+import pytest
+import tilewright
+import torch
+from fusing import EDGES, NODES, check, derivatives, floats, some_edges, total
+from tilewright._fuse.program import program_of
+from tilewright._fuse.translation import translate
+from torch.utils.checkpoint import checkpoint
+
+
+def forget_programs():
+    translate.cache_clear()
+    program_of.cache_clear()
+
+
+def arguments(device="cpu"):
+    return floats(NODES, 12, device=device), floats(12, 12, device=device), some_edges(device)
+
+
+def conv(x, w, edges):
+    source, target = edges
+    return total(((x[source] - x[target]) @ w).tanh() * x[source], target)
+
+
+class Doubled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 3
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * 2
+
+
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x
+
+    @staticmethod
+    def backward(ctx, grad):
+        return -grad
+
+
+def residual_in_place(x, w, edges):
+    h = x * 2
+    h += total(h[edges[0]].sin(), edges[1])
+    return h
+
+
+def source_changes_later(x, w, edges):
+    h = x * 2
+    before = h[edges[0]]
+    h[:, 0] = 7
+    return total(before * h[edges[0]], edges[1])
+
+
+def source_changes_through_numpy(x, w, edges):
+    h = x.detach().clone()
+    before = h[edges[0]]
+    h.numpy()[:] += 1
+    return total(before * x[edges[1]], edges[1])
+
+
+def index_changes_later(x, w, edges):
+    own = edges.clone()
+    before = x.detach()[own[0]]
+    own.data[0] = own[1]
+    return total(before * x[own[0]], own[1])
+
+
+def views_share_memory(x, w, edges):
+    m = x[edges[0]] * 2
+    half = m[:, :6]
+    half.mul_(3)
+    m += 1
+    return total(m, edges[1]), total(half, edges[0])
+
+
+def updates_in_place(x, w, edges):
+    m = x[edges[0]]
+    earlier = m + 1
+    m.mul_(3).add_(x[edges[1]])
+    torch.nn.functional.relu(m, inplace=True)
+    return total(m * earlier, edges[1])
+
+
+def reduces_into_a_real_tensor(x, w, edges):
+    out = torch.zeros_like(x)
+    alias = out.view(-1)
+    out.index_add_(0, edges[1], x[edges[0]].sin())
+    return alias
+
+
+def negative_indices(x, w, edges):
+    return total(x[edges[0] - NODES].sin(), edges[1])
+
+
+def three_indices(x, w, edges):
+    return total(x[edges[0]] * x[edges[1]] * w[edges[0] % 12], edges[1])
+
+
+def result_read_at_both_ends(x, w, edges):
+    h = total(x[edges[0]].sin(), edges[1])
+    own = h[edges[1]]
+    return total(own * h[edges[0]], edges[1])
+
+
+def two_hops(x, w, edges):
+    return total(total(x[edges[0]].sin(), edges[1])[edges[0]].cos(), edges[1])
+
+
+def both_ends(x, w, edges):
+    m = (x[edges[0]] - x[edges[1]]).sin()
+    return total(m, edges[0]) - total(m, edges[1])
+
+
+def without_gradient_for_a_while(x, w, edges):
+    with torch.no_grad():
+        gate = (x[edges[1]] @ w).sigmoid()
+    m = gate * x[edges[0]]
+    with torch.no_grad():
+        size = m.abs().max()
+    return total(m, edges[1]) / size
+
+
+def gradient_for_an_inner_value(x, w, edges):
+    difference = x[edges[0]] - x[edges[1]]
+    energy = total((difference @ w).tanh() * difference, edges[1]).square().sum()
+    return torch.autograd.grad(energy, difference, create_graph=True)
+
+
+def gradient_for_an_inner_view(x, w, edges):
+    first, second = x[edges[0]].sin().chunk(2, 1)
+    return torch.autograd.grad(total(first * second, edges[1]).square().sum(), second, create_graph=True)
+
+
+def hook_after_use(x, w, edges):
+    m = x[edges[0]].sin()
+    out = total(m * m, edges[1]) @ w
+    m.register_hook(lambda grad: grad * 5)
+    return out
+
+
+def autograd_functions(x, w, edges):
+    m = x[edges[0]] @ w
+    m += x[edges[1]]
+    return total(Doubled.apply(m.sin()) * Reversed.apply(m), edges[1])
+
+
+def autograd_function_after_a_write(x, w, edges):
+    m = x[edges[0]] @ w
+    m[:, :3].zero_()
+    return total(Doubled.apply(m), edges[1])
+
+
+def gradient_beside_an_autograd_function(x, w, edges):
+    difference = x[edges[0]] - x[edges[1]]
+    energy = total(Doubled.apply(difference.cos()) * difference.sin(), edges[1]).square().sum()
+    return torch.autograd.grad(energy, difference, create_graph=True)
+
+
+def hook_before_an_autograd_function(x, w, edges):
+    m = x[edges[0]].sin()
+    later = m.cos().exp()
+    m.register_hook(lambda grad: grad * 5)
+    return total(Doubled.apply(m) * Doubled.apply(later), edges[1])
+
+
+def conversions_alias_as_in_torch(x, w, edges):
+    real = x.new_ones(EDGES, 12).cumsum(0)
+    m = x[edges[0]]
+    real.to(real.dtype).add_(m)
+    m.to(m.dtype, copy=True)[:, 0] = 0
+    return real, m
+
+
+def parameter_made_on_the_way(x, w, edges):
+    m = x[edges[0]]
+    return total(m * torch.nn.Parameter(torch.ones(12, dtype=x.dtype), requires_grad=False), edges[1])
+
+
+def transform_of_a_value_on_edges(x, w, edges):
+    m = x[edges[0]] * x[edges[1]]
+    return torch.vmap(lambda row: m * row)(w)
+
+
+def checkpoints(x, w, edges):
+    m = x[edges[0]].sin()
+    m = checkpoint(lambda m: (m * x[edges[1]]).tanh(), m, use_reentrant=False)
+    return checkpoint(conv, total(m, edges[1]), w, edges, use_reentrant=False)
+
+
+def edge_state(x, w, edges):
+    e = x[edges[0]]
+    for _ in range(4):
+        e = e + (e * x[edges[1]] @ w).tanh()
+        x = total(e, edges[1]).tanh() @ w
+    return x
+
+
+def long_chain(x, w, edges):
+    m = x[edges[0]]
+    for _ in range(700):
+        m = m.sin()
+    return total(m, edges[1])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        residual_in_place,
+        source_changes_later,
+        source_changes_through_numpy,
+        index_changes_later,
+        views_share_memory,
+        updates_in_place,
+        reduces_into_a_real_tensor,
+        negative_indices,
+        three_indices,
+        result_read_at_both_ends,
+        two_hops,
+        both_ends,
+        without_gradient_for_a_while,
+        gradient_for_an_inner_value,
+        gradient_for_an_inner_view,
+        hook_after_use,
+        autograd_functions,
+        autograd_function_after_a_write,
+        gradient_beside_an_autograd_function,
+        hook_before_an_autograd_function,
+        conversions_alias_as_in_torch,
+        parameter_made_on_the_way,
+        transform_of_a_value_on_edges,
+        checkpoints,
+        edge_state,
+        long_chain,
+    ],
+)
+def test_it_gives_torchs_result(model, in_torch):
+    forget_programs()
+    for _ in range(2):  # The second call stores what the first had to compute twice.
+        check(model, *arguments(), order=2, verdict=None)
+
+
+@pytest.mark.parametrize("model", [conv, negative_indices, hook_after_use])
+def test_kernels_give_torchs_result(model, device):
+    forget_programs()
+    check(model, *arguments(device), order=3 if model is conv else 1, verdict=None)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_gets_values_and_gives_gradients(in_torch):
+    swish = torch.jit.CompilationUnit("def swish(x):\n  return x * x.sigmoid()\n").swish
+    check(lambda x, w, edges: total(swish(x[edges[0]] @ w), edges[1]), *arguments(), order=2, verdict=None)
+
+
+def test_a_reentrant_checkpoint(in_torch):
+    def model(x, w, edges):
+        return total(
+            checkpoint(lambda m: m.sin() * x.detach()[edges[1]], x[edges[0]] @ w, use_reentrant=True),
+            edges[1],
+        )
+
+    x, w, edges = arguments()
+    found = []
+    for own in (model, tilewright.fuse(model, min_edges=0)):
+        x.grad = w.grad = None
+        own(x, w, edges).square().sum().backward()
+        found.append((x.grad, w.grad))
+    torch.testing.assert_close(*found)
+
+
+def random_program(seed):
+    """Mixes work on edges, views, reductions and writes. It returns some of its values."""
+
+    def model(x, w, edges):
+        rng = random.Random(seed)
+        nodes, on_edges = [x * 1], []
+
+        def edge():
+            return rng.choice(on_edges) if on_edges and rng.random() < 0.8 else gather()
+
+        def gather():
+            return rng.choice(nodes)[edges[rng.randrange(2)]]
+
+        def node():
+            return rng.choice(nodes)
+
+        def end():
+            return edges[rng.randrange(2)]
+
+        steps = [
+            lambda: on_edges.append(gather()),
+            lambda: on_edges.append(edge() + edge().clone().sin()),
+            lambda: on_edges.append(edge().clone() * edge().clone().cos()),
+            lambda: on_edges.append(edge().clone() @ w / 4),
+            lambda: on_edges.append(edge().view(-1, 3, 4).flatten(1)),
+            lambda: on_edges.append(edge().detach().clone()),
+            lambda: on_edges.append(edge().flip(0)),
+            lambda: on_edges.append(Doubled.apply(edge())),
+            lambda: on_edges and on_edges.pop(rng.randrange(len(on_edges))),
+            lambda: edge().mul_(0.7),
+            lambda: edge()[:, 2:5].add_(1),
+            lambda: nodes.append(total(edge().clone(), end()) / 8),
+            lambda: nodes.append(node() - node().clone().sin()),
+            lambda: node().index_add_(0, end(), edge().clone().sin()),
+            lambda: node().mul_(0.9),
+        ]
+        for _ in range(16):
+            rng.choice(steps)()
+        values = [value for value in nodes + on_edges if rng.random() < 0.6]
+        # Half of the programs also ask for the gradient of a value on the way.
+        varied = [value for value in values if value.requires_grad]
+        if seed % 2 == 0 or len(varied) < 2:
+            return values
+        loss = sum(value.sin().sum() for value in varied)
+        return torch.autograd.grad(loss, rng.choice(varied), create_graph=True)
+
+    return model
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_random_programs(seed, in_torch):
+    check(random_program(seed), *arguments(), order=2, verdict=None)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_without_autograd(mode, in_torch):
+    with mode():
+        for model in (conv, residual_in_place, views_share_memory):
+            check(model, *arguments(), order=0, verdict=None)
+
+
+def test_edges_that_change_between_calls_are_seen():
+    x, w, edges = arguments()
+    fused = tilewright.fuse(both_ends, min_edges=0)
+    for _ in range(2):
+        torch.testing.assert_close(fused(x, w, edges), both_ends(x, w, edges))
+        edges.numpy()[0, 17] = NODES - 1
+
+
+def test_mistakes_get_torchs_errors(in_torch):
+    x, w, edges = arguments()
+    with pytest.raises(IndexError, match="out of bounds"):
+        tilewright.fuse(conv, min_edges=0)(x, w, edges + 5)
+    with pytest.raises(RuntimeError, match="cannot be multiplied"):
+        tilewright.fuse(conv, min_edges=0)(x, w[:5], edges)
+    with pytest.raises(TypeError, match="takes a module or a function, not int"):
+        tilewright.fuse(3)
+    with pytest.raises(ValueError, match="min_edges is -1"):
+        tilewright.fuse(conv, min_edges=-1)
+    with pytest.raises(ValueError, match="what `fuse` has returned"):
+        tilewright.explain(conv)
+
+
+def test_an_unused_result_adds_nothing_to_a_gradient(device):
+    def model(x, w, edges):
+        difference = x[edges[0]] - x[edges[1]]
+        return difference.sin(), (difference @ w).square().sqrt()
+
+    x, w, edges = arguments(device)
+    edges[0, 0] = edges[1, 0]
+    found = []
+    for own in (model, tilewright.fuse(model, min_edges=0)):
+        found.append(torch.autograd.grad(own(x, w, edges)[0].square().sum(), (x, w), allow_unused=True))
+    torch.testing.assert_close(*found)
+
+
+def test_batched_gradients():
+    x, w, edges = arguments()
+    found = []
+    for own in (both_ends, tilewright.fuse(both_ends, min_edges=0)):
+        found.append(
+            torch.autograd.functional.jacobian(lambda x, own=own: own(x, w, edges), x, vectorize=True)
+        )
+    torch.testing.assert_close(*found)
+
+
+def test_a_shallow_copy_runs_with_its_own_attributes(in_torch):
+    class Scaled(torch.nn.Module):
+        factor = 1
+
+        def forward(self, *arguments):
+            return conv(*arguments) * self.factor
+
+    given, original = arguments(), tilewright.fuse(Scaled(), min_edges=0)
+    other = copy.copy(original)
+    other.factor = 2
+    torch.testing.assert_close([other(*given), other(*given)], [original(*given) * 2] * 2)
+
+
+@pytest.mark.parametrize("inner", [both_ends, autograd_functions])
+def test_the_caller_may_update_an_activation_in_place(inner, in_torch):
+    def residual(layer):
+        def model(x, w, edges):
+            h = x * 2
+            h += layer(h, w, edges)
+            return h
+
+        return model
+
+    given = arguments()
+    layers = inner, tilewright.fuse(inner, min_edges=0)
+    torch.testing.assert_close(*(derivatives(residual(layer), given, 2) for layer in layers))
+
+
+@pytest.mark.parametrize("model", [conv, autograd_functions])
+def test_a_backward_never_reads_an_input_that_has_changed(model, in_torch):
+    x, w, edges = arguments()
+    out = tilewright.fuse(model, min_edges=0)(x, w, edges)
+    x.detach().add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        out.sum().backward()
+
+
+def test_a_part_may_be_compiled(in_torch):
+    swish = torch.compile(lambda x: x * x.sigmoid(), backend="aot_eager")
+    check(lambda x, w, edges: total(swish(swish(x)[edges[0]] @ w), edges[1]), *arguments(), verdict=None)
+
+
+def test_an_interrupt_leaves_torch_as_it_was():
+    def model(x, w, edges):
+        held = x[edges[0]]
+        raise KeyboardInterrupt(held)
+
+    x, w, edges = arguments()
+    with pytest.raises(KeyboardInterrupt) as caught:
+        tilewright.fuse(model, min_edges=0)(x, w, edges)
+    assert type(x[edges[0]]) is torch.Tensor
+    torch.testing.assert_close(caught.value.args[0] + 0, x[edges[0]])
+
+
+def test_a_message_that_cannot_be_compiled_runs_in_torch(monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("too large")
+
+    for name in ("message_backward", "record_message"):
+        forget_programs()
+        monkeypatch.setattr(tilewright._native, name, refuse)
+        fused = check(both_ends, *arguments(), verdict="not fused")
+        assert "could not be compiled: too large" in tilewright.explain(fused)
+    forget_programs()
+
+
+def held_to_the_end(x, w, edges):
+    m = x[edges[0]].sin()
+    return total(m * m, edges[1]) @ w
+
+
+@pytest.mark.parametrize("model", [held_to_the_end, hook_after_use, autograd_functions])
+def test_a_backward_frees_what_the_forward_kept(model, in_torch):
+    x, w, edges = arguments()
+    forget_programs()
+    gc.disable()
+    try:
+        inputs = []
+
+        def layer(x):
+            h = x * 2
+            inputs.append(weakref.ref(h))
+            return model(h, w, edges)
+
+        out = tilewright.fuse(layer, min_edges=0)(x)
+        out.sum().backward(retain_graph=True)
+        assert inputs[0]() is not None
+        out.sum().backward()
+        assert inputs[0]() is None
+    finally:
+        gc.enable()
+    with pytest.raises(RuntimeError, match="a second time"):
+        out.sum().backward()
+
+
+def test_a_method_can_be_decorated(in_torch):
+    class Model:
+        @tilewright.fuse
+        def step(self, x, w, edges):
+            return conv(x, w, edges)
+
+    x, w, _ = arguments()
+    edges = some_edges(count=200 * EDGES)
+    torch.testing.assert_close(derivatives(Model().step, (x, w, edges)), derivatives(conv, (x, w, edges)))
+    assert tilewright.explain(Model().step).startswith(
+        "step: fused\n  one message on 30,000 edges: getitem, sub"
+    )
