@@ -13,6 +13,14 @@ def test_training_follows_pygs_loss_curve(model, device, run, root):
     assert "loss curve: right" in output and losses[-1] < losses[0] / 2
 
 
+@pytest.mark.parametrize("name", ["own_layer", "graph_classifier", "forces"])
+def test_a_fused_model_follows_the_plain_one(name, device, run, root):
+    nodes = 600 if device.type == "cpu" else 50_000
+    output = run("python", root / f"examples/python/{name}.py", "--device", device, "--nodes", nodes)
+    losses = [float(loss) for loss in re.findall(r"^ *\d+ +\S+ +(\S+)$", output, re.MULTILINE)]
+    assert "loss curve: right" in output and ": fused" in output and losses[-1] < 0.9 * losses[0]
+
+
 def test_ranks_equal_one_process_and_share_the_cache(device, run, root):
     ranks = 2 if device.type == "cpu" else min(torch.cuda.device_count(), 2)
 
