@@ -28,7 +28,7 @@ REFERENCE_ELEMENTS = {"cpu": 1 << 24, "cuda": 1 << 27}  # of an [edges, features
 
 
 @contextmanager
-def _allowing_tf32() -> Iterator[None]:
+def allowing_tf32() -> Iterator[None]:
     before, torch.backends.cuda.matmul.allow_tf32 = torch.backends.cuda.matmul.allow_tf32, True
     try:
         yield
@@ -65,7 +65,7 @@ class Step:
         leaves = [tensor.detach().requires_grad_(bool(self.grads)) for tensor in self.inputs]
 
         def call() -> tuple[Tensor, ...]:
-            with _allowing_tf32():
+            with allowing_tf32():
                 out = formula(*leaves, at)
                 if self.kind != "forces":
                     return (

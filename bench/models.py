@@ -22,7 +22,7 @@ SEEDS, FANOUT, BATCHES = 512, 10, 8
 TINY_CALL_TARGET = 12  # µs
 
 
-def _package(name: str) -> Any:
+def package(name: str) -> Any:
     peers.pyg()
     return importlib.import_module(name)
 
@@ -38,9 +38,9 @@ class Batch:
 class Model(torch.nn.Module):
     """With `is_prepared`, its edges come with their self loops, and a GCN's with their weights."""
 
-    def __init__(self, package: str, kind: str, is_prepared: bool = False) -> None:
+    def __init__(self, source: str, kind: str, is_prepared: bool = False) -> None:
         super().__init__()
-        nn = _package(f"{package}.nn")
+        nn = package(f"{source}.nn")
         makers = {
             "GCN": partial(nn.GCNConv, WIDTH, WIDTH, normalize=not is_prepared),
             "GraphSAGE": partial(nn.SAGEConv, WIDTH, WIDTH),
@@ -62,7 +62,7 @@ class Model(torch.nn.Module):
         return x
 
 
-def _trainer(
+def trainer(
     model: Model, device: torch.device, compiler: Callable[[Any], Any] | None = None
 ) -> Callable[..., tuple[Tensor, Tensor]]:
     """A step gives the scores and all gradients. Its learning rate is 0, so that each can be checked."""
@@ -109,7 +109,7 @@ def models(context: Context) -> Iterator[Case]:
         contenders = _whole_graph_contenders(context, kind, graph, compiles_ours=not suffix)
         yield _case(name, kind + suffix, contenders)
         if kind + suffix == "GAT":
-            _note_memory(context, f"{name} {kind}", contenders)
+            note_memory(context, f"{name} {kind}", contenders)
 
 
 def _whole_graph_contenders(
@@ -122,15 +122,15 @@ def _whole_graph_contenders(
     labels = torch.randint(WIDTH, (nodes,), generator=context.random("labels"), device=context.device)
 
     def ours(compiler: Callable[[Any], Any] | None) -> Call:
-        prepared = _package("tilewright").Graph(edges, nodes, nodes)
+        prepared = package("tilewright").Graph(edges, nodes, nodes)
         return partial(
-            _trainer(Model("tilewright", kind), context.device, compiler), labels, x, [(prepared,)] * LAYERS
+            trainer(Model("tilewright", kind), context.device, compiler), labels, x, [(prepared,)] * LAYERS
         )
 
     def theirs(compiler: Callable[[Any], Any] | None, is_sparse: bool = False) -> Call:
         own, weights = edges, None
         if kind != "GraphSAGE":
-            own, weights = _package("torch_geometric.nn.conv.gcn_conv").gcn_norm(edges, num_nodes=nodes)
+            own, weights = package("torch_geometric.nn.conv.gcn_conv").gcn_norm(edges, num_nodes=nodes)
             own, weights = peers.pyg().sort_edge_index(own, weights, nodes, sort_by_row=False)
         prepared = (
             (_adjacency(own, weights, (nodes, nodes)),)
@@ -140,7 +140,7 @@ def _whole_graph_contenders(
             else (own,)
         )
         return partial(
-            _trainer(Model("torch_geometric", kind, True), context.device, compiler),
+            trainer(Model("torch_geometric", kind, True), context.device, compiler),
             labels,
             x,
             [prepared] * LAYERS,
@@ -148,19 +148,19 @@ def _whole_graph_contenders(
 
     return [
         Contender(OPERATOR, partial(ours, None), "eager"),
-        *([Contender(OPERATOR, partial(ours, _compiled), "compiled")] if compiles_ours else []),
+        *([Contender(OPERATOR, partial(ours, compiled), "compiled")] if compiles_ours else []),
         Contender("PyG", partial(theirs, None)),
-        Contender("Inductor", partial(theirs, _compiled)),
+        Contender("Inductor", partial(theirs, compiled)),
         Contender("Sparse", partial(theirs, None, True)),
     ]
 
 
-def _compiled(model: Model, dynamic: bool = False) -> Any:
+def compiled(model: Model, dynamic: bool = False) -> Any:
     peers.configure_compiler()
     return torch.compile(model, dynamic=dynamic)
 
 
-def _note_memory(context: Context, case: str, contenders: list[Contender]) -> None:
+def note_memory(context: Context, case: str, contenders: list[Contender]) -> None:
     peaks = []
     for contender in contenders:
         if contender.name in (OPERATOR, *context.peers):
@@ -171,7 +171,7 @@ def _note_memory(context: Context, case: str, contenders: list[Contender]) -> No
     context.note(f"Peak MB of a step, {case}: {', '.join(peaks)}")
 
 
-def _sample(context: Context, number: int) -> Batch:
+def sample(context: Context, number: int) -> Batch:
     """Shaped like sampled neighbourhoods, with sizes of its own and shuffled edges without duplicates."""
     random = context.random(f"batch {number}")
     draw = partial(torch.randint, generator=random, device=context.device)
@@ -189,15 +189,15 @@ def _sample(context: Context, number: int) -> Batch:
     )
 
 
-def _epoch(
+def epoch(
     context: Context,
     batches: list[Batch],
-    package: str,
+    source: str,
     kind: str,
     compiler: Callable[[Any], Any] | None = None,
     is_sparse: bool = False,
 ) -> Call:
-    step = _trainer(Model(package, kind), context.device, compiler)
+    step = trainer(Model(source, kind), context.device, compiler)
 
     def train_on(batch: Batch) -> tuple[Tensor, Tensor]:
         edges = batch.edges
@@ -212,27 +212,27 @@ def _epoch(
 
 def minibatch(context: Context) -> Iterator[Case]:
     """A call takes a step on each of several batches, with all preparation timed."""
-    stats = _package("tilewright").compile_stats
-    batches = [_sample(context, number) for number in range(BATCHES)]
+    stats = package("tilewright").compile_stats
+    batches = [sample(context, number) for number in range(BATCHES)]
     for kind in KINDS:
         if not context.wants(label := f"{BATCHES} steps", kind):
             continue
-        epoch = partial(_epoch, context, batches)
+        train = partial(epoch, context, batches)
         contenders = [
-            Contender(OPERATOR, partial(epoch, "tilewright", kind)),
-            Contender("PyG", partial(epoch, "torch_geometric", kind)),
-            Contender("Inductor", partial(epoch, "torch_geometric", kind, partial(_compiled, dynamic=True))),
-            Contender("Sparse", partial(epoch, "torch_geometric", kind, is_sparse=True)),
+            Contender(OPERATOR, partial(train, "tilewright", kind)),
+            Contender("PyG", partial(train, "torch_geometric", kind)),
+            Contender("Inductor", partial(train, "torch_geometric", kind, partial(compiled, dynamic=True))),
+            Contender("Sparse", partial(train, "torch_geometric", kind, is_sparse=True)),
         ]
         yield _case(label, kind, contenders)
         before = sum(stats())
-        _epoch(context, [_sample(context, BATCHES + n) for n in range(2 * BATCHES)], "tilewright", kind)()
+        epoch(context, [sample(context, BATCHES + n) for n in range(2 * BATCHES)], "tilewright", kind)()
         context.note(f"{kind} needed {sum(stats()) - before} more kernels for {2 * BATCHES} further batches")
 
 
 def tiny_calls(context: Context) -> str:
     """The wall time of calls in a row, without gradients."""
-    ops = _package("tilewright").ops
+    ops = package("tilewright").ops
     x, source = context.normal("tiny", (2, 16, 32))
     edges = torch.randint(16, (2, 16), generator=context.random("tiny edges"), device=context.device)
     index = edges[0]

@@ -3,7 +3,18 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from bench import index_add, language, matmul, messages, models, operators, spmm, user_kernels
+from bench import (
+    fused,
+    index_add,
+    language,
+    matmul,
+    messages,
+    models,
+    operators,
+    spmm,
+    torch_scatter,
+    user_kernels,
+)
 from bench.case import Case
 from bench.context import Context
 
@@ -29,6 +40,10 @@ SUITES: dict[str, Callable[[Context], Iterator[Case]]] = {
     "messages": messages.layers,
     "message_forces": messages.forces,
     "message_transformer": messages.transformer,
+    "fuse": fused.layers,
+    "fuse_forces": fused.forces,
+    "fuse_steps": fused.steps,
+    "torch_scatter": torch_scatter.cases,
     "models": models.models,
     "minibatch": models.minibatch,
     "attention": partial(user_kernels.cases, user_kernels.FORWARD_ATTENTION, "forward"),

@@ -13,6 +13,7 @@ from bench import (
     models,
     operators,
     spmm,
+    torch_scatter,
     user_kernels,
 )
 from bench.case import FLAT, OPERATOR
@@ -61,6 +62,10 @@ class Target:
             "messages": len(messages.GRAPHS[self.device]) * len(message_formulas.LAYERS),
             "message_forces": len(messages.GRAPHS[self.device]),
             "message_transformer": len(messages.GRAPHS[self.device]),
+            "fuse": len(message_formulas.LAYERS),
+            "fuse_forces": 1,
+            "fuse_steps": len(models.KINDS),
+            "torch_scatter": len(torch_scatter.FORMULAS) * len(standard),
             "models": 1,
             "minibatch": 1,
         }[self.suite]
@@ -123,6 +128,17 @@ TARGETS = (
     Target("cuda", "message_forces", "forces", ("PyTorch",), 3),
     Target("cpu", "message_forces", "forces", ("PyTorch",), 4),
     *(Target("cuda", "message_transformer", step, ("Triton",), 1) for step in messages.TRANSFORMER_STEPS),
+    Target("cuda", "fuse", graphs.SKEW_170K.name, _PYG, 2, 1.2),
+    Target("cpu", "fuse", graphs.SKEW_170K.name, _PYG, 4, 1.5),
+    Target("cuda", "torch_scatter", "forward", ("PyTorch",), 1.5),
+    Target("cpu", "torch_scatter", "forward", ("PyTorch",), 2),
+    Target("cuda", "fuse_forces", "forces", ("PyG",), 2.5),
+    Target("cpu", "fuse_forces", "forces", ("PyG",), 3),
+    *(
+        Target(device, "fuse_steps", group, _PYG, 1.3, 1)
+        for device in ("cuda", "cpu")
+        for group in ("real", "mini-batches")
+    ),
     *(
         Target(device, "models", kind, _ANY_PYG, gat if kind == "GAT" else 1.2)
         for device, gat in (("cuda", 2.5), ("cpu", 4))

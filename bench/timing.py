@@ -17,6 +17,7 @@ from bench.case import Call, Case, Contender, Outcome, Result, SkipError, tensor
 ROUNDS = 5
 TURN_SECONDS = 0.02  # a contender repeats for about this long in each round
 MAX_REPEATS = 200
+SLOW_SECONDS = 2  # a call that takes longer is timed in the last round alone
 
 STALL_SECONDS = 1e-3  # a small parallel loop that takes longer has waited for a core
 SETTLE_SECONDS = 5
@@ -112,18 +113,22 @@ def measure(case: Case, contenders: list[Contender]) -> list[Outcome]:
 def _measure_together(case: Case, contenders: list[Contender]) -> list[Outcome]:
     """The contenders take turns, so that a noisy moment hits them all."""
     outcomes = [Outcome(contender.name, contender.variant) for contender in contenders]
-    running: list[tuple[Outcome, Clock, int, list[float]]] = []
+    running: list[tuple[Outcome, Clock, float, list[float]]] = []
     for contender, outcome in zip(contenders, outcomes, strict=True):
         with _recording_failure(outcome):
             clock = _make_clock(case, contender.prepare())
             seconds = _check(case, clock, outcome) if contender.is_checked else clock.sample(1)[0]
-            running.append((outcome, clock, _clamp(TURN_SECONDS / seconds, MAX_REPEATS), []))
+            running.append((outcome, clock, seconds, []))
 
     def take_turns() -> None:
-        for _ in range(ROUNDS):
-            for outcome, clock, repeats, medians in running:
-                with _recording_failure(outcome):
-                    medians.append(statistics.median(clock.sample(repeats)))
+        for *_, medians in running:
+            medians.clear()
+        for rounds_left in reversed(range(ROUNDS)):
+            for outcome, clock, seconds, medians in running:
+                if seconds < SLOW_SECONDS or not rounds_left:
+                    with _recording_failure(outcome):
+                        repeats = _clamp(TURN_SECONDS / seconds, MAX_REPEATS)
+                        medians.append(statistics.median(clock.sample(repeats)))
 
     if case.is_cuda:
         take_turns()
@@ -131,7 +136,7 @@ def _measure_together(case: Case, contenders: list[Contender]) -> list[Outcome]:
         _repeat_until_undisturbed(case.label, take_turns)
     for outcome, _, _, medians in running:
         if not outcome.failed:
-            outcome.seconds = statistics.median(medians[-ROUNDS:])
+            outcome.seconds = statistics.median(medians)
     return outcomes
 
 
@@ -170,7 +175,7 @@ def _check(case: Case, clock: Clock, outcome: Outcome) -> float:
     dtype = tensors_of(clock.result)[0].dtype
     for result in tensors_of(clock.result):
         # Not NaN: a sparse library may rightly compute 0 * out + A * x.
-        result.fill_(torch.finfo(dtype).max if dtype.is_floating_point else -1)
+        result.fill_(torch.finfo(result.dtype).max if result.is_floating_point() else -1)
     start = time.perf_counter()
     clock.sample(1)
     seconds = time.perf_counter() - start
