@@ -7,6 +7,7 @@ import weakref
 import pytest
 import tilewright.nn
 import torch
+from fusing import derivatives
 from layers import LAYERS, PACKAGES, SOURCES, arguments_for, build, inputs, results_of, three_layers
 from tilewright import Graph
 from torch.testing import assert_close
@@ -188,3 +189,10 @@ def test_other_kinds_of_derivative(name):
         return tangent, torch.func.grad(lambda own: layer(own, *rest).square().sum())(x)
 
     assert_close(*(derivatives(build(getattr(nn, name))) for nn in PACKAGES))
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_second_derivative_is_pygs(name, device):
+    arguments = arguments_for(name, device)
+    layers = (build(getattr(package, name), device) for package in PACKAGES)
+    assert_close(*(derivatives(layer, arguments, order=2) for layer in layers))
