@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 from tilewright._fuse.deferred import computed
+from tilewright._fuse.interception import Interception
 from tilewright._fuse.preparation import as_edge_index
 from tilewright._fuse.report import Report
 from tilewright._fuse.scope import ASSUMED_WORK, Scope, active_scope
@@ -36,9 +37,8 @@ def fuse(model: Model, *, min_edges: int | None = None) -> Model:
     if not isinstance(model, Module):
         return functools.update_wrapper(FusedFunction(model, min_edges), model, updated=())  # type: ignore[return-value]
     for module in model.modules():
-        if isinstance(module, torch.jit.ScriptModule) or not (
-            module is model or hasattr(module, "propagate")
-        ):
+        is_layer = module is model or hasattr(module, "propagate")
+        if not is_layer or isinstance(module, torch.jit.ScriptModule):
             continue
         own = vars(module).get("forward")
         if not isinstance(own, FusedForward):
@@ -114,7 +114,7 @@ class _Fused:
         try:
             if outer is not None:
                 return computed(function(*args, **kwargs), "a result")
-            with scope.active():
+            with scope.active(), Interception(scope):
                 result = computed(function(*args, **kwargs), "a result")
             scope.let_go((args, kwargs, result))
             return result

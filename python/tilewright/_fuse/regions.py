@@ -65,7 +65,10 @@ class Region:
 
     def application(self, edges: Edges) -> Application:
         program, numbers, _, _, varied = self.translation
-        made = Application(program.message, edges, allows_tf32(), self.inputs, varied, numbers, program)
+        # A message may compute in f32 where autocast has asked for fewer digits than tf32 has.
+        narrowed = [x.recipe.modes.autocast for x in self.nodes if x.recipe.kind is Kind.PRODUCT]
+        tf32 = allows_tf32() or (bool(narrowed) and all(narrowed))
+        made = Application(program.message, edges, tf32, self.inputs, varied, numbers, program)
         for node in self.nodes:
             if node.is_tapped and self.is_varied(node) and node not in self.results:
                 made.taps[node] = self.position_of(node), place_at(node.recipe.place, self._side_of(node))

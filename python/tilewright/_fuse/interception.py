@@ -1,0 +1,180 @@
+"""Sees each of torch's functions in a fused call, and puts off those that work on edges."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from tilewright._fuse.arithmetic import RULES, functions_named
+from tilewright._fuse.deferral import PLAIN, TOO_FEW_EDGES, Deferral, plain
+from tilewright._fuse.deferred import METADATA, Deferred, computed, deferred_in, is_put_off
+from tilewright._fuse.indexing import FILLS, GATHERS, SCATTERS
+from tilewright._fuse.nodes import Kind, Operation, Place, Recipe
+from tilewright._fuse.recipes import FUNCTIONS
+from tilewright._fuse.report import name_of
+from tilewright._fuse.scope import Scope, has_memory
+from tilewright._fuse.stand_ins import pin
+from tilewright._fuse.terms import NoRuleError
+from tilewright._fuse.writes import out_of_place, written_by
+from tilewright._nested import leaves
+from tilewright._torch_internals import (
+    is_in_autograd_function,
+    is_in_checkpoint,
+    may_be_transformed,
+    not_compiled,
+    without_functions,
+)
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+# The position of the argument of which each reads only the shape, type and device.
+_MODELS = dict.fromkeys(functions_named("expand_as view_as reshape_as type_as to"), 1) | dict.fromkeys(
+    functions_named(
+        "new_zeros new_ones new_full new_empty new_tensor "
+        "zeros_like ones_like full_like empty_like rand_like randn_like"
+    ),
+    0,
+)
+_DRAWS = (torch.rand_like, torch.randn_like)
+_CONVERSIONS = frozenset(functions_named("to type_as float double half bfloat16", [Tensor]))
+_ASK_FOR_GRADIENTS = (torch.autograd.grad, torch.autograd.backward, Tensor.register_hook, Tensor.retain_grad)
+
+
+class Interception(TorchFunctionMode):
+    def __init__(self, scope: Scope) -> None:
+        super().__init__()
+        self.scope = scope
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if Deferred not in types and (function in METADATA or torch.compiler.is_dynamo_compiling()):
+            return function(*args, **kwargs or {})
+        return self._intercept(function, types, args, kwargs or {})
+
+    @not_compiled
+    def _intercept(self, function: Callable[..., Any], types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if function in METADATA and args and is_put_off(args[0]):
+            with without_functions():
+                return function(*args, **kwargs)
+        writes = bool(written_by(function, args, kwargs))
+        has_deferred = Deferred in types or (writes and type(args[-1] if args else None) is Deferred)
+        if not (has_deferred or writes or self._may_start(function, args)):
+            return function(*args, **kwargs)
+
+        with without_functions():
+            reason = "is not fused"
+            if has_deferred and function in _MODELS and len(args) > _MODELS[function]:
+                args = _without_data(args, _MODELS[function], function in _DRAWS)
+            try:
+                if (result := self._defer(function, args, kwargs, writes)) is not None:
+                    return result
+            except NoRuleError as error:
+                reason = str(error)
+                if reason == TOO_FEW_EDGES:
+                    self.scope.report.left(f"{name_of(function)}, which {reason}")
+            if has_deferred:
+                if function in _ASK_FOR_GRADIENTS:
+                    pin([x.node for x in deferred_in((args, kwargs)) if x.node is not None])
+                args, kwargs = computed((args, kwargs), f"{name_of(function)}, which {reason}")
+            written = leaves(written_by(function, args, kwargs)) if writes else ()
+            addresses = [self.scope.before_write(x) for x in map(plain, written) if has_memory(x)]
+        result = function(*args, **kwargs)
+        self.scope.after_write(addresses)
+        return result
+
+    def _may_start(self, function: Callable[..., Any], args: tuple[Any, ...]) -> bool:
+        """A quick look at a call on real tensors."""
+        if function is Tensor.__getitem__:
+            return isinstance(args[1][0] if type(args[1]) is tuple and args[1] else args[1], Tensor)
+        if function in FILLS:
+            return any(node.recipe.place is Place.EDGE for node in self.scope.held())
+        if function in RULES and self.scope.edge_counts:
+            shapes = [x.shape for x in leaves(args[:2]) if type(x) in PLAIN and not x.is_nested]
+            return any(shape and shape[0] in self.scope.edge_counts for shape in shapes)
+        return function in GATHERS
+
+    def _defer(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], writes: bool) -> Any:
+        """The call's result, or None."""
+        if may_be_transformed():
+            self.scope.report.left("all under forward mode or torch.func")
+            return None
+        # The former's results get a history of their own, and the latter runs again without this scope.
+        if is_in_autograd_function() or is_in_checkpoint():
+            return None
+        node = args[0].node if args and type(args[0]) is Deferred else None
+        if writes and function is not functional.batch_norm and function is not functional.embedding:
+            return self._defer_write(function, args, kwargs, node)
+        if node is not None and function is functional.dropout:
+            return self._drop_out(args[0], node.recipe, **kwargs)
+        if function in _CONVERSIONS:
+            sample = torch.empty(0, dtype=args[0].dtype, device=args[0].device)
+            if (converted := function(sample, *args[1:], **kwargs)) is sample:
+                return None if node is None else args[0]
+            if converted.device != sample.device or converted.dtype is sample.dtype:
+                return None
+            function, args, kwargs = Tensor.to, (args[0], converted.dtype), {}
+        if function not in FUNCTIONS:
+            return None
+        deferral = Deferral(self.scope, function, args, _without_inplace(kwargs))
+        recipes = deferral.recipes
+        if not isinstance(recipes, Recipe):
+            return tuple(self.scope.hand_out(deferral.operation(recipe)) for recipe in recipes)
+        # A fill from nothing may be for a new parameter, say, unless it has the rows of nodes or edges.
+        if function in FILLS and not deferral.tensors and not self.scope.has_end_with(recipes.shape[0]):
+            return None
+        return self.scope.hand_out(deferral.operation(recipes))
+
+    def _drop_out(self, x: Deferred, recipe: Recipe, p: float, training: bool, inplace: bool) -> Any:
+        """Torch draws the mask now, so that the same seed drops the same entries."""
+        if not training or p == 0:
+            return x
+        if recipe.place is not Place.EDGE or recipe.is_permuted:
+            return None
+        mask = functional.dropout(torch.ones(recipe.shape, dtype=recipe.dtype, device=recipe.device), p)
+        return self._defer(Tensor.mul, (x, mask), {}, False)
+
+    def _defer_write(
+        self, function: Callable[..., Any], args: Any, kwargs: Any, node: Operation | None
+    ) -> Any:
+        """An update in place of a Deferred gives it a new node, unless another may share its memory."""
+        pure = function if kwargs.get("inplace") else out_of_place(function)
+        if pure is None or not (pure in RULES or pure in SCATTERS):
+            return None
+        if node is None:
+            return self._add_messages(pure, args, kwargs) if pure in SCATTERS else None
+        old = node.recipe
+        if old.kind is Kind.VIEW or node.has_views or (old.requires_grad and not torch.is_grad_enabled()):
+            return None
+        deferral = Deferral(self.scope, pure, args, _without_inplace(kwargs))
+        new = deferral.recipes
+        if not isinstance(new, Recipe) or (new.shape, new.dtype) != (old.shape, old.dtype):
+            return None
+        args[0].rebind(deferral.operation(new))
+        return args[0]
+
+    def _add_messages(self, pure: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        """A reduction into a real tensor, which must happen now."""
+        if not any(x.node is not None for x in deferred_in((args, kwargs))):
+            return None
+        out = computed(args[0])
+        is_sum = name_of(pure) in ("scatter_add", "index_add", "index_put")
+        start = self._defer(torch.zeros_like, (out,), {}, False) if is_sum else out
+        reduced = self._defer(pure, (start, *args[1:]), kwargs, False)
+        del start
+        address = self.scope.before_write(out)
+        (out.add_ if is_sum else out.copy_)(computed(reduced, name_of(pure)))
+        self.scope.after_write([address])
+        return out
+
+
+def _without_inplace(kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {name: x for name, x in kwargs.items() if name != "inplace"} if "inplace" in kwargs else kwargs
+
+
+def _without_data(args: tuple[Any, ...], position: int, draws: bool) -> tuple[Any, ...]:
+    """Random numbers are drawn in the order of the memory."""
+    x = args[position]
+    if type(x) is not Deferred or x.node is None or (draws and x.node.recipe.is_permuted):
+        return args
+    return (*args[:position], x.node.recipe.without_data(), *args[position + 1 :])
