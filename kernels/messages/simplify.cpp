@@ -141,7 +141,8 @@ void collect_terms(Expr x, Expr matrix, LinearTerms& terms) {
 Expr with_view_of_terms(Expr x) {
   const int last = x->shape.size() - 1;
   const bool spares_last = x->kind == Kind::Reshape || (x->kind == Kind::Slice && x->axis != last);
-  if (x->place != Place::Edge || !spares_last || x[0]->shape.empty() || x[0]->shape[-1] != x->shape[-1]) return x;
+  if (x->place != Place::Edge || !spares_last || x[0]->shape.empty() || x[0]->shape[-1] != x->shape[-1])
+    return x;
   const Expr whole = with_view_of_terms(x[0]);
   const bool is_joined = whole->kind == Kind::Cat && whole->axis == whole->shape.size() - 1;
   if (!is_joined && !lies_on_nodes(whole)) return x;

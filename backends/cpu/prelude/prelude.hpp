@@ -93,7 +93,8 @@ class Safepoint {
 
   // Once this is true, it stays so.
   TW_INLINE bool stops_before(int64_t work) {
-    if (__builtin_expect((fuel_ -= work) >= 0, 1)) return false;
+    fuel_ -= work;
+    if (__builtin_expect(fuel_ >= 0, 1)) return false;
     fuel_ = refuel(worker_);
     return fuel_ == 0;
   }

@@ -72,8 +72,8 @@ TW_INLINE void scan_registers_across_threads(Combine combine, uint64_t* exchange
   // Of a run's first field, in another warp of the team.
   const auto cell = [=](int run, int other) {
     const uint32_t owner = thread + (other - warp) * kLanes * Stride;
-    return exchange + (run * (Threads / 32) + owner / 32) * kBelow * sizeof...(T) +
-           owner % kBelow * sizeof...(T);
+    const uint32_t slot = (run * (Threads / 32) + owner / 32) * kBelow + owner % kBelow;
+    return exchange + slot * sizeof...(T);
   };
   const auto put_before = [&](T&... later, T... earlier) {
     combine(earlier..., later...);
