@@ -232,6 +232,7 @@ class CudaEmitter final : public codegen::Emitter {
     }
     const int64_t run = plan.along->is_blocked() ? plan.along->per_thread() : plan.along->vector;
     std::vector<std::string> firsts;
+    firsts.reserve(scan.tiles.size());
     for (const int tile : scan.tiles)
       firsts.push_back(
           format("&{}{}", program().name_of(tile),
