@@ -76,10 +76,8 @@ def _ours(name: str, src: Tensor, groups: Groups) -> Call:
 def cases(context: Context) -> Iterator[Case]:
     recipe = GRAPHS[context.device.type]
     graph = recipe.generate(context.random(recipe.name))
-    index = graph.edge_index[
-        1, torch.randperm(graph.num_edges, device=context.device, generator=context.random("order"))
-    ]
-    groups = Groups(index, graph.sorted().csr.row_starts.long(), graph.num_targets)
+    index = graph.shuffled(context.random("order")).edge_index[1]
+    groups = Groups(index, graph.csr.row_starts.long(), graph.num_targets)
     for width in graphs.STANDARD_WIDTHS:
         src = context.normal(f"src {width}", (graph.num_edges, width))
         for name, formula in FORMULAS.items():

@@ -17,7 +17,7 @@ from torch.nn import functional
 _REDUCTIONS = {"add": "sum", "mul": "prod", "min": "amin", "max": "amax"}
 
 
-def _by_row(vector: Tensor, model: Tensor) -> Tensor:
+def by_row(vector: Tensor, model: Tensor) -> Tensor:
     return vector.reshape(-1, *[1] * (model.dim() - 1))
 
 
@@ -29,14 +29,14 @@ def reduce_rows(rows: Tensor, index: Tensor, count: int | None, reduce: str) -> 
     # A start that tied with an extreme would take a share of its gradient.
     start = {"prod": 1, "amin": math.inf, "amax": -math.inf}.get(reduce, 0) if rows.is_floating_point() else 0
     totals = rows.new_full((count, *rows.shape[1:]), 1 if reduce == "prod" else start)
-    cells = _by_row(index.long(), rows).expand_as(rows)
+    cells = by_row(index.long(), rows).expand_as(rows)
     if reduce in ("sum", "mean"):
         totals = totals.scatter_add(0, cells, rows)
     else:
         totals = totals.scatter_reduce(0, cells, rows, reduce, include_self=reduce == "prod" or start != 0)
     if reduce in ("sum", "prod"):
         return totals
-    sizes = _by_row(index.new_zeros(count).scatter_add(0, index.long(), torch.ones_like(index)), rows)
+    sizes = by_row(index.new_zeros(count).scatter_add(0, index.long(), torch.ones_like(index)), rows)
     return totals / sizes.clamp(min=1) if reduce == "mean" else totals.masked_fill(sizes == 0, 0)
 
 
@@ -45,7 +45,7 @@ def gather_scatter(
 ) -> Tensor:
     source, target = edges.long().unbind()
     messages = x.index_select(0, source)
-    messages = messages if weight is None else messages * _by_row(weight, x)
+    messages = messages if weight is None else messages * by_row(weight, x)
     return reduce_rows(messages, target, x.shape[0] if targets is None else targets, reduce)
 
 
@@ -57,15 +57,14 @@ def scatter(src: Tensor, index: Tensor, dim: int, dim_size: int | None, reduce: 
     return reduce_rows(src.movedim(dim, 0), index, dim_size, reduce).movedim(0, dim)
 
 
-def _segment_of_each(ptr: Tensor, rows: int) -> Tensor:
-    """Counted from 1, so the rows before the first segment have 0."""
-    return torch.searchsorted(
-        ptr.contiguous(), torch.arange(rows, device=ptr.device, dtype=ptr.dtype), right=True
-    )
+def segment_of_each(ptr: Tensor, rows: int) -> Tensor:
+    """Along the last dimension of `ptr`. It counts from 1, so the rows before the first segment have 0."""
+    positions = torch.arange(rows, device=ptr.device, dtype=ptr.dtype).expand(*ptr.shape[:-1], rows)
+    return torch.searchsorted(ptr.contiguous(), positions.contiguous(), right=True)
 
 
 def segment_reduce(src: Tensor, ptr: Tensor, reduce: str) -> Tensor:
-    return reduce_rows(src, _segment_of_each(ptr, src.shape[0]), ptr.shape[0] + 1, reduce)[1:-1]
+    return reduce_rows(src, segment_of_each(ptr, src.shape[0]), ptr.shape[0] + 1, reduce)[1:-1]
 
 
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float) -> Tensor:

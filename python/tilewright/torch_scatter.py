@@ -1,7 +1,7 @@
 """Stands in for the package `torch_scatter`: `from tilewright import torch_scatter`.
 
-An index broadcasts to `src`. One that has the same entries across the other dimensions takes the operators,
-and any other takes torch's.
+An index broadcasts to `src`. The dimensions along which it varies are folded into one, so that the operators
+get a vector of groups.
 """
 
 import math
@@ -112,7 +112,7 @@ class _Groups(NamedTuple):
     def sizes(self, model: Tensor) -> Tensor:
         """They broadcast with the reductions of `model`."""
         sizes = ops.scatter(self.by.new_ones(()).expand(self.by.shape), self.by, 0, self.total)
-        return sizes.view(-1, *[1] * (model.dim() - 1))
+        return _formulas.by_row(sizes, model)
 
 
 def _written(result: Tensor, out: Tensor | None) -> Tensor:
@@ -163,8 +163,8 @@ def _first_winners(rows: Tensor, extremes: Tensor, by: Tensor, length: int) -> T
     exact = torch.float32 if length < 1 << 24 else torch.float64
     positions = (torch.arange(rows.shape[0], device=by.device) % max(length, 1)).to(exact)
     wins = (rows == extremes.index_select(0, by)) | rows.isnan()
-    bids = torch.where(wins, positions.view(-1, *[1] * (rows.dim() - 1)), length)
-    cells = by.long().view(-1, *[1] * (rows.dim() - 1)).expand_as(bids)
+    bids = torch.where(wins, _formulas.by_row(positions, rows), length)
+    cells = _formulas.by_row(by.long(), rows).expand_as(bids)
     return bids.new_full(extremes.shape, length).scatter_reduce_(0, cells, bids, "amin")
 
 
@@ -346,9 +346,7 @@ def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
 
 def _segments(indptr: Tensor, src: Tensor, length: int) -> Tensor:
     """The segment of each position, counted from 1, so that those outside have the first and last number."""
-    indptr = _along_last(indptr, src).contiguous()
-    positions = torch.arange(length, device=indptr.device, dtype=indptr.dtype)
-    return torch.searchsorted(indptr, positions.expand(*indptr.shape[:-1], -1).contiguous(), right=True)
+    return _formulas.segment_of_each(_along_last(indptr, src), length)
 
 
 def _inside(padded: Tensor, indptr: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any
 
 import torch
+from tilewright._formulas import reduce_rows
 from tilewright._fuse.nodes import Place
 from torch import Tensor
 from torch.nn import functional
@@ -43,13 +44,7 @@ def run(
         return x.index_select(0, ends[own - 1])
 
     def aggregate(x: Tensor, name: str, end: int) -> Tensor:
-        index = ends[end - 1].view(-1, *[1] * (x.dim() - 1)).expand_as(x)
-        # A start that tied with an extreme would take a share of its gradient.
-        start = {"sum": 0, "prod": 1, "amin": torch.inf, "amax": -torch.inf}[name]
-        total = x.new_full((counts[end], *x.shape[1:]), start).scatter_reduce(0, index, x, name)
-        if name in ("sum", "prod"):
-            return total
-        return total.where(aggregate(torch.ones_like(x), "sum", end) > 0, 0)
+        return reduce_rows(x, ends[end - 1], counts[end], name)
 
     with torch.autocast(edge_index.device.type, enabled=False):
         for op, operands, attributes in instructions:

@@ -123,13 +123,11 @@ def _fuse(scope: "Scope", results: list[Operation]) -> None:
         if reused := [x for x in held if region.position_of(x) in region.translation.program.reused]:
             scope.force(reused, _REUSE)
             continue
-        _run(scope, region, results, held, edges)
+        _run(scope, region, held, edges)
 
 
-def _run(
-    scope: "Scope", region: Region, results: list[Operation], held: list[Operation], edges: Edges
-) -> None:
-    model, program = results[-1].recipe, region.translation.program
+def _run(scope: "Scope", region: Region, held: list[Operation], edges: Edges) -> None:
+    model, program = region.results[-1].recipe, region.translation.program
     with model.modes._replace(grad=model.requires_grad).restored(model.device.type):
         for node in held:
             node.absorbed_in = program, region.position_of(node)
@@ -137,7 +135,7 @@ def _run(
         expect_unchanged(region.inputs)
         values = region.application(edges).apply()
     scope.report.fused([x.recipe for x in region.nodes], program.message, edges.edge_index.shape[1])
-    for node, value in zip(results, values, strict=True):
+    for node, value in zip(region.results, values, strict=True):
         scope.settle(node, value)
 
 
