@@ -60,7 +60,7 @@ class Emitter {
 
   Code spell_element_load(Expr load, Expr mask);
   std::string address(int buffer, Expr offset);
-  std::string element(int buffer, Expr offset);
+  virtual std::string element(int buffer, Expr offset);
 
   template <class... Values>
   void line(std::string_view pattern, const Values&... values) {

@@ -334,7 +334,8 @@ class CpuEmitter final : public codegen::Emitter {
 
   void emit_prefetch(const nest::Prefetch& hint) override {
     const size_t outside = depth();
-    open("{");  // what the address has loaded is not to be used again
+    // What the address has loaded is not to be used again.
+    hint.rows > 1 ? open("for (int32_t i = 0; i < {}; ++i) {", hint.rows) : open("{");
     count_uses({&hint.start.offset, 1});
     line("prefetch<{}>({});", hint.count, address(hint.start.buffer, hint.start.offset));
     close_to(outside);

@@ -96,7 +96,8 @@ class BarrierFinder {
       if (nest->target) note(nest->target->buffer, only_updates ? nest->combine : kWrite);
       if (nest->old_value) note(nest->old_value->buffer, kWrite);
     }
-    if (std::holds_alternative<nest::Prefetch>(statement)) return touches;
+    const auto* hint = std::get_if<nest::Prefetch>(&statement);
+    if (hint != nullptr && !plan_.prefetches.contains(hint)) return touches;
     for (const int buffer : statement.read_buffers()) note(buffer, kRead);
     return touches;
   }

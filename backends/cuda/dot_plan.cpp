@@ -1,9 +1,11 @@
 #include "backends/cuda/dot_plan.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "backends/cuda/assign_layouts.hpp"
 #include "backends/runtime/alignment_groups.hpp"
+#include "dsl/nest/access.hpp"
 #include "dsl/nest/facts.hpp"
 #include "tilewright/detail/format.hpp"
 
@@ -59,7 +61,10 @@ Layout spread_over_threads(const nest::Program& program, const nest::Dot& dot, i
 class DotPlanner {
  public:
   DotPlanner(nest::Program& program, const Target& target, int threads)
-      : program_(program), target_(target), threads_(threads), operands_(find_operands(program)) {}
+      : program_(program), target_(target), threads_(threads), operands_(find_operands(program)) {
+    nest::for_each_block(program.body, [&](const nest::Block& block) { note_hoisted_operands(block); });
+    nest::for_each<nest::For>(program.body, [&](const nest::For& loop) { note_row_accesses(loop.body); });
+  }
 
   DotPlan plan(const nest::Dot& dot, int a_side) const {
     const DType type = program_.buffers[dot.operands[0].buffer].element;
@@ -67,10 +72,12 @@ class DotPlanner {
       return {Engine::Threads, spread_over_threads(program_, dot, threads_)};
     DotPlan plan{Engine::Warpgroups, fragment_layout(*program_.buffers[dot.total].tile, a_side, threads_),
                  a_side};
-    // Threads would have to transpose a B of tf32 for wgmma, but mma reads it either way.
+    // Threads would have to transpose a B of tf32 for wgmma, but mma reads it either way. That only matters
+    // for a large tile that a loop copies.
     const int b_side = 1 - a_side;
-    const bool must_transpose =
-        dot.is_tf32 && dot.inner_axes[b_side] == b_side && is_plain_load(program_, staging(dot, b_side));
+    const bool must_transpose = dot.is_tf32 && dot.inner_axes[b_side] == b_side && !is_hoisted(dot, b_side) &&
+                                is_plain_load(program_, staging(dot, b_side)) &&
+                                staging(dot, b_side).extents.product() > kAccessesInFlight * threads_;
     if (!target_.has_wgmma() || plan.row_warps() < kWarpgroup || must_transpose) plan.engine = Engine::Warps;
     return plan;
   }
@@ -88,9 +95,14 @@ class DotPlanner {
     // Each warp of an mma reads all of its columns of B, and a row that warps share is reduced through shared
     // memory.
     if (own.columns().warps > 1) cycles += cycles / 8;
+    // Transposed sums give a thread no neighbours in a row.
+    const Shape& shape = *program_.buffers[dot.total].tile;
+    if (const auto accesses = row_accesses_.find({shape[0], shape[1]});
+        a_side == 1 && accesses != row_accesses_.end())
+      cycles += accesses->second * kCyclesToStage * own.layout.per_thread();
     for (const int side : {0, 1}) {
       const nest::Nest& nest = staging(dot, side);
-      if (is_copied_as_is(program_, dot, own, side, nest) ||
+      if (is_hoisted(dot, side) || is_copied_as_is(program_, dot, own, side, nest) ||
           (side == a_side && suits_registers(program_, dot, own, nest)))
         continue;
       cycles += kCyclesOfABarrier + kCyclesToStage * nest.extents.product() / threads_;
@@ -99,6 +111,40 @@ class DotPlanner {
   }
 
  private:
+  void note_hoisted_operands(const nest::Block& block) {
+    std::set<int> staged;
+    for (const nest::Statement& statement : block) {
+      if (const auto* nest = std::get_if<nest::Nest>(&statement); nest != nullptr && nest->target)
+        staged.insert(nest->target->buffer);
+      if (const auto* loop = std::get_if<nest::For>(&statement)) {
+        nest::for_each<nest::Dot>(loop->body, [&](const nest::Dot& dot) {
+          for (const nest::Place& operand : dot.operands) {
+            if (staged.contains(operand.buffer)) hoisted_.insert(operand.buffer);
+          }
+        });
+      }
+    }
+  }
+
+  void note_row_accesses(const nest::Block& body) {
+    for (const nest::Statement& statement : body) {
+      const auto* nest = std::get_if<nest::Nest>(&statement);
+      if (nest == nullptr || nest->extents.size() != 2 ||
+          (nest->target && operands_.contains(nest->target->buffer)))
+        continue;
+      for (const nest::Place& place : nest->places()) {
+        if (!program_.buffers[place.buffer].is_private() && place.offset->axes == 3 &&
+            nest::contiguous_origin(program_.builder, place.offset, 1) != nullptr)
+          ++row_accesses_[{nest->extents[0], nest->extents[1]}];
+      }
+    }
+  }
+
+  // Whether it is staged before the dot's loop, where that costs next to nothing.
+  bool is_hoisted(const nest::Dot& dot, int side) const {
+    return hoisted_.contains(dot.operands[side].buffer);
+  }
+
   const nest::Nest& staging(const nest::Dot& dot, int side) const {
     return *operands_.at(dot.operands[side].buffer);
   }
@@ -107,6 +153,8 @@ class DotPlanner {
   Target target_;
   int threads_;
   std::map<int, nest::Nest*> operands_;
+  std::set<int> hoisted_;
+  std::map<std::pair<int64_t, int64_t>, int> row_accesses_;  // of global memory in loops, by the tile's shape
 };
 
 AxisLayout fragment_depth(int64_t depth, DType element) {

@@ -26,20 +26,22 @@ constexpr Axes kAllAxes = ~Axes{0};
 // Each statement loops over a value's registers, so all of a load's accesses are issued before one is used.
 class CudaEmitter final : public codegen::Emitter {
  public:
-  CudaEmitter(nest::Program& program, const Plan& plan, bool fast_math)
-      : Emitter(program), block_(plan), fast_math_(fast_math) {}
+  CudaEmitter(nest::Program& program, const Plan& plan, const LaunchOptions& options)
+      : Emitter(program), block_(plan), options_(options) {}
 
   std::string source() {
     std::vector<std::string> parameters = codegen::parameter_declarations(program());
     parameters.emplace_back("const Launch launch");
     for (const TensorCopy* copy : block_.tensor_maps)
       parameters.push_back(format("TW_CONSTANT TensorMap map_{}", program().name_of(copy->tile)));
-    if (fast_math_) line("#define TW_FAST_MATH");
+    if (options_.fast_math) line("#define TW_FAST_MATH");
     line("#include \"backends/cuda/prelude/{}.hpp\"\n\nnamespace tw {\n",
          block_.stages_tiles ? "dot" : "prelude");
     if (const std::string wgmmas = define_wgmmas(program()); !wgmmas.empty()) line("{}", wgmmas);
-    open("TW_KERNEL({}{}) void {}(\n    {}) {", block_.threads, block_.gives_up_occupancy ? ", 1" : "",
-         codegen::function_name(program()), join(parameters, ",\n    "));
+    const int occupancy = std::max(options_.occupancy, int{block_.gives_up_occupancy});
+    open("TW_KERNEL({}{}) void {}(\n    {}) {", block_.threads,
+         occupancy > 0 ? format(", {}", occupancy) : "", codegen::function_name(program()),
+         join(parameters, ",\n    "));
     line("const uint32_t thread = thread_index();");
     if (block_.uses_async_proxy) line("const uint32_t warp = known_uniform(thread / 32);");
     for (const auto& [number, home] : block_.tiles) declare_tile(number, home);
@@ -71,9 +73,15 @@ class CudaEmitter final : public codegen::Emitter {
   void emit_prefetch(const nest::Prefetch& hint) override {
     if (!block_.prefetches.contains(&hint)) return;
     const size_t outside = depth();
-    open("{");
+    const int64_t stride = kPrefetchBytes / size_of(program().buffers[hint.start.buffer].element);
+    const int64_t pieces = cdiv(hint.count, stride);
+    open("TW_EACH(round, {}) {", cdiv(hint.rows * pieces, block_.threads));
+    line("const uint32_t piece = round * {} + thread % {};", block_.threads, block_.threads);
+    if (hint.rows * pieces % block_.threads != 0) line("if (piece >= {}) break;", hint.rows * pieces);
+    line("const int32_t i = piece / {};", pieces);
     count_uses({&hint.start.offset, 1});
-    line("prefetch<{}, {}>({});", hint.count, block_.threads, address(hint.start.buffer, hint.start.offset));
+    const std::string start = address(hint.start.buffer, hint.start.offset);
+    line("prefetch({} + piece % {} * {});", start, pieces, stride);
     close_to(outside);
   }
 
@@ -127,7 +135,8 @@ class CudaEmitter final : public codegen::Emitter {
           format(plan_->target.streams ? "stream_out<{}>" : "store<{}>", plan_->target.width),
           spell_address(*nest_->target));
     const Code value = print_as(nest_->value, nest_->value->type);
-    emit_guarded(kAllAxes, plan_->target.mask, format("{} = {};", place(*nest_->target), value));
+    const std::string target = place(*nest_->target);
+    emit_guarded(kAllAxes, plan_->target.mask, format("{} = {};", target, value));
   }
 
   // A staged tile is padded to whole accesses, so the first element's bounds serve for all.
@@ -342,9 +351,13 @@ class CudaEmitter final : public codegen::Emitter {
 
   Code spell_map(Expr map) override {
     if (plan_ != nullptr && plan_->paired_casts.contains(map)) return spell_paired_cast(map);
-    if (plan_ != nullptr && !fast_math_ && plan_->shared_divisions.contains(map))
+    if (plan_ != nullptr && !options_.fast_math && plan_->shared_divisions.contains(map))
       return spell_shared_division(map);
-    return Emitter::spell_map(map);
+    Code code = Emitter::spell_map(map);
+    // The compiler does not merge equal calls of a function that branches.
+    if (info(map->op).domain == Domain::Analytic && share_.registers(map->axes) < share_.registers(kAllAxes))
+      bind(map, code = declare(map, fresh_name("value"), code));
+    return code;
   }
 
   Code spell_paired_cast(Expr cast) {
@@ -440,8 +453,31 @@ class CudaEmitter final : public codegen::Emitter {
     return value;
   }
 
+  // Where a thread has several accesses in a row, it works out one address. The others lie at constant
+  // distances from that, which cost no instruction.
+  std::optional<std::pair<Code, std::string>> split_row(const nest::Place& place) {
+    const nest::Buffer& buffer = program().buffers[place.buffer];
+    if (plan_ == nullptr || plan_->copy || buffer.is_private()) return std::nullopt;
+    for (int axis = 0; axis < nest_->extents.size(); ++axis) {
+      const Expr row = nest::contiguous_origin(program().builder, place.offset, axis);
+      if (row == nullptr || row->axes == 0 || layout().axes[axis].repeats == 1) continue;
+      const std::string start = address(place.buffer, row);
+      const Code first = declare_array(
+          format("{}{}*", buffer.written ? "" : "const ", type_name(buffer.element)), fresh_name("row"),
+          row->axes, format("{} + ({})", start, share_.index(axis, kOfThread)));
+      return std::pair(first, share_.index(axis, kOfRegister));
+    }
+    return std::nullopt;
+  }
+
+  std::string element(int buffer, Expr offset) override {
+    const auto parts = split_row({buffer, offset});
+    return parts ? format("{}[{}]", parts->first, parts->second) : Emitter::element(buffer, offset);
+  }
+
   // The loaded part of the offset is added last, so that the pointer before it is computed once.
   std::string spell_address(const nest::Place& place) {
+    if (const auto parts = split_row(place)) return format("{} + ({})", parts->first, parts->second);
     const auto [loaded, rest] =
         nest::Linear::of(place.offset).partition([](Expr atom) { return atom->reads_memory; });
     std::string start = address(place.buffer, program().builder.sum(rest));
@@ -476,10 +512,14 @@ class CudaEmitter final : public codegen::Emitter {
   }
 
   Code declare_array(DType type, const std::string& name, Axes axes, const std::string& value) {
+    return declare_array(type_name(type), name, axes, value);
+  }
+
+  Code declare_array(std::string_view type, const std::string& name, Axes axes, const std::string& value) {
     if (share_.registers(axes) == 1) {
-      line("const {} {} = {};", type_name(type), name, value);
+      line(type.ends_with('*') ? "{} const {} = {};" : "const {} {} = {};", type, name, value);
     } else {
-      line("{} {}{};", type_name(type), name, share_.sizes(axes));
+      line("{} {}{};", type, name, share_.sizes(axes));
       line("{}{}{} = {};", share_.each(axes), name, share_.subscripts(axes), value);
     }
     return {name + share_.subscripts(axes)};
@@ -496,7 +536,7 @@ class CudaEmitter final : public codegen::Emitter {
   int duplicate_bits() const { return layout().duplicate_bits(block_.threads); }
 
   const Plan& block_;
-  bool fast_math_;
+  LaunchOptions options_;
   const nest::Nest* nest_ = nullptr;
   const NestPlan* plan_ = nullptr;
   ThreadShare share_;
@@ -504,8 +544,8 @@ class CudaEmitter final : public codegen::Emitter {
 
 }  // namespace
 
-std::string emit(nest::Program& program, const Plan& plan, bool fast_math) {
-  return CudaEmitter(program, plan, fast_math).source();
+std::string emit(nest::Program& program, const Plan& plan, const LaunchOptions& options) {
+  return CudaEmitter(program, plan, options).source();
 }
 
 }  // namespace tilewright::detail::cuda

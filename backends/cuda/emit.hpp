@@ -2,9 +2,10 @@
 #pragma once
 
 #include "backends/cuda/plan.hpp"
+#include "tilewright/kernel.hpp"
 
 namespace tilewright::detail::cuda {
 
-std::string emit(nest::Program& program, const Plan& plan, bool fast_math);
+std::string emit(nest::Program& program, const Plan& plan, const LaunchOptions& options);
 
 }  // namespace tilewright::detail::cuda

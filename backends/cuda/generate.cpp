@@ -1,6 +1,7 @@
 #include "backends/cuda/generate.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/codegen/spelling.hpp"
 #include "backends/cuda/buffer_loads.hpp"
@@ -30,8 +31,16 @@ void narrow_masks(nest::Program& program) {
   });
 }
 
+// The choices that cost shared memory, in the order in which they are given up.
+struct Budget {
+  int stages;
+  bool carries_dots;
+  int64_t kept_bytes;
+};
+
 nest::Program run_passes(PassManager& passes, const Specialization& kernel, const Target& target,
-                         int64_t kept_bytes, int stages) {
+                         Budget budget) {
+  const auto [stages, carries_dots, kept_bytes] = budget;
   const int threads = kWarp * kernel.options.warps;
   nest::Program program =
       compile_to_nests(passes, kernel.function, kernel.facts, {.bytes = kept_bytes, .loads = true});
@@ -46,7 +55,7 @@ nest::Program run_passes(PassManager& passes, const Specialization& kernel, cons
   if (nest::contains<nest::Dot>(program.body)) passes.run("isolate_totals", program, isolate_totals, threads);
   passes.run("fold_cleared_totals", program, fold_cleared_totals);
   passes.run("pipeline_loads", program, pipeline_loads, target, threads, stages);
-  passes.run("wait_for_dots", program, wait_for_dots);
+  passes.run("wait_for_dots", program, wait_for_dots, carries_dots);
   passes.run("avoid_division", program, avoid_division);
   passes.run("separate_full_tiles", program, separate_full_tiles);
   passes.run("unpack_integers", program, unpack_integers);
@@ -66,31 +75,29 @@ bool is_pipelined(const nest::Program& program) {
 
 Source generate(const Specialization& kernel, const Target& target, Listing* listing) {
   const int threads = kWarp * kernel.options.warps;
-  int64_t kept_bytes = std::min(kKeptBytesForAThread * threads, kMostKeptBytes);
-  int stages = kernel.options.stages;
+  Budget budget{kernel.options.stages, true, std::min(kKeptBytesForAThread * threads, kMostKeptBytes)};
   PassManager passes(listing != nullptr);
-  // Until it fits in shared memory, pipelines get fewer stages, down to one, at which no load starts early.
-  // Then what was kept is rematerialised.
   while (true) {
-    nest::Program program = run_passes(passes, kernel, target, kept_bytes, stages);
+    nest::Program program = run_passes(passes, kernel, target, budget);
     const Plan plan = make_plan(program, threads);
     if (plan.shared_bytes <= target.shared_limit) {
       if (listing != nullptr) *listing = {passes.log(), describe(program, plan, target)};
-      Source source{emit(program, plan, kernel.options.fast_math), codegen::function_name(program), threads,
+      Source source{emit(program, plan, kernel.options), codegen::function_name(program), threads,
                     static_cast<int>(plan.shared_bytes)};
       for (const TensorCopy* copy : plan.tensor_maps)
         source.tensor_maps.push_back(recipe_for(program, *copy));
       return source;
     }
-    if (kept_bytes == 0 && stages == 1)
+    if (budget.stages > 1) {
+      passes.restart(format("{} stages need {} bytes of shared memory", budget.stages, plan.shared_bytes));
+      budget.stages = is_pipelined(program) ? budget.stages - 1 : 1;
+    } else if (std::exchange(budget.carries_dots, false) && plan.uses_async_proxy) {
+      passes.restart(format("dots across iterations need {} bytes of shared memory", plan.shared_bytes));
+    } else if (std::exchange(budget.kept_bytes, 0) > 0) {
+      passes.restart(format("keeping shared values needs {} bytes of shared memory", plan.shared_bytes));
+    } else {
       nest::refuse_storage(program, plan.allocations, plan.shared_bytes, target.shared_limit,
                            "shared memory");
-    if (stages > 1) {
-      passes.restart(format("{} stages need {} bytes of shared memory", stages, plan.shared_bytes));
-      stages = is_pipelined(program) ? stages - 1 : 1;
-    } else {
-      passes.restart(format("keeping shared values needs {} bytes of shared memory", plan.shared_bytes));
-      kept_bytes = 0;
     }
   }
 }

@@ -1,6 +1,7 @@
 // Layouts: how a nest's positions are spread over a block's threads, registers and loops.
 #pragma once
 
+#include <bit>
 #include <optional>
 #include <vector>
 
@@ -34,7 +35,9 @@ struct AxisLayout {
 
   bool is_blocked() const { return order == Order::Blocked; }
   // Whether a thread's and a register's part of an index have no bit in common.
-  bool has_bit_fields() const { return !is_blocked() && warps == 1; }
+  bool has_bit_fields() const {
+    return !is_blocked() && (warps == 1 || std::has_single_bit(static_cast<uint64_t>(per_thread())));
+  }
   int registers() const { return vector * repeats; }
   int64_t per_thread() const { return registers() * steps; }
   int64_t padded() const { return per_thread() * threads * warps; }

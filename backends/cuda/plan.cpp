@@ -75,7 +75,11 @@ class Planner {
     });
     // Outside a nest, an address cannot be read from a tile in registers.
     nest::for_each<nest::Prefetch>(program_.body, [&](const nest::Prefetch& hint) {
-      if (!hint.start.offset->reads_memory && !program_.buffers[hint.start.buffer].is_private())
+      const auto is_in_registers = [&](Expr expr) {
+        return expr->kind == nest::Kind::Load && plan_.in_registers(static_cast<int>(expr->number));
+      };
+      if (!nest::any_node(hint.start.offset, is_in_registers) &&
+          !program_.buffers[hint.start.buffer].is_private())
         plan_.prefetches.insert(&hint);
     });
   }
@@ -167,8 +171,8 @@ class Planner {
       repeats |= !is_reduced && own.steps > 1;
     }
     if (plan.reduced_thread_bits >= kWarp) {
-      const bool warps_agree = plan.reduced_thread_bits % kWarp == kWarp - 1;
-      const int64_t cells = totals * plan_.threads / (warps_agree ? kWarp : 1);
+      const int64_t cells =
+          totals * plan_.threads >> std::popcount<unsigned>(plan.reduced_thread_bits % kWarp);
       exchanges_.push_back({{cells * size_of(nest.value->type), "a reduction across warps", nest.where},
                             &plan.exchange_offset});
       plan.reuses_exchange = repeats;

@@ -39,7 +39,7 @@ using AllRunning = std::vector<Running>;  // the oldest first
 
 class DotScheduler {
  public:
-  explicit DotScheduler(nest::Program& program) : program_(program) {}
+  DotScheduler(nest::Program& program, bool may_carry) : program_(program), may_carry_(may_carry) {}
 
   void schedule_whole(nest::Block& block) {
     AllRunning running = schedule(block, {});
@@ -68,7 +68,7 @@ class DotScheduler {
 
   AllRunning schedule_inside(nest::Statement& statement) {
     auto* loop = std::get_if<nest::For>(&statement);
-    if (loop == nullptr || nest::any_statement(loop->body, &nest::Statement::is_jump)) {
+    if (loop == nullptr || !may_carry_ || nest::any_statement(loop->body, &nest::Statement::is_jump)) {
       for (nest::Block* inner : statement.blocks()) schedule_whole(*inner);
       return {};
     }
@@ -128,6 +128,7 @@ class DotScheduler {
   }
 
   nest::Program& program_;
+  bool may_carry_;
 };
 
 }  // namespace
@@ -150,6 +151,8 @@ void fold_cleared_totals(nest::Program& program) {
   });
 }
 
-void wait_for_dots(nest::Program& program) { DotScheduler(program).schedule_whole(program.body); }
+void wait_for_dots(nest::Program& program, bool may_carry) {
+  DotScheduler(program, may_carry).schedule_whole(program.body);
+}
 
 }  // namespace tilewright::detail::cuda

@@ -8,6 +8,8 @@ namespace tilewright::detail::cuda {
 // A wgmma can ignore what its total holds, so a total need not be cleared for it.
 void fold_cleared_totals(nest::Program& program);
 
-void wait_for_dots(nest::Program& program);
+// If it `may_carry`, that can be in a loop's next iteration, and then the operands are live throughout the
+// loop.
+void wait_for_dots(nest::Program& program, bool may_carry);
 
 }  // namespace tilewright::detail::cuda

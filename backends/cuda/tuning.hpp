@@ -25,6 +25,9 @@ inline constexpr int64_t kPipelineBytesForAThread = 192;
 // Up to this many, shared memory does not limit occupancy, and reusing it would only cost barriers.
 inline constexpr int64_t kFreeSharedBytesForAThread = 64;
 
+// The L2 cache fetches so many bytes at a time.
+inline constexpr int kPrefetchBytes = 64;
+
 // GEMMs, in cycles of one multiprocessor.
 
 // The products that a warp adds up in a cycle, of 16-bit floats.

@@ -149,8 +149,9 @@ class Autotuner::State {
     std::string key = format("tuning for {} at {}\n", device.description(), join(sizes));
     std::vector<int> written;
     for_each_config([&](size_t n) {
-      key += format("{} warps, {} stages, {}, {}\n", configs_[n].options.warps, configs_[n].options.stages,
-                    configs_[n].options.fast_math, join(configs_[n].constants));
+      key +=
+          format("{} warps, {} stages, {}, {}, {}\n", configs_[n].options.warps, configs_[n].options.stages,
+                 configs_[n].options.fast_math, configs_[n].options.occupancy, join(configs_[n].constants));
       const FullArguments arguments(call.arguments, configs_[n]);
       const TracedKernel& traced =
           kernel_->trace_for(BoundArguments(kernel_->source, device, arguments).bindings());

@@ -98,6 +98,8 @@ Kernel Kernel::with(const LaunchOptions& options) const {
   if (options.warps < 1 || options.warps > 32 || !std::has_single_bit(static_cast<unsigned>(options.warps))) {
     fail(ErrorKind::Value, "{}: warps is {}, but must be 1, 2, 4, 8, 16 or 32", name(), options.warps);
   }
+  if (options.occupancy < 0 || options.occupancy > 32)
+    fail(ErrorKind::Value, "{}: occupancy is {}, but must be from 0 to 32", name(), options.occupancy);
   if (options.stages < 1 || options.stages > 8)
     fail(ErrorKind::Value, "{}: stages is {}, but must be from 1 to 8", name(), options.stages);
   Kernel configured = *this;

@@ -73,7 +73,7 @@ const Compiled& TracedKernel::compiled_for(Backend& backend, const LaunchOptions
   std::array<Word, kFixed + kMaxGroups> key;
   key[0] = reinterpret_cast<Word>(&backend);
   key[1] = backend.kind() == DeviceKind::Cuda
-               ? options.warps << 8 | options.stages << 1 | int{options.fast_math}
+               ? options.occupancy << 16 | options.warps << 8 | options.stages << 1 | int{options.fast_math}
                : 0;
   key[2] = static_cast<Word>(aliases);
   for (size_t n = 0; n < groups; ++n) key[kFixed + n] = usable_elements(groups_[n], launch.parameters);

@@ -43,7 +43,7 @@ enum class Opcode : uint8_t {
   Atomic,      // (pointer, value, mask) by `op`, then for a compare-and-swap (expected); attribute: the order
   Check,       // (condition, values...); attribute: the number of its Message
   Print,       // (mask, values...); likewise
-  Prefetch,    // (pointer), a scalar; attribute: how many elements
+  Prefetch,    // (pointer), a scalar or a vector; attribute: how many elements
   Variable,    // (initial value)
   Read,        // (variable)
   Write,       // (variable, value)

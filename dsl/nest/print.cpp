@@ -116,8 +116,8 @@ class Printer {
   }
 
   void print(const Prefetch& hint) {
-    line("prefetch {} from {}[{}]", hint.count, program_.name_of(hint.start.buffer),
-         scalars({hint.start.offset})[0]);
+    line("prefetch {}{} from {}[{}]", hint.rows > 1 ? format("{} x ", hint.rows) : "", hint.count,
+         program_.name_of(hint.start.buffer), scalars({hint.start.offset})[0]);
   }
 
   void print(const For& loop) {

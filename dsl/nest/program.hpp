@@ -121,9 +121,11 @@ struct Dot {
   Extension attribute = {};
 };
 
+// The start may vary along axis 0, which has `rows`.
 struct Prefetch {
   Place start;
   int64_t count;
+  int64_t rows;
 };
 
 struct For {

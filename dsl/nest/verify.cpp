@@ -77,7 +77,7 @@ class Verifier {
 
   void check(const Prefetch& hint) const {
     buffer(hint.start.buffer);
-    check_values({&hint.start.offset, 1});
+    check_values({&hint.start.offset, 1}, {hint.rows});
   }
 
   void check(const For& loop) {

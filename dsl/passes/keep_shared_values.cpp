@@ -110,10 +110,12 @@ class Keeper {
 
   bool try_to_keep(const Node& node, bool load_may_stay) {
     if (is_scalar_division(node)) return keeps_.emplace(&node, nullptr).second;
-    // Offsets and masks must stay expressions, since contiguity and bounds are read from those.
+    // Offsets and masks must stay expressions, since contiguity and bounds are read from those. One that is
+    // looked up in a kept table is cheap to look up again.
+    const bool is_gathered = node.opcode == Opcode::Gather && node.operands[0]->opcode != Opcode::Keep;
     const bool is_data =
         !node.type.pointer && (is_floating(node.type.element) || node.type.element == DType::U32 ||
-                               node.opcode == Opcode::Load || node.opcode == Opcode::Gather);
+                               node.opcode == Opcode::Load || is_gathered);
     const bool only_repeats = node.opcode == Opcode::Broadcast || node.opcode == Opcode::ExpandDims;
     const Cost cost = costs_[node.id];
     const bool is_costly = cost == Cost::Work || (cost == Cost::Loads && policy_.loads && load_may_stay);

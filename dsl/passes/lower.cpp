@@ -123,8 +123,9 @@ class Lowering {
       case Opcode::Check:
       case Opcode::Print: return lower_report(node, block);
       case Opcode::Prefetch:
-        block.emplace_back(
-            nest::Prefetch{{memory_.buffer_of(*node.operands[0]), operand(node, 0)}, node.attribute});
+        block.emplace_back(nest::Prefetch{{memory_.buffer_of(*node.operands[0]), operand(node, 0)},
+                                          node.attribute,
+                                          node.type.shape.product()});
         return;
       case Opcode::For: return lower_for(node, block);
       case Opcode::Loop: block.emplace_back(nest::Loop{lower(node.regions[0])}); return;
@@ -324,7 +325,8 @@ class Lowering {
     nest::Interval range{std::min(start->range.low, end->range.low),
                          std::max(start->range.high, end->range.high)};
     if (step->range.low >= 0)
-      range = {start->range.low, std::max(start->range.high, std::min(end->range.high, kMaxCount))};
+      range = {start->range.low,
+               std::max(start->range.high, std::clamp(end->range.high, -kMaxCount, kMaxCount) - 1)};
     locals_[&node] = b.leaf(Kind::Local, DType::I64, node.id, range, divisor);
     block.emplace_back(
         nest::For{counter, start, b.map(Op::Or, rising, falling), step, lower(node.regions[0]), range});

@@ -34,7 +34,8 @@ void prefetch(Value pointer, int64_t count, Location where) {
   Tracer& t = Tracer::current(where);
   if (count < 1 || count > kMost)
     t.reject("prefetch: the count is {}, but must be from 1 to {}", count, kMost);
-  t.add({Opcode::Prefetch, {t.node_of(pointer)->type.element}, {t.node_of(pointer)}, count});
+  Node* first = t.node_of(pointer);
+  t.add({Opcode::Prefetch, {first->type.element, false, first->type.shape}, {first}, count});
 }
 
 void store(Value pointer, Value value, Value mask, Location where) {

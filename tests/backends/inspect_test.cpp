@@ -45,6 +45,14 @@ TEST(Inspect, CountsSpills) {
   EXPECT_GT(report.stack, 0);
 }
 
+TEST(Inspect, AnOccupancyLimitsTheRegisters) {
+  if (!has_nvrtc()) GTEST_SKIP() << "it needs NVRTC";
+  EXPECT_GT(inspect_matmul("sm_80", {4, 2}, 128, 64, 16).registers, 64);
+  EXPECT_LE(inspect_matmul("sm_80", {.warps = 4, .stages = 2, .occupancy = 8}, 128, 64, 16).registers, 64);
+  EXPECT_THAT(message_of([] { inspect_matmul("sm_80", {.occupancy = 33}, 128, 64, 16); }),
+              HasSubstr("occupancy is 33"));
+}
+
 TEST(Inspect, GivesTheStackOfACpuKernelAndCompilesNothing) {
   const int64_t compiled = compile_stats().compiled;
   const KernelReport report = row_sums.inspect("baseline", floats(), floats(), 100, 512);

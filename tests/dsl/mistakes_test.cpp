@@ -231,7 +231,7 @@ INSTANTIATE_TEST_SUITE_P(
         Mistake{"CombineType", "tl::reduce(i, 0, [](auto a, auto) { return a * 0.5; })", "use tl::cast"},
         Mistake{"ConvertingAtomic", "[](tl::Ptr<tl::As<float>> p) { tl::atomic_add(p, 1); }",
                 "which tl::As leaves open"},
-        Mistake{"PrefetchedTile", "tl::prefetch(in + i)", "takes one pointer"},
+        Mistake{"PrefetchedTile", "tl::prefetch(in + tl::expand_dims(i, 1))", "takes one pointer"},
         Mistake{"KeepDims", "tl::sum(i, 0, true)", "only tl::keep_dims"},
         Mistake{"SignedUmulhi", "tl::umulhi(i, 3)", "tiles of uint32_t or uint64_t"},
         Mistake{"GatheredPointers", "tl::gather(in + i, i, 0)", "cannot choose among pointers"},

@@ -51,6 +51,8 @@ TEST_P(Views, AsTakesAnyTypeAndConverts) {
 TEST_P(Views, APrefetchMayPointAnywhere) {
   const Kernel kernel{"ahead", [](tl::Ptr<int64_t> cells) {
                         tl::prefetch(cells + tl::load(cells), 100);
+                        tl::prefetch(cells + tl::arange(0, 37) * tl::load(cells), 100);
+                        tl::prefetch(cells + tl::cumsum(tl::arange(0, 5) * tl::load(cells), 0), 3);
                         tl::store(cells, tl::load(cells) + 1);
                       }};
   const Tensor cells = filled({1}, int64_t{1} << 40);

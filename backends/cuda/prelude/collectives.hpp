@@ -3,6 +3,15 @@
 
 namespace tw {
 
+// The bits of a lane's number that are not in `Mask`, side by side.
+template <int Mask>
+TW_INLINE constexpr uint32_t other_bits(uint32_t lane) {
+  uint32_t packed = 0;
+  for (int bit = 4; bit >= 0; --bit)
+    packed = (Mask >> bit & 1) != 0 ? packed : 2 * packed + (lane >> bit & 1);
+  return packed;
+}
+
 // Combines each of a thread's `Count` totals with those of the threads whose numbers differ only in the bits
 // of `Varying`: by shuffles within a warp, then through `exchange`. All of those threads get the results.
 template <class Fold, int Count, int Varying, int Threads, class T>
@@ -14,12 +23,12 @@ TW_INLINE void reduce_across_threads(T* totals, T* exchange) {
   if constexpr (Varying == 31 && Count == 1 && !kIsReal<T>) totals[0] = known_uniform(totals[0]);
   constexpr int kWarpBits = Varying & ~31;
   if constexpr (kWarpBits != 0) {
-    // If all of a warp's threads agree, they need one cell.
-    constexpr int kSharing = Varying % 32 == 31 ? 32 : 1;
+    // The lanes that agree by now share a cell.
+    constexpr int kCellsOfAWarp = other_bits<Varying>(31) + 1;
     const auto cell = [=](int n, uint32_t thread) {
-      return exchange + n * (Threads / kSharing) + thread / kSharing;
+      return exchange + (n * (Threads / 32) + thread / 32) * kCellsOfAWarp + other_bits<Varying>(thread);
     };
-    TW_EACH(n, Count) if (thread_index() % kSharing == 0) * cell(n, thread_index()) = totals[n];
+    TW_EACH(n, Count) if ((thread_index() & Varying & 31) == 0) * cell(n, thread_index()) = totals[n];
     barrier();
     if constexpr (Varying == Threads - 1 && Threads > 256) {  // a lane takes the total of each warp
       TW_EACH(n, Count) totals[n] = *cell(n, thread_index() % (Threads / 32) * 32);

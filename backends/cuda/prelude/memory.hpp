@@ -85,13 +85,4 @@ TW_INLINE void stream_out(T* address, const T* values, bool mask = true) {
   if (mask) store_streaming<N>(address, pack<N>(values));
 }
 
-template <int64_t Count, int Threads, class T>
-TW_INLINE void prefetch(const T* first) {
-  constexpr int64_t kInASector = 32 / sizeof(T);
-  for (int64_t start = 0; start < Count; start += Threads * kInASector) {
-    const int64_t n = start + thread_index() * kInASector;
-    if (n < Count) prefetch_line(first + n);
-  }
-}
-
 }  // namespace tw

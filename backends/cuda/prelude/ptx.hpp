@@ -34,7 +34,7 @@ TW_INLINE void barrier() { __syncthreads(); }
 TW_INLINE void regroup_warp() { __syncwarp(); }
 TW_INLINE int64_t cycles() { return clock64(); }
 TW_INLINE void fence() { __threadfence(); }
-TW_INLINE void prefetch_line(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
+TW_INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 // The host sees this thread's earlier writes first. A fence would do that too, but then the assembler makes
 // every atomic of the kernel wait for its result.

@@ -27,6 +27,7 @@ struct LaunchOptions {
   int warps = 4;           // that share a program on a GPU: 1, 2, 4, 8, 16 or 32
   int stages = 3;          // of the software pipeline for a loop's loads, on a GPU: 1 to 8
   bool fast_math = false;  // lets a GPU approximate f32 exponentials, logarithms, roots and division
+  int occupancy = 0;  // the programs for which a GPU's multiprocessor must have registers: up to 32, or 0
 
   friend bool operator==(const LaunchOptions&, const LaunchOptions&) = default;
 };

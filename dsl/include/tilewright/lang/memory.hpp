@@ -51,11 +51,12 @@ void store(const Pointer& pointer, const X& value, const Mask& mask = true,
   detail::trace::store(lower(pointer, where), lower(value, where), lower(mask, where), where);
 }
 
-// A hint that the `count` elements from `pointer` will be loaded soon. They need not exist.
+// A hint that the `count` elements from a pointer, or from each of a vector of them, will be loaded soon.
+// They need not exist.
 template <detail::Operand Pointer>
 void prefetch(const Pointer& pointer, const detail::TraceTimeInteger& count = 1) {
-  static_assert(detail::kIsPointer<Pointer> && detail::kRankOf<Pointer> == 0,
-                "tilewright: tl::prefetch takes one pointer, and a count of elements");
+  static_assert(detail::kIsPointer<Pointer> && detail::kRankOf<Pointer> <= 1,
+                "tilewright: tl::prefetch takes one pointer or a vector of them, and a count of elements");
   detail::trace::prefetch(detail::lower(pointer, count.where), count.value, count.where);
 }
 

@@ -25,7 +25,7 @@ inline int block_index(int axis) { return host->block[axis]; }
 inline void barrier() { host->wait_for_block(host); }
 inline void regroup_warp() {}
 inline void fence() {}
-inline void prefetch_line(const void* /*address*/) {}
+inline void prefetch(const void* /*address*/) {}
 inline void publish_to_host(uint32_t* address, uint32_t value) { *address = value; }
 inline void trap() { __builtin_trap(); }
 
