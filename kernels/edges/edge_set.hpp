@@ -11,7 +11,8 @@ enum class Side : uint8_t { Source, Target };
 
 constexpr Side opposite(Side side) { return side == Side::Source ? Side::Target : Side::Source; }
 
-// The rows of a CSR, sorted by falling degree. Each chunk of a row but its first gives a partial result.
+// The rows of a CSR, sorted by falling degree. With locality, the short ones are sorted only within windows
+// of its order, as in SELL-C-sigma. Each chunk of a row but its first gives a partial result.
 struct DegreeOrder {
   enum Field : uint8_t { kGroup, kBegin, kSize, kFirstPartial, kFields };
 
@@ -19,6 +20,7 @@ struct DegreeOrder {
   int64_t long_groups;  // the first ones, which are too long for one lane
   int64_t partials;
   int chunk_bits;
+  bool is_local;
 };
 
 // The edges as a CSR, with a row for the group of edges at each node of one end. An end that is out of range
@@ -31,10 +33,14 @@ struct Csr {
   std::optional<Tensor> row = {};    // the group at each position
   int64_t max_degree = std::numeric_limits<int64_t>::max();
   std::optional<DegreeOrder> by_degree = {};
+  // On the CPU, a copy with the rows in the order of their locality. That lists the node of each row.
+  std::shared_ptr<const Csr> reordered = {};
+  std::optional<Tensor> nodes = {};
 };
 
 struct End {
   bool is_sorted_by_degree() const { return csr && csr->by_degree; }
+  bool is_local() const { return is_sorted_by_degree() && csr->by_degree->is_local; }
 
   int64_t nodes;
   std::optional<Tensor> index = {};  // without it and without a CSR, edge e ends at node e

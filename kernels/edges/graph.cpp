@@ -1,6 +1,6 @@
 #include "kernels/edges/graph.hpp"
 
-#include "kernels/edges/degree_statistics.hpp"
+#include "kernels/edges/row_order.hpp"
 #include "kernels/support/copy.hpp"
 
 namespace tilewright::detail {
@@ -70,7 +70,9 @@ Graph::Graph(const Tensor& edge_index, int64_t num_sources, int64_t num_targets,
   detail::point_at(edges, edge_index_);
   for (const Side side : {Side::Source, Side::Target}) edges[side].csr = sort_edges(call, edges, side);
   // These wait, so any stream may then read the Graph.
-  for (const Side side : {Side::Source, Side::Target}) add_degree_statistics(call, edges[side], edges.count);
+  const std::array locality = find_locality(call, edges);
+  for (const Side side : {Side::Source, Side::Target})
+    order_rows(call, edges[side], edges.count, locality[static_cast<size_t>(side)]);
   edges_ = std::make_shared<const EdgeSet>(std::move(edges));
   uses_ = detail::UseTracker::create(call.stream(), edges_);
 }

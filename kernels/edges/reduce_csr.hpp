@@ -22,10 +22,14 @@ void reduce_csr(const Call& call, EdgeSet& edges, Side side, ops::Reduce reduce,
                 const Tensor& out, const Arguments&... arguments) {
   using T = ValueOf<Function>;
   static const Kernel kernel{"reduce_csr", compose(reduce_work_items<T>, Function)};
-  const EdgeTiling tile =
-      tile_edges(call.target(), edges[side].is_sorted_by_degree() ? EdgeKernel::CsrByDegree : EdgeKernel::Csr,
-                 out.size(-1));
-  const WorkPlan plan(call, edges, side, out.size(-1), tile.slice);
+  const End& end = edges[side];
+  const EdgeKernel kind = end.is_local()              ? EdgeKernel::LocalCsr
+                          : end.is_sorted_by_degree() ? EdgeKernel::CsrByDegree
+                                                      : EdgeKernel::Csr;
+  const EdgeTiling tile = tile_edges(call.target(), kind, out.size(-1), out.dtype());
+  // Weights are optional, and so do not count.
+  constexpr bool kIsLight = std::same_as<T, float> && (int{std::same_as<Arguments, Tensor>} + ... + 0) == 1;
+  const WorkPlan plan(call, edges, side, {out.size(-1), out.dtype(), kIsLight}, tile.slice);
   plan.launch(kernel, tile.slices, count_batches(out), out, empty_rows(call, dtype_of<T>, out, plan.chunks()),
               reduce, writing, tile.slice, tile.is_even, arguments...);
 }

@@ -1,11 +1,11 @@
-#include "kernels/edges/degree_statistics.hpp"
+#include "kernels/edges/row_order.hpp"
 
 #include "kernels/primitives/radix_sort.hpp"
 #include "kernels/primitives/scan.hpp"
 #include "kernels/support/check_indices.hpp"
 #include "kernels/support/copy.hpp"
 #include "kernels/support/own_block.hpp"
-#include "kernels/tuning/common.hpp"
+#include "kernels/tuning/gpu.hpp"
 #include "kernels/tuning/tiles.hpp"
 #include "tilewright/kernel.hpp"
 
@@ -20,17 +20,65 @@ void count_moved(Indices edges, tl::Ptr<int64_t> count) {
                  tl::relaxed);
 }
 
-void list_groups(Indices order, Indices row_ptr, tl::Scalar<int64_t> limit, tl::Scalar<int> chunk_bits,
-                 tl::View<int32_t> table, tl::View<int64_t> partials, tl::Ptr<int64_t> long_groups) {
+// The short groups get one key, if they are to keep their order.
+void make_degree_keys(Indices sizes, std::optional<Indices> order, tl::Scalar<int64_t> limit,
+                      tl::Scalar<bool> is_local, tl::View<int64_t> keys, tl::Ptr<int64_t> long_groups) {
   auto rank = own_block(kEdgeBlock);
-  auto group = tl::load(order(rank), true, -2);
-  auto begin = tl::load(row_ptr(group));
-  auto size = tl::load(row_ptr(group + 1)) - begin;
-  tl::store(table(int{DegreeOrder::kGroup}, rank), group);
-  tl::store(table(int{DegreeOrder::kBegin}, rank), begin);
-  tl::store(table(int{DegreeOrder::kSize}, rank), size);
-  tl::store(partials(rank), tl::maximum(size - 1, 0) >> chunk_bits);
+  auto size = tl::load(sizes(order ? tl::Tile<int64_t, 1>(tl::load((*order)(rank), true, -1)) : rank));
+  tl::store(keys(rank), tl::where(is_local && size <= limit, 0, size));
   tl::atomic_add(long_groups, tl::sum(size > limit), tl::relaxed);
+}
+
+// The windows start at the first short group.
+void list_groups(Indices ranks, std::optional<Indices> order, Indices row_ptr,
+                 tl::Scalar<int64_t> long_groups, tl::Scalar<int> chunk_bits, tl::Constexpr<bool> is_local,
+                 tl::View<int32_t> table, tl::View<int64_t> partials) {
+  constexpr int kWindow = tuning::gpu::kDegreeWindow;
+  const auto group_at = [&](const tl::Tile<int64_t, 1>& rank) {
+    const tl::Tile<int64_t, 1> listed = tl::load(ranks(rank), true, -2);
+    return order ? tl::Tile<int64_t, 1>(tl::load((*order)(listed), true, -2)) : listed;
+  };
+  const auto size_of = [&](const auto& group) {
+    return tl::load(row_ptr(group + 1)) - tl::load(row_ptr(group));
+  };
+  auto slot = tl::arange(0, kWindow);
+  auto first = long_groups % kWindow + (tl::program_id(0) - 1) * kWindow;
+  auto rank = first + slot;
+  tl::Var from = rank;
+  if (is_local) {
+    tl::if_(first >= long_groups, [&] {
+      from = first + (tl::sort(tl::cast<int32_t>(-size_of(group_at(rank)) * kWindow + slot)) & (kWindow - 1));
+    });
+  }
+  const tl::Tile group = group_at(from.get());
+  tl::store(table(int{DegreeOrder::kGroup}, rank), group);
+  tl::store(table(int{DegreeOrder::kBegin}, rank), tl::load(row_ptr(group)));
+  tl::store(table(int{DegreeOrder::kSize}, rank), size_of(group));
+  tl::store(partials(rank), tl::maximum(size_of(group) - 1, 0) >> chunk_bits);
+}
+
+void gather_sizes(Indices sizes, Indices order, tl::View<int64_t> ordered) {
+  auto rank = own_block(kEdgeBlock);
+  tl::store(ordered(rank), tl::load(sizes(tl::load(order(rank), true, -1))));
+}
+
+void move_rows(Indices row_ptr, std::optional<Indices> edges, Indices col, Indices order, Indices moved_ptr,
+               Out<int64_t> moved_edges, Out<int64_t> moved_col) {
+  constexpr int kStep = 16;
+  auto first = tl::program_id(0) * kEdgeBlock;
+  for (auto rank : tl::range(first, tl::minimum(first + kEdgeBlock, order.size(0)))) {
+    auto from = tl::load(row_ptr.at(tl::load(order.at(rank))));
+    auto to = tl::load(moved_ptr.at(rank));
+    auto size = tl::load(moved_ptr.at(rank + 1)) - to;
+    for (auto done : tl::range(0, size, kStep)) {
+      auto n = done + tl::arange(0, kStep);
+      tl::store(moved_col.at(to + n), tl::load(col.at(from + n), n < size), n < size);
+      tl::store(moved_edges.at(to + n),
+                edges ? tl::Tile<int64_t, 1>(tl::load(edges->at(from + n), n < size))
+                      : tl::Tile<int64_t, 1>(from + n),
+                n < size);
+    }
+  }
 }
 
 // Launches a kernel whose last parameter is a count, and returns that.
@@ -41,27 +89,48 @@ int64_t counted(const Call& call, const Kernel& kernel, int64_t items, const Arg
   return count.to_vector<int64_t>(call.stream())[0];
 }
 
-DegreeOrder sort_by_degree(const Call& call, const Csr& csr, const Tensor& sizes, int64_t edges) {
+DegreeOrder sort_by_degree(const Call& call, const Csr& csr, const Tensor& sizes, int64_t edges,
+                           const Locality& locality) {
+  static const Kernel keys_kernel{"make_degree_keys", make_degree_keys};
   static const Kernel kernel{"list_groups", list_groups};
   const int64_t nodes = sizes.size(0);
-  const Tensor order = radix_sort(call, sizes, csr.max_degree + 1, true).indices;
-  const int64_t limit = tuning::max_degree_of_a_lane(edges);
+  const Tensor keys = call.empty_like(sizes);
+  const int64_t long_groups = counted(call, keys_kernel, nodes, sizes, locality.order,
+                                      tuning::max_degree_of_a_lane(edges), locality.exists, keys);
+  const Tensor ranks = radix_sort(call, keys, csr.max_degree + 1, true).indices;
   const int chunk_bits = tuning::chunk_bits_by_degree(csr.max_degree);
   // Rows that are always aligned, so that no kernel is compiled for another number of nodes.
   const Tensor table =
       call.empty(DType::I32, {int{DegreeOrder::kFields}, cdiv(nodes, 4) * 4}).slice(1, 0, nodes);
   const Tensor partials = Tensor::zeros<int64_t>({nodes + 1}, call.stream());
-  const int64_t long_groups =
-      counted(call, kernel, nodes, order, csr.row_ptr, limit, chunk_bits, table, partials);
+  kernel.launch(call.stream(), cdiv(nodes, tuning::gpu::kDegreeWindow) + 1, ranks, locality.order,
+                csr.row_ptr, long_groups, chunk_bits, locality.exists, table, partials);
 
   const Tensor firsts = exclusive_sum(call, partials);
   copy(call.stream(), table.select(0, DegreeOrder::kFirstPartial), firsts.slice(0, 0, nodes));
-  return {table, long_groups, firsts.select(0, nodes).to_vector<int64_t>(call.stream())[0], chunk_bits};
+  return {table, long_groups, firsts.select(0, nodes).to_vector<int64_t>(call.stream())[0], chunk_bits,
+          locality.exists};
+}
+
+Csr reorder(const Call& call, const Csr& csr, const Tensor& sizes, const Tensor& order) {
+  static const Kernel sizes_kernel{"gather_sizes", gather_sizes};
+  static const Kernel kernel{"move_rows", move_rows};
+  const int64_t nodes = sizes.size(0);
+  const Tensor ordered = Tensor::zeros<int64_t>({nodes + 1}, call.stream());
+  sizes_kernel.launch(call.stream(), cdiv(nodes, kEdgeBlock), sizes, order, ordered);
+  Csr moved{.row_ptr = exclusive_sum(call, ordered),
+            .edges = call.empty_like(*csr.col),
+            .col = call.empty_like(*csr.col),
+            .max_degree = csr.max_degree,
+            .nodes = order};
+  kernel.launch(call.stream(), cdiv(nodes, kEdgeBlock), csr.row_ptr, csr.edges, *csr.col, order,
+                moved.row_ptr, *moved.edges, *moved.col);
+  return moved;
 }
 
 }  // namespace
 
-void add_degree_statistics(const Call& call, End& end, int64_t edges) {
+void order_rows(const Call& call, End& end, int64_t edges, const Locality& locality) {
   static const Kernel kernel{"count_moved", count_moved};
   Csr& csr = *end.csr;
   const Tensor sizes = count_degrees(call, end);
@@ -70,7 +139,9 @@ void add_degree_statistics(const Call& call, End& end, int64_t edges) {
   if (call.target().is_shape_generic || edges == 0) return;
   if (counted(call, kernel, edges, *csr.edges) == 0) csr.edges.reset();
   if (call.on_gpu() && index_type_for(std::max(end.nodes, edges)) == DType::I32)
-    csr.by_degree = sort_by_degree(call, csr, sizes, edges);
+    csr.by_degree = sort_by_degree(call, csr, sizes, edges, locality);
+  if (!call.on_gpu() && locality.order)
+    csr.reordered = std::make_shared<const Csr>(reorder(call, csr, sizes, *locality.order));
 }
 
 }  // namespace tilewright::detail

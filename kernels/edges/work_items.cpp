@@ -83,7 +83,8 @@ void for_each_by_chunks(const WorkItems& items, const Body& body) {
     auto end_partial = (end + chunk_size - 1) >> items.chunk_bits;
     tl::if_(!takes_partials || (unit >= first_partial && unit < end_partial), [&] {
       WorkItem item =
-          one_group(group, end - begin, tl::where(takes_partials, unit * chunk_size, begin),
+          one_group(items.nodes ? tl::Scalar<int64_t>(tl::load(items.nodes->at(group))) : group, end - begin,
+                    tl::where(takes_partials, unit * chunk_size, begin),
                     tl::minimum(end, tl::where(takes_partials, unit + 1, first_partial) * chunk_size));
       item.partials.emplace(WorkItem::Partials{items.pass, takes_partials, unit, first_partial,
                                                tl::where(takes_partials, 0, end_partial)});
@@ -99,6 +100,8 @@ void for_each_by_chunks(const WorkItems& items, const Body& body) {
     });
   }
 }
+
+const Csr& in_order_of_work(const Csr& csr) { return csr.reordered ? *csr.reordered : csr; }
 
 }  // namespace
 
@@ -176,9 +179,9 @@ void WorkItems::for_partials(
   }
 }
 
-WorkPlan::WorkPlan(const Call& call, EdgeSet& edges, Side side, int64_t width, int slice)
+WorkPlan::WorkPlan(const Call& call, EdgeSet& edges, Side side, const tuning::Gathering& gathering, int slice)
     : stream_(call.stream()),
-      csr_(csr_of(call, edges, side)),
+      csr_(in_order_of_work(csr_of(call, edges, side))),
       bad_edges_(edges.bad_edges(call)),
       side_(side),
       positions_(edges.count),
@@ -188,14 +191,14 @@ WorkPlan::WorkPlan(const Call& call, EdgeSet& edges, Side side, int64_t width, i
     long_groups_ = order->long_groups;
     chunks_ = order->partials;
     chunk_bits_ = order->chunk_bits;
-    schedule_ = tuning::schedule_by_degree(slice);
+    schedule_ = tuning::schedule_by_degree(slice, gathering);
     return;
   }
-  chunk_bits_ = chunk_bits(call.target(), positions_, width);
+  chunk_bits_ = chunk_bits(call.target(), positions_, gathering.width);
   const int64_t chunk = int64_t{1} << chunk_bits_;
   const bool has_partials = edges[side].nodes > 0 && std::min(csr_.max_degree, positions_) > chunk;
   chunks_ = has_partials ? cdiv(positions_, chunk) : 0;
-  if (!has_partials || width == 0) launch_pending_checks(call, edges);
+  if (!has_partials || gathering.width == 0) launch_pending_checks(call, edges);
   error_id_ = std::exchange(edges[side].unchecked, ErrorId::None);
   schedule_ = schedule_by_chunks(call.target(), positions_, edges[side].nodes, slice);
 }

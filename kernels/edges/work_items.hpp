@@ -63,7 +63,7 @@ struct WorkItem {
 // The first parameters of a kernel. A tile has LANES edges or partial results.
 struct WorkItems {
   auto fields() const {
-    return std::tuple(row_ptr, edges, col, by_degree, positions, chunk_bits, per_program, long_groups,
+    return std::tuple(row_ptr, edges, col, nodes, by_degree, positions, chunk_bits, per_program, long_groups,
                       is_first, pass, error_id, bad_edges, side, PROBES, LANES, DEPTH, LEAD);
   }
 
@@ -106,6 +106,7 @@ struct WorkItems {
   Indices row_ptr;
   std::optional<Indices> edges;
   std::optional<Indices> col;
+  std::optional<Indices> nodes;                      // of the rows, if those are reordered
   std::optional<tl::View<const int32_t>> by_degree;  // a DegreeOrder's table
   tl::Scalar<int64_t> positions;
   tl::Scalar<int> chunk_bits;
@@ -124,8 +125,8 @@ struct WorkItems {
 
 class WorkPlan {
  public:
-  // A program has `slice` of the `width` elements of each row.
-  WorkPlan(const Call& call, EdgeSet& edges, Side side, int64_t width, int slice);
+  // A program has `slice` of the elements of each row.
+  WorkPlan(const Call& call, EdgeSet& edges, Side side, const tuning::Gathering& gathering, int slice);
 
   // The rows of workspace that the partial results need. They hold no more elements than there are edges, or
   // with a DegreeOrder, a row for each 256 of them.
@@ -134,7 +135,7 @@ class WorkPlan {
   // Over the partial results, and then over the groups. Grid axes 1 and 2 are the kernel's own.
   template <class... Rest>
   void launch(const Kernel& kernel, int64_t size_y, int64_t size_z, const Rest&... rest) const {
-    const Kernel configured = kernel.with({.warps = schedule_.warps});
+    const Kernel configured = kernel.with({.warps = schedule_.warps, .occupancy = schedule_.occupancy});
     for (const bool takes_partials : {true, false}) {
       const int per_program = takes_partials ? 1 : schedule_.rows_of_a_program;
       const int64_t programs =
@@ -142,7 +143,7 @@ class WorkPlan {
                          : long_groups_ + cdiv(csr_.row_ptr.size(0) - 1 - long_groups_, per_program);
       const Pass pass = shares_kernel_ ? Pass::Either : takes_partials ? Pass::Partials : Pass::Rows;
       const auto with_arguments = [&](const auto& use) {
-        use(csr_.row_ptr, csr_.edges, csr_.col, by_degree_, positions_, chunk_bits_, per_program,
+        use(csr_.row_ptr, csr_.edges, csr_.col, csr_.nodes, by_degree_, positions_, chunk_bits_, per_program,
             long_groups_, takes_partials, pass, error_id_, bad_edges_, side_, schedule_.probes,
             schedule_.lanes, schedule_.depth, schedule_.lead, rest...);
       };

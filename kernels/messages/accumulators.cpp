@@ -139,9 +139,12 @@ void Accumulators::assign(const Values& state) {
   for (size_t n = 0; n < fields_.size(); ++n) trace::write(variables_[n], state[n], {});
 }
 
-void Accumulators::clear() {
-  for (size_t n = 0; n < fields_.size(); ++n)
-    trace::write(variables_[n], number_tile(real_, identity_of(fields_[n].op)), {});
+void Accumulators::clear(Value lanes) {
+  const Value others = trace::map(Op::Not, DType::Bool, {lanes}, {});
+  for (size_t n = 0; n < fields_.size(); ++n) {
+    const Value old = trace::read(variables_[n], {});
+    trace::write(variables_[n], where_rows(others, old, identity_of(fields_[n].op), type_of(fields_[n])), {});
+  }
 }
 
 Values Accumulators::state() const {

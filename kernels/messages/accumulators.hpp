@@ -24,7 +24,7 @@ class Accumulators {
 
   void take(const Values& element);
   void assign(const Values& state);
-  void clear();
+  void clear(Value lanes);
   Values state() const;
   // That of all lanes together.
   Values combined() const;

@@ -1,9 +1,11 @@
 // The kernels of a pass that takes rows in blocks, which is what a dot needs. A program has a span of the
 // rows, over which it keeps its matrices and its totals.
 //
-// To aggregate, it takes the edges in the order of a CSR, and goes through each block's messages one by one:
-// a segmented reduction. A group's state goes to its node's row, or to the program's own if an earlier
-// program has begun the group. A second kernel combines those, and runs the epilogue.
+// To aggregate, it takes the edges in the order of a CSR, and gives each row of its tiles, a lane, an equal
+// share of the span, as a merge path would. A lane adds up one message in each block, so the sums keep the
+// layout of the dots. When its group ends, the state goes to the node's row, or to the lane's own if an
+// earlier lane has begun the group. A program that lies within one group has one state for all its lanes. A
+// second kernel combines those partial results, and runs the epilogue.
 #pragma once
 
 #include "kernels/messages/pass.hpp"
@@ -32,6 +34,7 @@ class BlockKernels {
     std::vector<Tensor> partial_totals_;
     std::optional<Tensor> states_;
     std::optional<Tensor> row_ptr_;
+    DType index_type_;
     MoreArguments arguments_;
   };
 

@@ -39,7 +39,7 @@ class BlockPass {
     if (step_.rows == Place::Shared) tile.rows = 1;
     const BlockKernels::Launches launches(
         kernels_, run, tile,
-        kernels_.loops() ? tuning::span_of_a_program(run.call.target(), count, tile.rows) : tile.rows);
+        kernels_.loops() ? tuning::span_of_a_program(run.call.target(), count, tile) : tile.rows);
     launches.take(0, count);
     launches.finish();
   }

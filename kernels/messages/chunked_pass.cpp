@@ -2,6 +2,7 @@
 // not grow with their number. Each stage stores the operands of some products, for GEMMs. The last does the
 // pass's own work.
 #include "kernels/matmul/dense.hpp"
+#include "kernels/messages/accumulators.hpp"
 #include "kernels/messages/block_kernels.hpp"
 #include "kernels/primitives/sum_rows.hpp"
 
@@ -66,7 +67,9 @@ class ChunkedPass {
       const std::optional<BlockKernels>& kernels = stages_[n].kernels;
       if (!kernels) continue;
       tuning::BlockTiling tile = tuning::tile_message_rows(call.target(), kernels->width());
-      tile.rows = static_cast<int>(std::min<int64_t>(tile.rows, span));
+      const Step& step = stages_[n].step;
+      const int64_t state = step.aggregates.empty() ? 1 : Accumulators::state_width(step);
+      tile.rows = std::min(tile.rows, tuning::lanes_in_a_chunk(span, state));
       launches[n].emplace(*kernels, run, tile, kernels->loops() ? span : tile.rows);
     }
 

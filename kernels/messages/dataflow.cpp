@@ -93,6 +93,7 @@ Expr convert(Expr x, DType type) {
   return added(std::move(node));
 }
 
+Expr softplus(Expr x) { return added(derived(Kind::Softplus, {x})); }
 Expr detach(Expr x) { return x->is_mask ? x : added(derived(Kind::Detach, {x})); }
 
 Expr guard(Expr x, Place end) {

@@ -23,7 +23,8 @@ enum class Kind : uint8_t {
   Tag,      // a float that differs for each edge, and is not 0
 
   Map,
-  Convert,  // rounds to its type
+  Softplus,  // has the derivative that its formula does not show, a sigmoid
+  Convert,   // rounds to its type
   Detach,
   Guard,  // operand 0, or 0 at a node without edges; operand 1 is the Degree
 
@@ -148,6 +149,7 @@ std::optional<Shape> broadcast_shape(const Shape& a, const Shape& b);
 // The constructors infer shapes and places. Their operands must fit.
 
 Expr map(Op op, const Exprs& operands);
+Expr softplus(Expr x);
 Expr convert(Expr x, DType type);
 Expr detach(Expr x);
 Expr guard(Expr x, Place end);

@@ -75,6 +75,7 @@ Expr aggregate_adjoint(Expr y, Expr g) {
 Expr adjoint(Expr y, size_t operand, Expr g) {
   switch (y->kind) {
     case Kind::Map: return map_adjoint(y, operand, g);
+    case Kind::Softplus: return g * call(Op::Sigmoid, y[0]);
     case Kind::Guard: return guard(g, y->place);
     case Kind::Reshape: return reshape(g, y[0]->shape);
     case Kind::Transpose: return transpose(g);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/messages/pass.hpp"
 #include "kernels/support/seeds.hpp"
 
 namespace tilewright::detail::message {
@@ -12,6 +13,8 @@ enum FixedParameter : uint8_t { kSeed, kSeedOffset, kStates, kTensors };
 Value integer_tile(int64_t number) { return trace::constant(DType::I64, number, {}); }
 Value index_op(Op op, Value a, Value b) { return trace::map(op, DType::I64, {a, b}, {}); }
 int64_t rows_of(Value tile) { return trace::shape_of(tile, {})[0]; }
+
+Value as_matrix(Value tile) { return trace::reshape(tile, {-1, trace::shape_of(tile, {})[-1]}, {}); }
 
 Access whole_row(Expr x, int64_t column = 0) { return {x, row_major_strides(x->shape), column}; }
 
@@ -58,6 +61,10 @@ Shape with_rows(int64_t rows, Shape features) {
   return features;
 }
 
+bool is_transposed(Expr x) {
+  return x->kind == Kind::Outer && x->shape[0] <= tuning::kMostDotRows / 2 && x->shape[0] < x->shape[1];
+}
+
 Evaluator::Evaluator(const Step& step, int first_parameter, bool allows_tf32)
     : step_(&step),
       first_parameter_(first_parameter),
@@ -97,6 +104,42 @@ void Evaluator::hoist(const Exprs& roots, Place place) {
   for (const Expr x : cone(roots, stops)) {
     const bool is_there = x->kind != Kind::Degree || step_->reads.contains(x);
     if (lies_within(x->place, place) && is_there) (*this)(x);
+  }
+}
+
+ExprSet Evaluator::nodes_on_edges() const {
+  ExprSet nodes = cone(step_->row_work(), [&](Expr x) { return x->place == Place::Shared || is_loaded(x); });
+  std::erase_if(nodes, [](Expr x) { return x->place == Place::Shared; });
+  return nodes;
+}
+
+void Evaluator::start_loads() {
+  ExprSet users = nodes_on_edges();
+  std::erase_if(users, [&](Expr x) { return is_loaded(x); });
+  users.insert(step_->totals.begin(), step_->totals.end());
+  ExprSet loads;
+  for (const Expr user : users) {
+    for (size_t n = 0; n < user->operands.size() && user->kind != Kind::Convert; ++n) {
+      const Expr x = user[n];
+      if (x->place == Place::Shared) continue;
+      if (is_loaded(x)) loads.insert(x);
+      // An operand is copied straight to where its dot reads it.
+      if (is_edge_product(user) && x->kind == Kind::Convert && is_loaded(x[0])) operand_of(user, n);
+    }
+  }
+  for (int room = tuning::kEarlyTiles; const Expr x : loads) {
+    if (x->width() <= tuning::kThinMatrix || room-- > 0) bind(x, trace::keep((*this)(x), x->where));
+  }
+}
+
+void Evaluator::prefetch(const EdgeTile& edges) const {
+  for (const Expr x : nodes_on_edges()) {
+    const std::optional<Access> access = access_of(x, step_->reads);
+    if (!access) continue;
+    const Rows& rows = x->place == Place::Edge ? edges.edge : edges[side_of(x->place)];
+    trace::prefetch(
+        trace::view_at(parameter_of(access->tensor), {rows.number.lower({}), first_column(x, *access)}),
+        std::min<int64_t>(x->width(), tuning::kMostPrefetchedFeatures), x->where);
   }
 }
 
@@ -167,7 +210,8 @@ Value Evaluator::compute(Expr x) {
       return trace::expand_dims(trace::reduce(x->op, real_, operand(0), x->axis + 1, where), x->axis + 1,
                                 where);
     case Kind::Share: return share(x);
-    case Kind::Linear: return multiply(x);
+    case Kind::Linear:
+      return trace::reshape(add_product(x, number_tile(real_, 0)), with_rows(-1, x->shape), where);
     default: fail(ErrorKind::Internal, "{}: a pass needs a value that it does not read", x->flow->name());
   }
 }
@@ -182,24 +226,21 @@ Value Evaluator::share(Expr x) {
   return trace::map(Op::Div, real_, {wins, along(Op::Add, wins)}, where);
 }
 
-Value Evaluator::as_matrix(Value tile) const {
-  return trace::reshape(tile, {-1, trace::shape_of(tile, {})[-1]}, {});
+Value Evaluator::operand_of(Expr product, size_t n) {
+  const Location where = product->where;
+  const DType type = product->flow->floats();
+  if (product->kind == Kind::Linear) {
+    const Value tile = trace::map(Op::Cast, type, {(*this)(product[n])}, where);
+    return n == 0 ? as_matrix(tile) : trace::select(tile, 0, integer_tile(0), where);
+  }
+  const Value matrix = as_matrix(where_rows(site_of(product->over).mask, (*this)(product[n]), 0, type));
+  return n == size_t{is_transposed(product)} ? trace::permute(matrix, {1, 0}, where) : matrix;
 }
 
-Value Evaluator::multiply(Expr x) {
-  const DType type = x->flow->floats();
-  const Value left = as_matrix(trace::map(Op::Cast, type, {(*this)(x[0])}, x->where));
-  const Value right =
-      trace::select(trace::map(Op::Cast, type, {(*this)(x[1])}, x->where), 0, integer_tile(0), x->where);
-  const Value product = trace::dot(left, right, number_tile(real_, 0), allows_tf32_, x->where);
-  return trace::reshape(product, with_rows(-1, x->shape), x->where);
-}
-
-Value Evaluator::add_outer(Expr x, Value sums) {
-  const auto operand = [&](size_t n) {
-    return as_matrix(where_rows(site_of(x->over).mask, (*this)(x[n]), 0, x->flow->floats()));
-  };
-  return trace::dot(trace::permute(operand(0), {1, 0}, x->where), operand(1), sums, allows_tf32_, x->where);
+Value Evaluator::add_product(Expr x, Value sums) {
+  const size_t first = is_transposed(x) ? 1 : 0;
+  const Value left = operand_of(x, first);
+  return trace::dot(left, operand_of(x, 1 - first), sums, allows_tf32_, x->where);
 }
 
 Value Evaluator::parameter_of(Expr x, bool is_stored) const {

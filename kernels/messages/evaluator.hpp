@@ -31,6 +31,9 @@ Value with_rank(Value tile, int features);
 // [rows, features]
 Shape with_rows(int64_t rows, Shape features);
 
+// Whether `x` is an Outer whose sums are kept transposed, since it has too few rows for a wgmma.
+bool is_transposed(Expr x);
+
 // A copy goes on from what the original has evaluated, as the body of a loop does.
 class Evaluator {
  public:
@@ -49,10 +52,15 @@ class Evaluator {
   // Evaluates all that the roots need of that place or less.
   void hoist(const Exprs& roots, Place place);
 
+  // Loads the edges' rows now, as far as registers allow, so that they are on their way together and do not
+  // wait behind a dot.
+  void start_loads();
+  void prefetch(const EdgeTile& edges) const;
+
   void store(Expr x) { store(x, (*this)(x), step_->fills ? *in_chunk_ : site_of(x->place)); }
   void store(Expr x, Value tile, const Site& site) const;
-  // `sums` plus the Outer `x` of the present rows.
-  Value add_outer(Expr x, Value sums);
+  // `sums` plus the Linear `x`, or the Outer `x` of the present rows.
+  Value add_product(Expr x, Value sums);
 
   // In the states, from `column` on, with the features of `model`.
   Value load_state(Expr model, int64_t column, const Site& site, double other) const;
@@ -64,8 +72,10 @@ class Evaluator {
   Value compute(Expr x);
   Value load(Expr x, const Access& access) const;
   Value share(Expr x);
-  Value multiply(Expr x);
-  Value as_matrix(Value tile) const;
+  Value operand_of(Expr product, size_t n);
+  bool is_loaded(Expr x) const { return access_of(x, step_->reads).has_value(); }
+  // What it evaluates for each edge, down to the loads.
+  ExprSet nodes_on_edges() const;
   Value parameter_of(Expr x, bool is_stored = false) const;
   // The offset of each of this program's features of `x` within a row.
   Value columns(Expr x, const Access& access) const;

@@ -69,7 +69,8 @@ Runner group_pass(const Step& step, const std::string& name, bool allows_tf32) {
   return
       [&step, kernel = step_kernel(erase_kernel(name, spread(body)), step),
        width = Accumulators::state_width(step), slice = static_cast<int>(widest_row(step))](Execution& run) {
-        const WorkPlan plan(run.call, run.edges, side_of(step.end), width, slice);
+        const WorkPlan plan(run.call, run.edges, side_of(step.end),
+                            {width, step.aggregates[0]->flow->floats()}, slice);
         const std::optional states = run.call.empty(step.aggregates[0]->type, {plan.chunks(), width});
         plan.launch(kernel, step.slicing.count, 1, run.arguments(step, states));
       };

@@ -203,13 +203,7 @@ Value elu(const Operand& x) {
   return give(choose(is_positive, value, call(Op::Expm1, choose(is_positive, 0.0, value))));
 }
 
-Value softplus(const Operand& x) {
-  const Expr value = take(x);
-  const Expr is_positive = less(0.0, value);
-  return give(choose(is_positive, value, 0.0) +
-              call(Op::Log1p, call(Op::Exp, choose(is_positive, -value, value))));
-}
-
+Value softplus(const Operand& x) { return give(detail::message::softplus(take(x))); }
 Value silu(const Operand& x) { return give(take(x) * call(Op::Sigmoid, take(x))); }
 
 Value gelu(const Operand& x) {

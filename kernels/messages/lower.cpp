@@ -1,6 +1,7 @@
 #include "kernels/messages/lower.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "kernels/messages/simplify.hpp"
 #include "kernels/support/types.hpp"
@@ -94,8 +95,20 @@ Expr unroll_thin_product(Expr x) {
   return is_tall ? transpose(reshape(sum, {matrix[1], matrix[0]})) : reshape(sum, matrix);
 }
 
+// From 0 to 1 it needs no range reduction. This minimax polynomial is within an ulp or two of an f32.
+Expr log1p_of_fraction(Expr x) {
+  if (x->flow->real() == DType::F64) return call(Op::Log1p, x);
+  constexpr std::array kCoefficients{1.0,          -0.499996483, 0.33321324,    -0.248571634, 0.191536531,
+                                     -0.137537986, 0.0792044997, -0.0300657693, 0.0053648185};
+  Expr sum = x->flow->constant(kCoefficients.back());
+  for (const double coefficient : kCoefficients | std::views::reverse | std::views::drop(1))
+    sum = map(Op::Fma, {sum, x, coefficient});
+  return sum * x;
+}
+
 Expr expand(Expr x) {
   switch (x->kind) {
+    case Kind::Softplus: return maximum(x[0], 0.0) + log1p_of_fraction(call(Op::Exp, -call(Op::Abs, x[0])));
     case Kind::Detach: return x[0];
     case Kind::Wins: return find_winners(x);
     case Kind::Weight: {
@@ -131,18 +144,21 @@ Expr prepare_product(Expr x) {
 }
 
 // A parameter's gradient is first summed by a node, in a pass that runs anyway. Passes with products sum it
-// up themselves.
+// up themselves, unless they have those sums already.
 Exprs sum_parameters_by_node(const Exprs& roots) {
-  Place end = Place::Shared;
+  Place last_end = Place::Shared;
+  bool has_products = false;
+  std::map<Expr, Place> summed;
   for (const Expr x : cone(roots)) {
-    if (x->kind == Kind::Linear && x->place == Place::Edge) return roots;
-    if (x->reduces_rows() && is_end(x->place)) end = std::max(end, x->place);
+    has_products |= x->kind == Kind::Linear && x->place == Place::Edge;
+    if (!x->reduces_rows() || !is_end(x->place)) continue;
+    last_end = std::max(last_end, x->place);
+    if (x->kind == Kind::Aggregate && x->op == Op::Add) summed[x[0]] = x->place;
   }
   return rewrite(roots, [&](Expr x) {
-    if (x->kind != Kind::Aggregate || x->place != Place::Shared || x->over != Place::Edge ||
-        end == Place::Shared)
-      return Expr();
-    return aggregate(Op::Add, aggregate(Op::Add, x[0], end), Place::Shared, end);
+    if (x->kind != Kind::Aggregate || x->place != Place::Shared || x->over != Place::Edge) return Expr();
+    const Place end = summed.contains(x[0]) ? summed[x[0]] : has_products ? Place::Shared : last_end;
+    return is_end(end) ? aggregate(Op::Add, aggregate(Op::Add, x[0], end), Place::Shared, end) : Expr();
   });
 }
 

@@ -7,9 +7,9 @@ namespace {
 
 std::string operation_of(Expr x) {
   static constexpr std::array kNames{
-      "input",  "scalar", "constant",  "degree",  "uniform",   "tag",         "map",     "convert",
-      "detach", "guard",  "broadcast", "reshape", "transpose", "slice",       "cat",     "reduce",
-      "share",  "linear", "weight",    "wins",    "aggregate", "softmax_sum", "tie_sum", "outer"};
+      "input",  "scalar", "constant",  "degree",    "uniform",     "tag",     "map",  "softplus", "convert",
+      "detach", "guard",  "broadcast", "reshape",   "transpose",   "slice",   "cat",  "reduce",   "share",
+      "linear", "weight", "wins",      "aggregate", "softmax_sum", "tie_sum", "outer"};
   static_assert(kNames.size() == static_cast<size_t>(Kind::Outer) + 1);
   const std::string_view name = kNames[static_cast<size_t>(x->kind)];
   switch (x->kind) {

@@ -31,6 +31,7 @@ Expr sink_broadcasts(Expr x) {
   if (x->is_view() && bare[0]->shape.empty()) return bare[0];
   switch (x->kind) {
     case Kind::Map: return map(x->op, bare);
+    case Kind::Softplus: return softplus(bare[0]);
     case Kind::Convert: return convert(bare[0], x->type);
     case Kind::Detach: return detach(bare[0]);
     case Kind::Guard: return guard(bare[0], x->place);

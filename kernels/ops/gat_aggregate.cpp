@@ -151,7 +151,7 @@ ops::GatResult ops::gat_aggregate(const Tensor& x, const Tensor& alpha_src, cons
     const Tensor shifts = result.normalizers.select(1, 0);
     const Tensor scales = result.normalizers.select(1, 1);
     const HeadTiling tile(call, x, edges, Side::Target);
-    const WorkPlan plan(call, edges, Side::Target, x.size(2), tile.heads * tile.channels);
+    const WorkPlan plan(call, edges, Side::Target, {x.size(2), x.dtype()}, tile.heads * tile.channels);
     const Shape by_head{plan.chunks(), heads};
     plan.launch(kernel, tile.slices, 1, x, alpha_src, alpha_dst, options.alpha_edge, out, result.unrounded,
                 shifts, scales, call.empty(dtype_of<T>, by_head), call.empty(dtype_of<T>, by_head),

@@ -206,7 +206,7 @@ ops::GatGradients ops::gat_aggregate_backward(const Tensor& grad, const GatResul
     const auto hubs = by_target ? std::optional(Hubs(call, edges, Side::Target, scores)) : std::nullopt;
     const std::optional<Tensor> hub_table = hubs ? hubs->table() : std::nullopt;
     const auto hub_scores = hub_table ? std::optional(call.empty(dtype_of<T>, by_edge)) : std::nullopt;
-    const WorkPlan plan(call, edges, Side::Source, x.size(2), tile.heads * tile.channels);
+    const WorkPlan plan(call, edges, Side::Source, {x.size(2), x.dtype()}, tile.heads * tile.channels);
     plan.launch(propagate_kernel, tile.slices, 1, grad, options.grad_attention, x, alpha_src,
                 result.alpha_edge, records, gradients.x, gradients.alpha_src, scores, hub_table, hub_scores,
                 copies, targets * heads, call.empty(dtype_of<T>, {plan.chunks(), heads}),

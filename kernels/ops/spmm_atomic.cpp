@@ -20,31 +20,31 @@ detail::Numbers numbers_if(bool weighted) {
   return weighted ? detail::Numbers::Kept : detail::Numbers::Dropped;
 }
 
-// A program takes a block of edges and a slice of SLICE features. Merging the updates of one target is left
+// A program takes a block of edges and a slice of the features. Merging the updates of one target is left
 // to the compiler.
 template <class Index, class T>
 void spmm(tl::View<const Index> edge_index, tl::View<const T> x, tl::View<const T> weights,
           tl::View<Accumulator<T>> out, std::optional<tl::Ptr<const bool>> has_runs,
-          std::optional<tl::Ptr<const int32_t>> runs, tl::Scalar<int> block, tl::Constexpr<Stage> stage,
+          std::optional<tl::Ptr<const int32_t>> runs, tl::Scalar<bool> is_short, tl::Constexpr<Stage> stage,
           tl::Constexpr<bool> poisons, tl::Constexpr<bool> weighted, tl::Constexpr<bool> contiguous,
-          tl::Constexpr<int64_t> features, tl::Constexpr<int> SHORT, tl::Constexpr<int> LONG,
-          tl::Constexpr<int> SLICE) {
+          tl::Constexpr<int64_t> features, tl::Constexpr<int> SHORT, tl::Constexpr<int> SHORT_SLICE,
+          tl::Constexpr<int> LONG, tl::Constexpr<int> LONG_SLICE) {
   const auto add_rows = [&](const auto& edge, const auto& source, const auto& target, const auto& valid,
-                            const tl::Tile<bool, 1>& arrives) {
-    auto f = tl::program_id(1) * SLICE + tl::arange(0, SLICE);
+                            const tl::Tile<bool, 1>& arrives, int slice) {
+    auto f = tl::program_id(1) * slice + tl::arange(0, slice);
     const auto rows = [&](const auto& view, const auto& row) {
       return view.data() + tl::expand_dims(row, 1) * tl::where(contiguous, features, view.stride(0)) +
              f * view.stride(1);
     };
     const auto cells = [&](const auto& by_edge) {
-      return tl::expand_dims(by_edge, 1) && (f < features || features % SLICE == 0);
+      return tl::expand_dims(by_edge, 1) && (f < features || features % slice == 0);
     };
     tl::Var value = tl::cast<Accumulator<T>>(
         tl::load(rows(x, source), cells(valid), poisons ? detail::kPoison<float> : 0));
     if (weighted) value *= tl::expand_dims(tl::load(weights.at(edge), valid), 1);
     tl::atomic_add(rows(out, target), value, cells(arrives), tl::relaxed);
   };
-  const auto add_edges = [&](int count) {
+  const auto add_edges = [&](int count, int slice) {
     auto edge = tl::program_id(0) * count + tl::arange(0, count);
     auto present = edge < edge_index.size(1);
     auto source = tl::load(edge_index.at(0, edge), present);
@@ -61,18 +61,21 @@ void spmm(tl::View<const Index> edge_index, tl::View<const T> x, tl::View<const 
     if (stage == Stage::Check || features == 0) return;
     auto valid = present && source_ok && target_ok;
     add_rows(edge, source, tl::where(target_ok || !poisons, target, 0), valid,
-             poisons ? tl::Tile(present) : tl::Tile(valid));
+             poisons ? tl::Tile(present) : tl::Tile(valid), slice);
   };
   if (runs) {
     tl::if_(tl::load(*has_runs), [&] {
       const detail::EdgeTile edges =
           detail::edges_in_runs(*runs, edge_index.size(1), numbers_if(weighted), LONG, poisons);
-      add_rows(edges.edge.number, edges.source.number, edges.target.number, edges.present, edges.arrives());
-    }).else_([&] { add_edges(LONG); });
+      add_rows(edges.edge.number, edges.source.number, edges.target.number, edges.present, edges.arrives(),
+               LONG_SLICE);
+    }).else_([&] { add_edges(LONG, LONG_SLICE); });
     return;
   }
   // One kernel has both sizes of block, so that a new number of edges compiles nothing.
-  tl::if_(SHORT != LONG && block == SHORT, [&] { add_edges(SHORT); }).else_([&] { add_edges(LONG); });
+  tl::if_(SHORT != LONG && is_short, [&] { add_edges(SHORT, SHORT_SLICE); }).else_([&] {
+    add_edges(LONG, LONG_SLICE);
+  });
 }
 
 template <class Index, class T>
@@ -123,13 +126,15 @@ Tensor ops::spmm_atomic(const Edges& edge_index, const Tensor& x, const SpmmAtom
   const int64_t features = shape[1];
   const auto sizes = tile_spmm(call.target(), features, runs.table.has_value());
   const auto launch = [&](Stage stage) {
-    const int64_t slices = stage == Stage::Check || features == 0 ? 1 : cdiv(features, sizes.slice);
     const int64_t edges = ends.size(1);
-    const int block = sizes.block_for(call.target(), edges, slices);
-    kernel->launch(stream, {cdiv(edges, block), slices}, ends, x, options.edge_weight.value_or(x), sums,
-                   runs.exist, runs.table, block, stage, call.poisons() && shape[0] > 0,
+    const bool is_short = sizes.prefers_short(call.target(), edges);
+    const detail::tuning::EdgeTiling& tile = is_short ? sizes.short_tile : sizes.long_tile;
+    const int64_t slices = stage == Stage::Check || features == 0 ? 1 : tile.slices;
+    kernel->launch(stream, {cdiv(edges, tile.edges), slices}, ends, x, options.edge_weight.value_or(x), sums,
+                   runs.exist, runs.table, is_short, stage, call.poisons() && shape[0] > 0,
                    options.edge_weight.has_value(), x.is_contiguous() && sums.is_contiguous(), features,
-                   sizes.short_block, sizes.long_block, sizes.slice);
+                   sizes.short_tile.edges, sizes.short_tile.slice, sizes.long_tile.edges,
+                   sizes.long_tile.slice);
   };
   std::optional<detail::Hubs> hubs;
   call.run_checked(

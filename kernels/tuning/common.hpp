@@ -33,9 +33,10 @@ struct MessageLimits {
 };
 
 struct SortTile {
-  int digit_bits;
   int keys;
-  int lanes;  // each has a counter for every digit
+  int teams;  // each has a counter for every digit
+  int lanes;  // of a team, up to 16
+  int warps = 4;
 };
 
 // Block sizes of the kernels that pass over a vector once. Each gives four warps a few wide accesses for each
@@ -70,6 +71,27 @@ inline constexpr int64_t kLongestStrictDepth = 1 << 13;
 inline constexpr int64_t kLongestRoundedDepth = 1 << 17;
 inline constexpr int kGemmSpan = 1024;
 
+// A Graph's locality.
+
+// With fewer nodes, rows of the usual widths stay in a cache in any order.
+inline constexpr int64_t kFewestNodesForLocality = 1 << 13;
+// Reuse is measured in so many windows of so many rows.
+inline constexpr int kReuseWindows = 32;
+inline constexpr int kReuseWindow = 1024;
+// These are shares of the misses of another order. The first needs no search, and the second is worth having.
+inline constexpr double kGoodMisses = 0.3;
+inline constexpr double kFewerMisses = 0.85;
+// The search for cycles takes one sample for so many edges, and must find so many above chance.
+inline constexpr int64_t kEdgesForACycleSample = 64;
+inline constexpr int64_t kMostCycleSamples = 1 << 14;
+inline constexpr int kFewestCycles = 24;
+// Label propagation. With 8 neighbours, communities merge. A round serves one end.
+inline constexpr int kSampledNeighbours = 16;
+inline constexpr int kClusteredRows = 32;
+inline constexpr int kLabelRounds = 10;
+inline constexpr int kSeedingRounds = 3;
+inline constexpr int kFirstLabelBits = 12;
+
 // GEMMs.
 
 // Up to this depth, one tile holds the whole right operand.
@@ -88,6 +110,12 @@ inline constexpr int kNarrowing = 4;
 // A tile of edges for a dot has the rows of one mma at least, and those of one wgmma at most.
 inline constexpr int kFewestDotRows = 16;
 inline constexpr int kMostDotRows = 64;
+// The edges of so many tiles are looked up together, one by each thread.
+inline constexpr int kBatchedTiles = 8;
+// So many tiles of rows are loaded before the dots. More would spill from the registers.
+inline constexpr int kEarlyTiles = 2;
+// The rows of the next tile of edges are prefetched up to this width.
+inline constexpr int kMostPrefetchedFeatures = 512;
 // A pass takes on more work while it has so few tensors, which leaves room within a kernel's parameters.
 inline constexpr int kTensorsOfAPass = 28;
 // A parameter with more elements than this is not put together in one tile.

@@ -66,7 +66,7 @@ inline constexpr int64_t kNormPrograms = 128;
 
 // Both sides of a copy's tile fit in the L1 cache.
 inline constexpr int64_t kCopyBytes = 1 << 14;
-// A sort takes a byte at a time, with one set of counters.
-inline constexpr SortTile kSortTile{8, 8192, 1};
+// A sort has one set of counters.
+inline constexpr SortTile kSortTile{8192, 1, 1};
 
 }  // namespace tilewright::detail::tuning::cpu

@@ -20,10 +20,11 @@ inline constexpr EdgeTileLimits kHubTile{32, 8192, 1024};
 inline constexpr int kWidestWholeRow = 128;
 inline constexpr int kLineElements = 32;
 
-// spmm_atomic. Long blocks merge more, but only pay once they fill a GPU several times over.
+// spmm_atomic. Long blocks merge more, but only pay once they fill a GPU several times over. Short ones take
+// whole rows, since their output fits in the L2 cache, and a hub's slice would serialise more atomics.
 inline constexpr int kShortSpmmBlock = 64;
 inline constexpr int kLongSpmmBlock = 256;
-inline constexpr int64_t kProgramsForLongBlocks = 4096;
+inline constexpr int64_t kProgramsForLongBlocks = 8192;
 // Up to this width one thread has a whole row, so a block must be longer for it to have edges to merge.
 inline constexpr int kRowOfAThread = 4;
 inline constexpr int kNarrowSpmmBlock = 512;
@@ -59,15 +60,21 @@ inline constexpr int kWidestEdgeBlockRow = 16;
 inline constexpr int kMostAtomics = 4;
 inline constexpr int kMostAtomicsOfShortRows = 8;
 inline constexpr int kShortRowDegree = 8;
-// These are the widest slices, without and with rows sorted by degree; the narrower stays in the L2 cache.
+// These are the widest slices of f32, without and with rows sorted by degree; the narrower stays in the L2
+// cache. With locality the gathered rows do so anyway.
 inline constexpr int kCsrSlice = 128;
 inline constexpr int kSortedCsrSlice = 64;
+inline constexpr int kLocalCsrSlice = 128;
 // The same for all channels of some heads of an attention.
 inline constexpr int kHeadSlice = 256;
 inline constexpr int kSortedHeadSlice = 128;
 // A warp has a row, and each of its threads four loads of 16 bytes in flight.
 inline constexpr int kElementsOfAWarp = 512;
 inline constexpr int kLoadsInFlight = 4;
+// A message that gathers one row gains more from resident warps, of which there is room for so many with 32
+// and with 40 registers.
+inline constexpr int kAllWarps = 64;
+inline constexpr int kMostWarpsWithRoom = 48;
 // A chunk has at least 2^7 edges, or 2^8 with rows sorted by degree, which repay the write of a partial
 // result.
 inline constexpr int kLeastChunkBits = 7;
@@ -80,17 +87,19 @@ inline constexpr int kLeastEdgesOfACsrProgram = 32;
 inline constexpr int kLaneShareBits = 14;
 inline constexpr int64_t kLeastLaneDegree = 32;
 inline constexpr int64_t kMostLaneDegree = 256;
+// Where rows have locality, they are sorted by degree only within windows of so many.
+inline constexpr int kDegreeWindow = 256;
 // Atomics on one row serialise, so an attention's backward shares a hub's out over up to so many copies.
 inline constexpr int kMostScoreCopies = 64;
 // That backward first passes over the targets, in tiles of so many elements.
 inline constexpr int kTargetTileElements = 2048;
 
 // Messages. A narrower slice than this saves no misses of the L2 cache, and repeats more work for each head.
-// The sums of matrices' gradients take up to 96 registers in each of 256 threads, and a multiprocessor has up
-// to four programs at a time.
+// The sums of matrices' gradients take up to 48 registers in each of 512 threads. Without products, a
+// multiprocessor has four programs at a time.
 inline constexpr MessageLimits kMessages{128, 1024, 8192, 24576, 528, 1 << 24};
-// Up to so many bytes of matrices and sums, several small programs share a multiprocessor, and hide each
-// other's latency. Beyond that there is room for one, which needs many warps.
+// Up to so many bytes of matrices and sums, two programs share a multiprocessor, and hide each other's
+// latency. Beyond that there is room for one, which needs many warps and prefetches.
 inline constexpr int64_t kSmallProductBytes = 1 << 15;
 
 // index_add.
@@ -137,7 +146,9 @@ inline constexpr int64_t kNormPrograms = 8192;
 
 // A copy gives each thread four accesses of 16 bytes.
 inline constexpr int64_t kCopyBytes = 1 << 13;
-// A sort has counters for each thread, which leaves room for few digits.
-inline constexpr SortTile kSortTile{5, 4096, 128};
+// Up to so many blocks, each program of a scan adds up the earlier ones itself, which saves a launch.
+inline constexpr int kMostSummedBlocks = 1024;
+// Each half of a warp is a team of a sort.
+inline constexpr SortTile kSortTile{4096, 16, 16, 8};
 
 }  // namespace tilewright::detail::tuning::gpu

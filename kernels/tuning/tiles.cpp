@@ -19,7 +19,10 @@ int whole_row_or(int usual, int64_t width) {
   return width <= gpu::kWidestWholeRow && width % gpu::kLineElements != 0 ? gpu::kWidestWholeRow : usual;
 }
 
-EdgeTileLimits limits_on_gpu(EdgeKernel kernel, int64_t width) {
+// The elements of the widest access.
+int vector_of(DType type) { return size_of(type) == 2 ? 8 : 4; }
+
+EdgeTileLimits limits_on_gpu(EdgeKernel kernel, int64_t width, DType type) {
   constexpr EdgeTileLimits kSorted = gpu::kSortedAtomicTile;
   switch (kernel) {
     case EdgeKernel::Map: return gpu::kMapTile;
@@ -29,7 +32,8 @@ EdgeTileLimits limits_on_gpu(EdgeKernel kernel, int64_t width) {
     case EdgeKernel::Runs: return {whole_row_or(kSorted.widest, width), kSorted.elements, kSorted.most_edges};
     case EdgeKernel::Hubs: return gpu::kHubTile;
     case EdgeKernel::Csr: return {gpu::kCsrSlice, 1, 1};
-    default: return {whole_row_or(gpu::kSortedCsrSlice, width), 1, 1};
+    case EdgeKernel::LocalCsr: return {gpu::kLocalCsrSlice * vector_of(type) / 4, 1, 1};
+    default: return {whole_row_or(gpu::kSortedCsrSlice * vector_of(type) / 4, width), 1, 1};
   }
 }
 
@@ -48,8 +52,8 @@ int even_slice(const Target& target, int64_t width, int widest) {
   return static_cast<int>(cdiv(cdiv(width, cdiv(width, widest)), kSliceMultiple) * kSliceMultiple);
 }
 
-EdgeTiling tile_edges(const Target& target, EdgeKernel kernel, int64_t width) {
-  const EdgeTileLimits most = target.is_gpu ? limits_on_gpu(kernel, width) : limits_on_cpu(kernel);
+EdgeTiling tile_edges(const Target& target, EdgeKernel kernel, int64_t width, DType type) {
+  const EdgeTileLimits most = target.is_gpu ? limits_on_gpu(kernel, width, type) : limits_on_cpu(kernel);
   const int slice = even_slice(target, width, most.widest);
   const int elements =
       target.is_shape_generic ? std::min(most.elements, kMostGenericElements) : most.elements;
@@ -57,33 +61,45 @@ EdgeTiling tile_edges(const Target& target, EdgeKernel kernel, int64_t width) {
           slice == 1 || (width % slice == 0 && !target.is_shape_generic)};
 }
 
-int SpmmTiling::block_for(const Target& target, int64_t edges, int64_t slices) const {
-  return edges / long_block * slices >= target.scaled(gpu::kProgramsForLongBlocks) ? long_block : short_block;
+bool SpmmTiling::prefers_short(const Target& target, int64_t edges) const {
+  return edges / long_tile.edges * long_tile.slices < target.scaled(gpu::kProgramsForLongBlocks);
 }
 
 SpmmTiling tile_spmm(const Target& target, int64_t width, bool may_have_runs) {
-  const auto blocks_of = [](int edges, int slice) { return SpmmTiling{edges, edges, slice}; };
-  if (!target.is_gpu)
-    return blocks_of(cpu::kAtomicTile.most_edges, even_slice(target, width, cpu::kWidestSlice));
-  if (width <= gpu::kRowOfAThread)
-    return blocks_of(gpu::kNarrowSpmmBlock, even_slice(target, width, gpu::kRowOfAThread));
-  if (!may_have_runs)
-    return {gpu::kShortSpmmBlock, gpu::kLongSpmmBlock, even_slice(target, width, gpu::kAtomicTile.widest)};
-  const EdgeTiling tile = tile_edges(target, EdgeKernel::Runs, width);
-  return blocks_of(tile.edges, tile.slice);
+  const auto tile = [&](int edges, int widest) {
+    const int slice = even_slice(target, width, widest);
+    return EdgeTiling{slice, edges, cdiv(width, slice), width % slice == 0};
+  };
+  const auto only = [](const EdgeTiling& own) { return SpmmTiling{own, own}; };
+  if (!target.is_gpu) return only(tile(cpu::kAtomicTile.most_edges, cpu::kWidestSlice));
+  if (width <= gpu::kRowOfAThread) return only(tile(gpu::kNarrowSpmmBlock, gpu::kRowOfAThread));
+  if (may_have_runs) return only(tile_edges(target, EdgeKernel::Runs, width));
+  EdgeTiling short_tile = tile(0, gpu::kWidestWholeRow);
+  short_tile.edges =
+      padded(short_tile.slice) < gpu::kWidestWholeRow ? gpu::kShortSpmmBlock : gpu::kShortSpmmBlock / 2;
+  return {short_tile, tile(gpu::kLongSpmmBlock, gpu::kAtomicTile.widest)};
 }
 
-CsrSchedule schedule_by_degree(int slice) {
-  constexpr int kVector = 4;  // floats in a wide access
+CsrSchedule schedule_by_degree(int slice, const Gathering& gathering) {
+  const int vector = slice % vector_of(gathering.type) == 0 ? vector_of(gathering.type) : 4;
+  const bool is_wide = slice % vector == 0 && gathering.width % vector == 0;
   const int warps = std::clamp(padded(slice) / gpu::kElementsOfAWarp, 4, kMostWarps);
   // A row that no wide access fits takes more threads, which leaves room for fewer lanes.
-  const int most_lanes = slice <= kVector || slice % kVector == 0 ? kWarp : kWarp / 2;
-  const int lanes = std::clamp(kWarp * warps * kVector / padded(slice), 1, most_lanes);
-  return {.rows_of_a_program = lanes,
-          .probes = kWarp,
-          .lanes = lanes,
-          .depth = gpu::kLoadsInFlight,
-          .warps = warps};
+  const int most_lanes = is_wide || slice <= vector ? kWarp : kWarp / 2;
+  const int accesses = gathering.is_light && !is_wide ? 2 : 1;
+  const int lanes = std::clamp(accesses * kWarp * warps * vector / padded(slice), 1, most_lanes);
+  CsrSchedule schedule{.rows_of_a_program = lanes,
+                       .probes = kWarp,
+                       .lanes = lanes,
+                       .depth = gpu::kLoadsInFlight,
+                       .warps = warps};
+  if (!gathering.is_light) return schedule;
+  const bool holds_floats = size_of(gathering.type) == 4;
+  if (holds_floats) schedule.depth /= 2;
+  if (is_wide)
+    schedule.occupancy =
+        (holds_floats && slice == padded(slice) ? gpu::kAllWarps : gpu::kMostWarpsWithRoom) / warps;
+  return schedule;
 }
 
 CsrSchedule schedule_by_chunks(const Target& target, int64_t edges, int64_t rows, int slice) {
@@ -112,11 +128,11 @@ BlockTiling tile_message_rows(const Target& target, int64_t width) {
 }
 
 BlockTiling tile_message_dots(const Target& target, int64_t width, int64_t bytes) {
-  const bool is_small = target.is_gpu && bytes <= gpu::kSmallProductBytes;
-  const int64_t rows =
-      std::clamp<int64_t>(message_limits(target).dot_elements / width, kFewestDotRows, kMostDotRows);
-  return is_small ? BlockTiling{std::max(static_cast<int>(rows) / 2, kFewestDotRows), 4}
-                  : BlockTiling{static_cast<int>(rows), 16};
+  const auto rows = static_cast<int>(
+      std::clamp<int64_t>(message_limits(target).dot_elements / width, kFewestDotRows, kMostDotRows));
+  if (target.is_gpu && bytes <= gpu::kSmallProductBytes)
+    return {.rows = rows, .warps = 8, .occupancy = 2, .batch = kBatchedTiles};
+  return {.rows = rows, .warps = 16, .occupancy = 1, .batch = kBatchedTiles, .lead = 1};
 }
 
 int64_t room_for_matrices(const Target& target) {
@@ -126,13 +142,21 @@ int64_t room_for_matrices(const Target& target) {
 }
 
 // The programs come in whole waves, and none has a long sum.
-int64_t span_of_a_program(const Target& target, int64_t rows, int tile) {
-  const int64_t wave = target.pick(target.scaled(gpu::kMessages.programs), cpu::kMessages.programs);
+int64_t span_of_a_program(const Target& target, int64_t rows, const BlockTiling& tile) {
+  const int64_t wave = target.is_gpu && tile.occupancy > 0
+                           ? target.scaled(gpu::kMultiprocessors) * tile.occupancy
+                           : target.pick(target.scaled(gpu::kMessages.programs), cpu::kMessages.programs);
   const int64_t programs = wave * std::max<int64_t>(cdiv(rows, wave * kLongestStrictDepth), 1);
-  return std::max<int64_t>(cdiv(rows, programs * tile), 1) * tile;
+  return std::max<int64_t>(cdiv(rows, programs * tile.rows), 1) * tile.rows;
 }
 
-int64_t span_in_a_chunk(int64_t width) { return std::max<int64_t>(width / 4, kMostDotRows); }
+int64_t span_in_a_chunk(int64_t width) { return std::max<int64_t>(width, 4 * kMostDotRows); }
+
+int lanes_in_a_chunk(int64_t span, int64_t state) {
+  constexpr int64_t kFloatsForAnEdge = 4;
+  return static_cast<int>(
+      std::bit_floor<uint64_t>(std::clamp<int64_t>(kFloatsForAnEdge * span / state, 1, span)));
+}
 
 int chunk_bits(const Target& target, int64_t edges, int64_t width) {
   return std::max({target.pick(gpu::kLeastChunkBits, cpu::kLeastChunkBits), bits_of(edges) / 2 - 3,

@@ -17,18 +17,27 @@ struct EdgeTiling {
   bool is_even;  // no slice is cut short
 };
 
-enum class EdgeKernel : uint8_t { Map, ColumnSum, Atomics, SortedAtomics, Runs, Hubs, Csr, CsrByDegree };
+enum class EdgeKernel : uint8_t {
+  Map,
+  ColumnSum,
+  Atomics,
+  SortedAtomics,
+  Runs,
+  Hubs,
+  Csr,
+  CsrByDegree,
+  LocalCsr
+};
 
-// For the last two, only the slices count.
-EdgeTiling tile_edges(const Target& target, EdgeKernel kernel, int64_t width);
+// For the last three, only the slices count, and those may depend on the type that is gathered.
+EdgeTiling tile_edges(const Target& target, EdgeKernel kernel, int64_t width, DType type = DType::F32);
 
 // The one kernel of spmm_atomic has two sizes of block.
 struct SpmmTiling {
-  int block_for(const Target& target, int64_t edges, int64_t slices) const;
+  bool prefers_short(const Target& target, int64_t edges) const;
 
-  int short_block;
-  int long_block;
-  int64_t slice;
+  EdgeTiling short_tile;
+  EdgeTiling long_tile;
 };
 
 SpmmTiling tile_spmm(const Target& target, int64_t width, bool may_have_runs);
@@ -41,10 +50,18 @@ struct CsrSchedule {
   int depth = 1;   // tiles in an iteration
   int lead = 0;    // how many positions ahead rows are prefetched
   int warps = 1;
+  int occupancy = 0;
+};
+
+// What a message loads for each edge.
+struct Gathering {
+  int64_t width;
+  DType type;
+  bool is_light = false;  // one row, and at most a weight
 };
 
 // A program has `slice` elements of each row.
-CsrSchedule schedule_by_degree(int slice);
+CsrSchedule schedule_by_degree(int slice, const Gathering& gathering);
 CsrSchedule schedule_by_chunks(const Target& target, int64_t edges, int64_t rows, int slice);
 
 const MessageLimits& message_limits(const Target& target);
@@ -53,6 +70,9 @@ const MessageLimits& message_limits(const Target& target);
 struct BlockTiling {
   int rows;  // of a tile
   int warps;
+  int occupancy = 0;
+  int batch = 1;  // the tiles whose edges are looked up together
+  int lead = 0;   // how many tiles ahead rows are prefetched
 };
 
 // A program has `width` elements of each row. With products, it also keeps so many `bytes` of matrices and
@@ -62,9 +82,11 @@ BlockTiling tile_message_dots(const Target& target, int64_t width, int64_t bytes
 // The bytes that are left beside its tiles of edges.
 int64_t room_for_matrices(const Target& target);
 // The rows of a program that loops over its tiles.
-int64_t span_of_a_program(const Target& target, int64_t rows, int tile);
-// The same where edges of that width come in chunks. Partial results then take a few floats for each edge.
+int64_t span_of_a_program(const Target& target, int64_t rows, const BlockTiling& tile);
+// The same where edges of that width come in chunks, and the most lanes for a state of that width. Partial
+// results then take a few floats for each edge.
 int64_t span_in_a_chunk(int64_t width);
+int lanes_in_a_chunk(int64_t span, int64_t state);
 
 // A chunk has 2^n edges. One program combines all partial results of a row, so their number grows no faster
 // than their size. Together they hold no more elements than there are edges.

@@ -133,6 +133,7 @@ class MessageOracle {
       case Kind::Constant: return detail::real_of(x->attribute);
       case Kind::Degree: return static_cast<double>(rows_of(Place::Edge, x->place, row).size());
       case Kind::Map: return apply_to_doubles(x->op, operand(0), operand(1), operand(2));
+      case Kind::Softplus: return std::max(operand(0), 0.0) + std::log1p(std::exp(-std::abs(operand(0))));
       case Kind::Guard: return operand(1) > 0 ? operand(0) : 0;
       case Kind::Convert:
         return x->type == DType::Bool

@@ -102,6 +102,21 @@ TEST_P(MessageRules, AnAngleHasNoSlopeAtTheOrigin) {
   EXPECT_THAT(doubles_of(grads[1]), ElementsAre(0, 0, -1, 0));
 }
 
+TEST_P(MessageRules, ASoftplusKeepsItsDigitsInBothTails) {
+  const MessageKernel kernel{"soft", [](mp::Edge<> x) { return mp::softplus(x); }};
+  Doubles points;
+  for (int n = -400; n <= 400; ++n) points.push_back(n * std::abs(n) / 2048.0);
+  const Tensor x = floats(points);
+  const Tensor edges = edge_index(Doubles(points.size()), Doubles(points.size()));
+  const MessageKernel on_one_node = kernel.with({.num_sources = 1, .num_targets = 1});
+  const Doubles values = doubles_of(on_one_node(edges, x));
+  const Doubles slopes = doubles_of(on_one_node.backward(floats(Doubles(points.size(), 1)), edges, x)[0]);
+  for (size_t n = 0; n < points.size(); ++n) {
+    EXPECT_NEAR(values[n] / std::log1p(std::exp(points[n])), 1, 5e-7) << points[n];
+    EXPECT_NEAR(slopes[n] * (1 + std::exp(-points[n])), 1, 5e-7) << points[n];
+  }
+}
+
 TEST_P(MessageRules, AProductHasDerivativesAtZeros) {
   const MessageKernel kernel{"product", [](mp::Edge<float> e) { return mp::aggregate(e, mp::Reduce::Mul); }};
   const Tensor star = edge_index({0, 0, 0, 0}, {0, 0, 0, 0});
@@ -170,6 +185,15 @@ TEST_P(LongMessages, SumsStayAccurateAndRepeatTheirBits) {
   const Tensor gradient = pass.backward(floats({1}))[1];
   EXPECT_TRUE(is_near(gradient, {kEdges * double{0.1F}}));
   EXPECT_EQ(doubles_of(pass.backward(floats({1}))[1]), doubles_of(gradient));
+}
+
+// A lane then takes several batches, and the hub spans whole programs.
+TEST_P(LongMessages, ProductsAreReducedAlongLanes) {
+  use_graph(80'000, 300, 2000);
+  const auto body = [](mp::Source<> x, mp::Edge<> e, mp::Parameter<> w) {
+    return mp::aggregate(mp::matmul(e, w) * x, mp::Reduce::Mean);
+  };
+  expect_as_the_oracle({source_of(body), {{6}, {5}, {5, 6}}, DType::F32, true, 1}, "r");
 }
 
 TEST_P(LongMessages, LargeMatricesTakeTheEdgesInChunks) {
