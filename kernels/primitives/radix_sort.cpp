@@ -3,12 +3,17 @@
 #include <limits>
 
 #include "kernels/primitives/scan.hpp"
+#include "kernels/support/own_block.hpp"
+#include "kernels/support/spread.hpp"
 #include "kernels/support/strided.hpp"
 #include "kernels/tuning/cpu.hpp"
 #include "kernels/tuning/gpu.hpp"
 
 namespace tilewright::detail {
 namespace {
+
+constexpr int kDigitBits = 8;
+constexpr int kRadix = 1 << kDigitBits;
 
 // The keys are moved as bits. These are other bits, which as an unsigned number are in the order of the keys.
 template <class Bits>
@@ -23,109 +28,135 @@ tl::Tile<Bits, 1> ordered_bits(const tl::Tile<Bits, 1>& key, DType type) {
                    tl::where(key == size, kSign + size, kSign - size));
 }
 
-// This program's keys, and the digit of each. Lanes beyond the last key have the highest digit, so they stay
-// last.
+// The first parameters of both kernels.
 template <class Bits>
-struct Block {
-  Block(const tl::View<const Bits>& keys, const tl::Scalar<int>& shift, DType type, bool descending,
-        int radix, int size)
-      : first(tl::program_id(0) * size),
-        index(first + tl::arange(0, size)),
-        present(index < keys.size(0)),
-        key(tl::load(keys.at(index), present)),
-        digit(tl::where(present,
-                        tl::cast<uint8_t>((ordered_bits(key, type) ^
-                                           (descending ? std::numeric_limits<Bits>::max() : Bits{0})) >>
-                                          shift) &
-                            (radix - 1),
-                        radix - 1)) {}
+struct DigitPass {
+  auto fields() const { return std::tuple(keys, shift, type, descending, SIZE); }
 
-  tl::Scalar<int64_t> first;
-  tl::Tile<int64_t, 1> index;
-  tl::Tile<bool, 1> present;
-  tl::Tile<Bits, 1> key;
-  tl::Tile<uint8_t, 1> digit;
+  tl::Tile<uint8_t, 1> digit_of(const tl::Tile<Bits, 1>& key) const {
+    const Bits flipped = descending ? std::numeric_limits<Bits>::max() : Bits{0};
+    return tl::cast<uint8_t>((ordered_bits(key, type) ^ flipped) >> shift);
+  }
+
+  tl::View<const Bits> keys;
+  tl::Scalar<int> shift;
+  tl::Constexpr<DType> type;
+  tl::Constexpr<bool> descending;
+  tl::Constexpr<int> SIZE;
 };
 
-// `counts` is [RADIX, blocks].
+// `counts` is [digits, blocks].
 template <class Bits>
-void count_digits(tl::View<const Bits> keys, tl::Ptr<int32_t> counts, tl::Scalar<int> shift,
-                  tl::Constexpr<DType> type, tl::Constexpr<bool> descending, tl::Constexpr<int> RADIX,
-                  tl::Constexpr<int> SIZE) {
-  const Block<Bits> block(keys, shift, type, descending, RADIX, SIZE);
-  tl::store(counts + tl::arange(0, RADIX) * tl::num_programs(0) + tl::program_id(0),
-            tl::histogram(block.digit, RADIX, block.present));
+void count_digits(const DigitPass<Bits>& pass, tl::Ptr<int32_t> counts) {
+  auto index = own_block(pass.SIZE);
+  tl::store(counts + tl::arange(0, kRadix) * tl::num_programs(0) + tl::program_id(0),
+            tl::histogram(pass.digit_of(tl::load(pass.keys(index))), kRadix, index < pass.keys.size(0)));
 }
 
-// `ends` holds the running sums of `counts`. Without `indices`, each key is still at its own.
+// Of 16 bits.
+tl::Tile<uint32_t, 1> count_ones(const tl::Tile<uint32_t, 1>& bits) {
+  auto pairs = bits - (bits >> 1U & 0x5555U);
+  auto nibbles = (pairs & 0x3333U) + (pairs >> 2U & 0x3333U);
+  return ((nibbles + (nibbles >> 4U)) & 0x0f0fU) * 0x0101U >> 8U & 0xffU;
+}
+
+// Where each digit goes in a stable sort of one block.
 //
-// The block is sorted in scratch memory first, so that it leaves in long runs. For that, each of LANES lanes
-// walks through its own consecutive keys, with its own counter for each digit.
-template <class Bits>
-void move_keys(tl::View<const Bits> keys, std::optional<tl::Ptr<const int64_t>> indices,
-               tl::Ptr<const int64_t> ends, tl::Ptr<Bits> keys_out, tl::Ptr<int64_t> indices_out,
-               tl::Scalar<int> shift, tl::Constexpr<DType> type, tl::Constexpr<bool> descending,
-               tl::Constexpr<int> RADIX, tl::Constexpr<int> SIZE, tl::Constexpr<int> LANES) {
-  const Block<Bits> block(keys, shift, type, descending, RADIX, SIZE);
-  const int share = SIZE / LANES;
-  auto slot = tl::arange(0, SIZE);
-  auto digits = tl::scratch<uint8_t>(SIZE);
-  auto counters = tl::scratch<uint32_t>(RADIX * LANES);
-  const auto counter = [&](const auto& digit, const auto& lane) {
-    return counters + tl::cast<int64_t>(digit) * LANES + lane;
-  };
-  tl::store(digits + slot, block.digit);
-  tl::atomic_add(counter(tl::load(digits + slot), slot / share), 1, tl::relaxed);
-
-  auto all_counters = counters + tl::arange(0, RADIX * LANES);
-  auto counts = tl::load(all_counters);
-  tl::store(all_counters, tl::cumsum(counts) - counts);
-
-  auto order = tl::scratch<uint16_t>(SIZE);
-  auto lane = tl::arange(0, LANES);
-  for (auto step : tl::range(share)) {
-    auto own = lane * share + step;
-    tl::store(order + tl::atomic_add(counter(tl::load(digits + own), lane), 1, tl::relaxed), own);
+// The block is shared out among teams, each with a counter for every digit. A team takes one digit for each
+// of its lanes at a time. Those that meet at a counter leave their bits in its low half, from which each
+// learns its turn.
+tl::Tile<uint16_t, 1> rank_digits(const tl::Tile<uint8_t, 1>& digit, int teams, int lanes,
+                                  const tl::Ptr<int32_t>& digit_ends) {
+  constexpr uint32_t kOne = 1 << 16;
+  const int64_t size = digit.shape()[0];
+  auto slot = tl::arange(0, size);
+  auto cells = tl::scratch<uint16_t>(size);
+  auto counters = tl::scratch<uint32_t>(teams * kRadix);
+  tl::store(cells + slot, digit);
+  auto team = tl::arange(0, teams * lanes) / lanes;
+  auto lane = tl::arange(0, teams * lanes) % lanes;
+  for (auto step : tl::range(0, size / teams, lanes)) {
+    auto cell = cells + team * (size / teams) + step + lane;
+    const tl::Tile counter(counters + team * kRadix + tl::cast<int64_t>(tl::load(cell)));
+    if (lanes == 1) {
+      tl::store(cell, tl::atomic_add(counter, kOne, tl::relaxed) / kOne);
+    } else {
+      auto bit = tl::cast<uint32_t>(1 << lane);
+      tl::atomic_add(counter, kOne + bit, tl::relaxed);
+      auto met = tl::load(counter);
+      tl::atomic_add(counter, 0U - bit, tl::relaxed);
+      tl::store(cell, met / kOne - count_ones(met % kOne >> tl::cast<uint32_t>(lane)));
+    }
   }
+  auto all = counters + tl::expand_dims(tl::arange(0, teams), 1) * kRadix + tl::arange(0, kRadix);
+  auto counts = tl::load(all) / kOne;
+  auto totals = tl::sum(counts, 0);
+  auto ends = tl::cumsum(totals);
+  tl::store(digit_ends + tl::arange(0, kRadix), ends);
+  tl::store(all, ends - totals + tl::cumsum(counts, 0) - counts);
+  return tl::cast<uint16_t>(tl::load(counters + slot / (size / teams) * kRadix + tl::cast<int64_t>(digit)) +
+                            tl::load(cells + slot));
+}
 
-  // The last lane's counters now hold where each digit's run ends.
-  auto digit = tl::arange(0, RADIX);
-  auto end_here = tl::minimum(keys.size(0) - block.first, tl::load(counter(digit, LANES - 1)));
-  auto distances = tl::scratch<int64_t>(RADIX);
-  tl::store(distances + digit, tl::load(ends + digit * tl::num_programs(0) + tl::program_id(0)) - end_here);
+// `ends` holds the running sums of `counts`. Without `indices`, each key is still at its own. The block is
+// sorted in scratch memory first, so that it leaves in long runs.
+template <class Bits, class Index>
+void move_keys(const DigitPass<Bits>& pass, std::optional<Indices> indices, tl::Ptr<const int64_t> ends,
+               tl::Ptr<Bits> keys_out, Out<int64_t> indices_out, tl::Constexpr<int> TEAMS,
+               tl::Constexpr<int> LANES) {
+  auto slot = tl::arange(0, pass.SIZE);
+  auto index = own_block(pass.SIZE);
+  auto count = pass.keys.size(0) - tl::program_id(0) * pass.SIZE;
+  auto present = slot < count;
+  const tl::Tile key = tl::load(pass.keys.at(index), present);
+  // Slots beyond the last key have the highest digit, so they stay last.
+  auto ends_here = tl::scratch<int32_t>(kRadix);
+  const tl::Tile rank =
+      rank_digits(tl::where(present, pass.digit_of(key), kRadix - 1), TEAMS, LANES, ends_here);
 
-  auto from = tl::load(order + slot, block.present);
-  auto to = slot + tl::load(distances + tl::load(digits + from, block.present), block.present);
-  tl::store(keys_out + to, tl::load(keys.at(block.first + from), block.present), block.present);
-  if (indices) {
-    tl::store(indices_out + to, tl::load(*indices + block.first + from, block.present), block.present);
-  } else {
-    tl::store(indices_out + to, block.first + from, block.present);
-  }
+  auto digit = tl::arange(0, kRadix);
+  auto distances = tl::scratch<int64_t>(kRadix);
+  tl::store(distances + digit, tl::load(ends + digit * tl::num_programs(0) + tl::program_id(0)) -
+                                   tl::minimum(count, tl::load(ends_here + digit)));
+  auto sorted_keys = tl::scratch<Bits>(pass.SIZE);
+  auto sorted_indices = tl::scratch<Index>(pass.SIZE);
+  tl::store(sorted_keys + rank, key);
+  tl::store(sorted_indices + rank,
+            indices ? tl::Tile<int64_t, 1>(tl::load(indices->at(index), present)) : index);
+  const tl::Tile sorted = tl::load(sorted_keys + slot);
+  auto to = slot + tl::load(distances + pass.digit_of(sorted));
+  tl::store(keys_out + to, sorted, present);
+  tl::store(indices_out.at(to), tl::load(sorted_indices + slot), present);
 }
 
 template <class Bits>
 ops::Sorted sort_bits(const Call& call, const Tensor& keys, int bits, bool descending) {
-  static const Kernel count_kernel{"count_digits", count_digits<Bits>};
-  static const Kernel move_kernel{"move_keys", move_keys<Bits>};
+  static const Kernel count_kernel{"count_digits", spread(count_digits<Bits>)};
+  static const Kernel narrow_kernel{"move_keys", spread(move_keys<Bits, int32_t>)};
+  static const Kernel wide_kernel{"move_keys", spread(move_keys<Bits, int64_t>)};
   const Stream& stream = call.stream();
   const DType type = keys.dtype();
-  const auto [digit_bits, size, lanes] = call.target().pick(tuning::gpu::kSortTile, tuning::cpu::kSortTile);
-  const int radix = 1 << digit_bits;
+  const DType index_type = index_type_for(keys.size(0));
+  const auto [size, teams, lanes, warps] = call.target().pick(tuning::gpu::kSortTile, tuning::cpu::kSortTile);
+  const Kernel move_kernel = (index_type == DType::I32 ? narrow_kernel : wide_kernel).with({.warps = warps});
   const int64_t blocks = cdiv(keys.size(0), size);
-  const Tensor counts = Tensor::empty<int32_t>({radix * blocks}, stream);
+  const Tensor counts = Tensor::empty<int32_t>({kRadix * blocks}, stream);
   const Tensor ends = Tensor::empty<int64_t>(counts.shape(), stream);
+  // On a GPU, narrow indices between the passes are worth another kernel.
+  const DType between = call.on_gpu() && !call.target().is_shape_generic ? index_type : DType::I64;
 
   std::optional<ops::Sorted> from;
   std::optional<ops::Sorted> to;
-  for (int shift = 0; shift < bits; shift += digit_bits, std::swap(from, to)) {
-    if (!to)
-      to = {Tensor::empty(keys.dtype(), keys.shape(), stream), Tensor::empty<int64_t>(keys.shape(), stream)};
+  for (int shift = 0; shift < bits; shift += kDigitBits, std::swap(from, to)) {
+    const DType own = shift + kDigitBits < bits ? between : DType::I64;
+    if (!to) to = {Tensor::empty(type, keys.shape(), stream), Tensor::empty(own, keys.shape(), stream)};
+    if (to->indices.dtype() != own) to->indices = Tensor::empty(own, keys.shape(), stream);
     const Tensor source = as_unsigned(from ? from->values : keys);
-    count_kernel.launch(stream, blocks, source, counts, shift, type, descending, radix, size);
+    count_kernel.launch(stream, blocks, source, shift, type, descending, size, counts);
     prefix_sum(stream, counts, ends, false);
-    move_kernel.launch(stream, blocks, source, from ? std::optional(from->indices) : std::nullopt, ends,
-                       as_unsigned(to->values), to->indices, shift, type, descending, radix, size, lanes);
+    move_kernel.launch(stream, blocks, source, shift, type, descending, size,
+                       from ? std::optional(from->indices) : std::nullopt, ends, as_unsigned(to->values),
+                       to->indices, teams, lanes);
   }
   return from.value();
 }

@@ -1,11 +1,14 @@
 #include "kernels/primitives/scan.hpp"
 
-#include "kernels/tuning/common.hpp"
+#include <utility>
+
+#include "kernels/tuning/gpu.hpp"
 
 namespace tilewright::detail {
 namespace {
 
 constexpr int kBlock = tuning::kScanBlock;
+using tuning::gpu::kMostSummedBlocks;
 
 template <class T>
 using Result = std::conditional_t<is_floating(dtype_of<T>), T, int64_t>;
@@ -18,14 +21,19 @@ void sum_blocks(tl::View<const T> input, tl::Ptr<Total<T>> sums) {
   tl::store(sums + block, tl::sum(tl::cast<Total<T>>(tl::load(input.tile({block * kBlock}, {kBlock})))));
 }
 
-// `ends` holds the running sum at the end of each block. An exclusive scan writes each sum one place further
-// on.
+// `totals` holds the sum of each block. If those are many, they are running sums already. An exclusive scan
+// writes each sum one place further on.
 template <class T>
-void scan_blocks(tl::View<const T> input, tl::Ptr<const Total<T>> ends, tl::View<Result<T>> out,
-                 tl::Constexpr<bool> exclusive) {
+void scan_blocks(tl::View<const T> input, tl::Ptr<const Total<T>> totals, tl::Scalar<bool> are_running,
+                 tl::View<Result<T>> out, tl::Constexpr<bool> exclusive) {
   auto block = tl::program_id(0);
-  auto sums = tl::cumsum(tl::cast<Total<T>>(tl::load(input.tile({block * kBlock}, {kBlock})))) +
-              tl::load(ends + block - 1, block > 0, Total<T>(-0.0));
+  constexpr auto kZero = Total<T>(-0.0);
+  tl::Var start = tl::load(totals + block - 1, block > 0, kZero);
+  tl::if_(!are_running && block > 1, [&] {
+    auto earlier = tl::arange(0, kMostSummedBlocks);
+    start = tl::sum(tl::load(totals + earlier, earlier < block, kZero));
+  });
+  auto sums = tl::cumsum(tl::cast<Total<T>>(tl::load(input.tile({block * kBlock}, {kBlock})))) + start;
   tl::store(out.tile({block * kBlock + (exclusive ? 1 : 0)}, {kBlock}), sums);
   if (exclusive) tl::store(out.data(), 0, block == 0);
 }
@@ -35,13 +43,14 @@ void scan(const Stream& stream, const Tensor& input, const Tensor& out, bool exc
   static const Kernel sum_kernel{"sum_blocks", sum_blocks<T>};
   static const Kernel scan_kernel{"scan_blocks", scan_blocks<T>};
   const int64_t blocks = cdiv(input.size(0), kBlock);
-  const Tensor ends = Tensor::empty<Total<T>>({blocks > 1 ? blocks : 0}, stream);
-  if (blocks > 1) {
-    const Tensor sums = Tensor::empty<Total<T>>({blocks}, stream);
-    sum_kernel.launch(stream, blocks, input, sums);
-    scan<Total<T>>(stream, sums, ends, false);
+  Tensor totals = Tensor::empty<Total<T>>({blocks > 1 ? blocks : 0}, stream);
+  if (blocks > 1) sum_kernel.launch(stream, blocks, input, totals);
+  const bool are_many = blocks > (stream.device().kind() == DeviceKind::Cuda ? kMostSummedBlocks : 2);
+  if (are_many) {
+    const Tensor sums = std::exchange(totals, Tensor::empty<Total<T>>({blocks}, stream));
+    scan<Total<T>>(stream, sums, totals, false);
   }
-  scan_kernel.launch(stream, blocks, input, ends, out, exclusive);
+  scan_kernel.launch(stream, blocks, input, totals, are_many, out, exclusive);
 }
 
 }  // namespace
