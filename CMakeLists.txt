@@ -31,8 +31,7 @@ target_compile_features(tilewright PUBLIC cxx_std_20)
 # Position-independent code would otherwise not inline its own functions.
 target_compile_options(tilewright PRIVATE -fno-semantic-interposition)
 target_include_directories(tilewright PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tilewright PUBLIC Boost::boost
-                      PRIVATE OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_link_libraries(tilewright PRIVATE OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 # ccache would not cache what uses a precompiled header.
 if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
   target_precompile_headers(tilewright PRIVATE <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex>

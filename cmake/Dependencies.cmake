@@ -6,9 +6,3 @@ find_package(ZLIB)
 if(NOT ZLIB_FOUND)
   message(FATAL_ERROR "zlib was not found. Install it: zlib1g-dev on Debian and Ubuntu, zlib-devel on Fedora.")
 endif()
-
-find_package(Boost 1.70 CONFIG)
-if(NOT Boost_FOUND)
-  message(FATAL_ERROR "Boost 1.70 or later was not found. Install its headers: libboost-dev on Debian and "
-                      "Ubuntu, boost-devel on Fedora.")
-endif()

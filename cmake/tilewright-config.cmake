@@ -1,5 +1,4 @@
 include(CMakeFindDependencyMacro)
-find_dependency(Boost 1.70 CONFIG)
 find_dependency(OpenMP COMPONENTS CXX)
 find_dependency(Threads)
 find_dependency(ZLIB)

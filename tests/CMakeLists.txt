@@ -16,8 +16,7 @@ tilewright_unite_folders(tilewright_tests)
 set_property(SOURCE support/fibres.cpp support/host_cuda.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 target_sources(tilewright_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/manual_test.cpp)
 target_include_directories(tilewright_tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_definitions(tilewright_tests PRIVATE "TILEWRIGHT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
-                           "TILEWRIGHT_BOOST_DIR=\"${Boost_INCLUDE_DIRS}\"")
+target_compile_definitions(tilewright_tests PRIVATE "TILEWRIGHT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 # The time goes to compiling the tests, not to running their own code.
 target_compile_options(tilewright_tests PRIVATE -O0)
 target_precompile_headers(tilewright_tests PRIVATE <gmock/gmock.h> <tilewright/tilewright.hpp>)

@@ -2,8 +2,7 @@
 #include "kernels/io/fields.hpp"
 
 #include <algorithm>
-#include <boost/algorithm/string/case_conv.hpp>
-#include <boost/tokenizer.hpp>
+#include <locale>
 
 namespace tilewright::detail::io {
 namespace {
@@ -82,7 +81,9 @@ bool is_spreadsheet_error(std::string_view text) {
 }
 
 std::string lower_case(std::string_view text) {
-  return boost::to_lower_copy(std::string(text), std::locale::classic());
+  std::string lower(text);
+  for (char& c : lower) c = std::tolower(c, std::locale::classic());
+  return lower;
 }
 
 bool is_one_of(std::string_view word, std::string_view list) {
@@ -92,9 +93,14 @@ bool is_one_of(std::string_view word, std::string_view list) {
 }
 
 Words words_of(std::string_view line) {
-  const std::string lower = lower_case(line);
-  const boost::tokenizer words(lower, boost::char_separator<char>(" \t,;:=()\"#%"));
-  return {words.begin(), words.end()};
+  constexpr std::string_view kDelimiters = " \t,;:=()\"#%";
+  Words words;
+  for (size_t start = line.find_first_not_of(kDelimiters); start != std::string_view::npos;) {
+    const size_t end = line.find_first_of(kDelimiters, start);
+    words.push_back(lower_case(line.substr(start, end - start)));
+    start = line.find_first_not_of(kDelimiters, end);
+  }
+  return words;
 }
 
 Words cells_of(std::string_view line, std::optional<Separator> separator) {

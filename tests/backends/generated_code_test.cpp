@@ -47,20 +47,20 @@ TEST(GeneratedCode, ARowOfTotalsIsRightWhetherOrNotItIsUnrolled) {
 }
 
 TEST(GeneratedCode, TailsAreVectorsForEveryType) {
-  boost::hana::unpack(detail::element_types, []<class... Tags>(Tags...) {
+  []<class... Types>(detail::TypeList<Types...>) {
     const Kernel kernel{
-        "tails", [](tl::Ptr<typename Tags::type>... cells, tl::Scalar<int> n) {
+        "tails", [](tl::Ptr<Types>... cells, tl::Scalar<int> n) {
           auto i = tl::program_id(0) * 77 + tl::arange(0, 77);
           (tl::store(cells + 100 + i,
                      tl::where(tl::load(cells + i, i < n) != 0, tl::load(cells + i + 1, i < n), 1), i < n),
            ...);
         }};
     for (const detail::cpu::Target& target : detail::cpu::targets()) {
-      EXPECT_THAT(kernel.inspect(target.name, Tensor::zeros<typename Tags::type>({200})..., 5).plan,
+      EXPECT_THAT(kernel.inspect(target.name, Tensor::zeros<Types>({200})..., 5).plan,
                   AllOf(HasSubstr("in vectors of"), Not(HasSubstr("scalar")), Not(HasSubstr("vectors of 1;")),
                         Not(HasSubstr("gathers")), Not(HasSubstr("scatters"))));
     }
-  });
+  }(detail::element_types);
 }
 
 TEST(GeneratedCode, UsersTextStaysOutOfIt) {

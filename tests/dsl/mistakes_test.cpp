@@ -175,10 +175,10 @@ TEST_P(CompileMistakes, GetOneWordedMessage) {
           "#include <tilewright/lang.hpp>\nnamespace tl = tilewright::lang;\n"
           "void f(tl::Ptr<const float> in, tl::Ptr<float> out, tl::Tile<int, 1> i, tl::Scalar<int> n) {") +
           GetParam().code + ";}\n");
-  const std::string output = detail::run_process({detail::cpu::find_compiler(), "-std=c++20", "-fsyntax-only",
-                                                  "-I", std::string(TILEWRIGHT_SOURCE_DIR) + "/dsl/include",
-                                                  "-idirafter", TILEWRIGHT_BOOST_DIR, file.path()})
-                                 .output;
+  const std::string output =
+      detail::run_process({detail::cpu::find_compiler(), "-std=c++20", "-fsyntax-only", "-I",
+                           std::string(TILEWRIGHT_SOURCE_DIR) + "/dsl/include", file.path()})
+          .output;
   std::vector<std::string> errors;
   std::istringstream lines(output);
   for (std::string line; std::getline(lines, line);) {

@@ -435,15 +435,14 @@ std::vector<Tensor> run_random_kernel(unsigned seed, Device device) {
   const int stride = std::array{1, 5, 6, 8, 16}[random() % 5];
   const int warps = 1 << random() % 4;
 
-  boost::hana::unpack(detail::element_types, [&]<class... Tags>(Tags...) {
+  [&]<class... Types>(detail::TypeList<Types...>) {
     const Kernel kernel{"random",
-                        [seed](lang::Ptr<const typename Tags::type>..., lang::Ptr<typename Tags::type>...,
-                               lang::Ptr<typename Tags::type>..., lang::Scalar<int64_t>,
-                               lang::Scalar<int64_t>) { Generator(seed).generate(); }};
+                        [seed](lang::Ptr<const Types>..., lang::Ptr<Types>..., lang::Ptr<Types>...,
+                               lang::Scalar<int64_t>, lang::Scalar<int64_t>) { Generator(seed).generate(); }};
     [&]<size_t... N>(std::index_sequence<N...>) {
       kernel.with({.warps = warps}).launch(device, kPrograms, tensors[N]..., limit, stride);
     }(std::make_index_sequence<kLimit>());
-  });
+  }(detail::element_types);
   return {tensors.begin() + kOutputs, tensors.end()};
 }
 

@@ -2,13 +2,10 @@
 #pragma once
 
 #include <array>
-#include <boost/hana/at.hpp>
-#include <boost/hana/basic_tuple.hpp>
-#include <boost/hana/type.hpp>
-#include <boost/hana/unpack.hpp>
 #include <concepts>
 #include <cstdint>
 #include <string_view>
+#include <tuple>
 
 #include "tilewright/half.hpp"
 
@@ -63,8 +60,6 @@ struct As;
 
 namespace detail {
 
-namespace hana = boost::hana;
-
 template <class T>
 struct LoadedAs : std::type_identity<T> {};
 template <class T>
@@ -78,7 +73,13 @@ template <class Pointee>
 inline constexpr bool kConverts = !std::same_as<Loaded<Pointee>, std::remove_cv_t<Pointee>>;
 
 template <class... Types>
-inline constexpr auto type_list = hana::make_basic_tuple(hana::type_c<Types>...);
+struct TypeList {
+  template <size_t N>
+  using At = std::tuple_element_t<N, std::tuple<Types...>>;
+};
+
+template <class... Types>
+inline constexpr TypeList<Types...> type_list;
 
 // In the order of DType.
 inline constexpr auto element_types = type_list<bool, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t,
@@ -110,18 +111,14 @@ template <class T>
 inline constexpr DType dtype_of = detail::find_dtype<detail::Loaded<T>>();
 
 template <DType Type>
-using type_of = typename decltype(+boost::hana::at_c<static_cast<size_t>(Type)>(detail::element_types))::type;
+using type_of = decltype(detail::element_types)::At<static_cast<size_t>(Type)>;
 
 namespace detail {
 
 // Calls `body.template operator()<T>()` for the T in `types` that `type` names. Returns whether there is one.
-template <class Types, class Body>
-bool visit_dtype(const Types& types, DType type, const Body& body) {
-  return hana::unpack(types, [&]<class... Tags>(Tags...) {
-    return (
-        (dtype_of<typename Tags::type> == type && (body.template operator()<typename Tags::type>(), true)) ||
-        ...);
-  });
+template <class... Types, class Body>
+bool visit_dtype(TypeList<Types...> /*types*/, DType type, const Body& body) {
+  return ((dtype_of<Types> == type && (body.template operator()<Types>(), true)) || ...);
 }
 
 }  // namespace detail

@@ -1,9 +1,6 @@
 // A kernel's signature, read from the parameter types of its lambda.
 #pragma once
 
-#include <boost/hana/basic_tuple.hpp>
-#include <boost/hana/type.hpp>
-#include <boost/hana/unpack.hpp>
 #include <functional>
 #include <optional>
 #include <string>
@@ -96,10 +93,21 @@ struct Parameter<lang::Constexpr<T>> {
 };
 
 template <class Result, class... Parameters>
-constexpr auto parameter_list(hana::basic_type<std::function<Result(Parameters...)>> /*function*/) {
+constexpr auto parameter_list(std::type_identity<std::function<Result(Parameters...)>> /*function*/) {
   static_assert(std::is_void_v<Result>,
                 "tilewright: a kernel returns nothing; use tl::store for its results");
   return type_list<std::remove_cvref_t<Parameters>...>;
+}
+
+template <class Body, class... Parameters>
+KernelSource erase_kernel(std::string name, Body body, TypeList<Parameters...> /*parameters*/) {
+  auto bind_and_call = [body = std::move(body)]<int... Positions>(std::integer_sequence<int, Positions...>) {
+    // A copy, so that a mutable lambda starts each trace afresh.
+    std::invoke(Body{body}, Parameter<Parameters>::bind(Positions)...);
+  };
+  return {std::move(name), {Parameter<Parameters>::type...}, [call = std::move(bind_and_call)] {
+            call(std::make_integer_sequence<int, sizeof...(Parameters)>{});
+          }};
 }
 
 template <class Body>
@@ -108,18 +116,8 @@ KernelSource erase_kernel(std::string name, Body body) {
   static_assert(kHasOneSignature,
                 "tilewright: a kernel is a lambda whose parameter types are written out, not `auto`");
   if constexpr (kHasOneSignature) {
-    constexpr auto kParameters = parameter_list(hana::type_c<decltype(std::function{body})>);
-    return hana::unpack(kParameters, [&]<class... Tags>(Tags...) {
-      auto bind_and_call = [body =
-                                std::move(body)]<int... Positions>(std::integer_sequence<int, Positions...>) {
-        // A copy, so that a mutable lambda starts each trace afresh.
-        std::invoke(Body{body}, Parameter<typename Tags::type>::bind(Positions)...);
-      };
-      return KernelSource{
-          std::move(name), {Parameter<typename Tags::type>::type...}, [call = std::move(bind_and_call)] {
-            call(std::make_integer_sequence<int, sizeof...(Tags)>{});
-          }};
-    });
+    constexpr auto kParameters = parameter_list(std::type_identity<decltype(std::function{body})>());
+    return erase_kernel(std::move(name), std::move(body), kParameters);
   } else {
     return {};
   }

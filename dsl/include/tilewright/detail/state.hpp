@@ -4,7 +4,6 @@
 //   struct Moments { tl::Tile<float, Rank> count, mean, m2; };
 #pragma once
 
-#include <boost/hana/length.hpp>
 #include <tuple>
 #include <utility>
 
@@ -27,7 +26,7 @@ constexpr int count_fields() {
   }
 }
 
-// `fields(state)` is a Hana tuple, and `OfRank<R>` the same state with tiles of rank R.
+// `fields(state)` is a tuple, and `OfRank<R>` the same state with tiles of rank R.
 template <class S>
 struct State {
   static_assert(
@@ -37,14 +36,14 @@ struct State {
   // Enough of a state that no more errors follow.
   template <int Rank>
   using OfRank = lang::Tile<float, 0>;
-  static hana::basic_tuple<OfRank<0>> fields(const S& state);
+  static std::tuple<OfRank<0>> fields(const S& state);
 };
 
 template <TracedValue X>
 struct State<X> {
   template <int Rank>
   using OfRank = TileLike<X, Rank>;
-  static auto fields(const X& x) { return hana::make_basic_tuple(hold(x, {})); }
+  static auto fields(const X& x) { return std::make_tuple(hold(x, {})); }
 };
 
 template <Operand... Xs>
@@ -52,7 +51,7 @@ struct State<std::tuple<Xs...>> {
   template <int Rank>
   using OfRank = std::tuple<TileLike<Xs, Rank>...>;
   static auto fields(const std::tuple<Xs...>& state) {
-    return std::apply([](const Xs&... xs) { return hana::make_basic_tuple(hold(xs, {})...); }, state);
+    return std::apply([](const Xs&... xs) { return std::make_tuple(hold(xs, {})...); }, state);
   }
 };
 
@@ -61,7 +60,7 @@ struct State<std::pair<A, B>> {
   template <int Rank>
   using OfRank = std::pair<TileLike<A, Rank>, TileLike<B, Rank>>;
   static auto fields(const std::pair<A, B>& state) {
-    return hana::make_basic_tuple(hold(state.first, {}), hold(state.second, {}));
+    return std::make_tuple(hold(state.first, {}), hold(state.second, {}));
   }
 };
 
@@ -73,10 +72,10 @@ struct State<Struct<OwnRank>> {
 
   static auto fields(const Struct<OwnRank>& state) {
     constexpr int kCount = count_fields<Struct<OwnRank>, AnyTile>();
-#define TILEWRIGHT_FIELDS(count, ...)           \
-  if constexpr (kCount == (count)) {            \
-    const auto& [__VA_ARGS__] = state;          \
-    return hana::make_basic_tuple(__VA_ARGS__); \
+#define TILEWRIGHT_FIELDS(count, ...)    \
+  if constexpr (kCount == (count)) {     \
+    const auto& [__VA_ARGS__] = state;   \
+    return std::make_tuple(__VA_ARGS__); \
   }
     TILEWRIGHT_FIELDS(1, a)
     TILEWRIGHT_FIELDS(2, a, b)
@@ -96,13 +95,13 @@ template <class S, class Fields = FieldsOf<S>>
 struct StateCodec;
 
 template <class S, class... Fields>
-struct StateCodec<S, hana::basic_tuple<Fields...>> {
+struct StateCodec<S, std::tuple<Fields...>> {
   static constexpr int kRank = kRankOf<Fields...>;
   static constexpr auto kNumbers = std::index_sequence_for<Fields...>{};
 
   static Values lower(const S& state, Location where) {
-    return hana::unpack(State<S>::fields(state),
-                        [&](const Fields&... fields) { return Values{fields.lower(where)...}; });
+    return std::apply([&](const Fields&... fields) { return Values{fields.lower(where)...}; },
+                      State<S>::fields(state));
   }
 
   template <int Rank, size_t... N>
@@ -127,17 +126,16 @@ struct StateCodec<S, hana::basic_tuple<Fields...>> {
   }
 
   template <class... Results>
-  static void expect_same_kinds(hana::basic_type<hana::basic_tuple<Results...>> /*fields*/) {
+  static void expect_same_kinds(std::type_identity<std::tuple<Results...>> /*fields*/) {
     if constexpr (sizeof...(Results) == sizeof...(Fields))
       (expect_assignable<ElementOf<Fields>, Results>(), ...);
   }
 
   template <class Result>
   static Values lower_result(const Result& result, Location where) {
-    static_assert(decltype(hana::length(std::declval<FieldsOf<Result>>()))::value == sizeof...(Fields) &&
-                      StateCodec<Result>::kRank == 0,
+    static_assert(std::tuple_size_v<FieldsOf<Result>> == sizeof...(Fields) && StateCodec<Result>::kRank == 0,
                   "tilewright: a combining function returns one scalar for each field of the state");
-    expect_same_kinds(hana::type_c<FieldsOf<Result>>);
+    expect_same_kinds(std::type_identity<FieldsOf<Result>>());
     return StateCodec<Result>::lower(result, where);
   }
 

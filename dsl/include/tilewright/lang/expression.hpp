@@ -3,9 +3,8 @@
 #pragma once
 
 #include <algorithm>
-#include <boost/hana/basic_tuple.hpp>
-#include <boost/hana/unpack.hpp>
 #include <type_traits>
+#include <utility>
 
 #include "tilewright/detail/trace.hpp"
 
@@ -282,18 +281,36 @@ auto operator!=(const A& a, const B& b) {
   return binary<Op::Ne>(a, b, Location{});
 }
 
+// A tuple that is an aggregate. It has none of std::tuple's constructors, which are slow to compile.
+template <size_t Position, class T>
+struct Slot {
+  T value;
+};
+
+template <class Positions, class... Ts>
+struct Slots;
+
+template <size_t... Positions, class... Ts>
+struct Slots<std::index_sequence<Positions...>, Ts...> : Slot<Positions, Ts>... {
+  template <class Function>
+  Value apply(const Function& function) const {
+    return function(Slot<Positions, Ts>::value...);
+  }
+};
+
 // `Operation` on `Operands`, which are first converted to `Via`. A pointer result is an offset or a choice.
 template <Op Operation, DType Via, class T, class... Operands>
 class Expression : public Traced<Expression<Operation, Via, T, Operands...>, T, kRankOf<Operands...>> {
  public:
   static constexpr int kNodes = (1 + ... + Operands::kNodes);
 
-  explicit Expression(Location where, const Operands&... operands) : operands_(operands...), where_(where) {}
+  explicit Expression(Location where, const Operands&... operands)
+      : operands_{{operands}...}, where_(where) {}
   using Expression::Traced::operator=;
 
   Value lower(Location consumer) const {
     const Location where = where_.line() != 0 ? where_ : consumer;
-    return hana::unpack(operands_, [where](const Operands&... operands) {
+    return operands_.apply([where](const Operands&... operands) {
       if constexpr (std::is_pointer_v<T> && Operation != Op::Where) {
         return trace::offset(operands.lower(where)..., Operation == Op::Sub, where);
       } else {
@@ -312,7 +329,7 @@ class Expression : public Traced<Expression<Operation, Via, T, Operands...>, T, 
     }
   }
 
-  hana::basic_tuple<Operands...> operands_;
+  Slots<std::index_sequence_for<Operands...>, Operands...> operands_;
   Location where_;
 };
 
