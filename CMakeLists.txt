@@ -20,7 +20,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 add_compile_options(-Wall -Wextra $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 include(GNUInstallDirs)
 
-include(cmake/Dependencies.cmake)
+# CUDA is found at run time.
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 include(cmake/Highway.cmake)
 include(cmake/Unity.cmake)
 
@@ -31,7 +33,7 @@ target_compile_features(tilewright PUBLIC cxx_std_20)
 # Position-independent code would otherwise not inline its own functions.
 target_compile_options(tilewright PRIVATE -fno-semantic-interposition)
 target_include_directories(tilewright PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tilewright PRIVATE OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_link_libraries(tilewright PRIVATE OpenMP::OpenMP_CXX Threads::Threads -l:libz.so.1 ${CMAKE_DL_LIBS})
 # ccache would not cache what uses a precompiled header.
 if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
   target_precompile_headers(tilewright PRIVATE <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex>

@@ -27,9 +27,9 @@ install_build_tools() {
   has "${CXX:-c++}" || install_packages g++
   has cmake || missing+=(cmake)
   has ninja || has make || missing+=(ninja-build)
-  has_header zlib.h || missing+=(zlib1g-dev)
   if [[ ${with_tests:-OFF} == ON ]]; then
     has_header gmock/gmock.h || missing+=(libgtest-dev libgmock-dev)
+    has_header zlib.h || missing+=(zlib1g-dev)
     has ccache || ! has apt-get || missing+=(ccache)
   fi
   install_packages "${missing[@]}"

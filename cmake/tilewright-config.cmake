@@ -1,7 +1,6 @@
 include(CMakeFindDependencyMacro)
 find_dependency(OpenMP COMPONENTS CXX)
 find_dependency(Threads)
-find_dependency(ZLIB)
 include("${CMAKE_CURRENT_LIST_DIR}/tilewright-targets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/tilewright-kernels.cmake")
 

@@ -4,6 +4,7 @@ if(NOT TARGET GTest::gmock)
                       "Debian and Ubuntu), or configure with -DBUILD_TESTING=OFF.")
 endif()
 include(GoogleTest)
+find_package(ZLIB REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
 file(GLOB pages CONFIGURE_DEPENDS ../README.md ../docs/*.md)

@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <csignal>
@@ -18,6 +17,7 @@
 #include "backends/runtime/system.hpp"
 #include "tilewright/detail/fork.hpp"
 #include "tilewright/detail/format.hpp"
+#include "tilewright/detail/zlib.hpp"
 
 namespace tilewright::detail::cpu {
 namespace fs = std::filesystem;
@@ -56,8 +56,7 @@ std::optional<uint64_t> file_size_limit() {
 }
 
 std::string checksum_of(const fs::path& file) {
-  const std::string content = read_file(file).value_or("");
-  return std::to_string(crc32_z(0, reinterpret_cast<const Bytef*>(content.data()), content.size()));
+  return std::to_string(zlib::crc32(read_file(file).value_or("")));
 }
 
 // The files in the cache that every kernel includes.

@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <atomic>
 #include <cstring>
@@ -10,6 +9,7 @@
 #include "backends/runtime/eviction.hpp"
 #include "backends/runtime/system.hpp"
 #include "tilewright/detail/format.hpp"
+#include "tilewright/detail/zlib.hpp"
 #include "tilewright/kernel.hpp"
 
 namespace tilewright::detail {
@@ -27,8 +27,7 @@ struct Trailer {
 };
 
 std::string suffix_for(std::string_view code, const std::string& key) {
-  const Trailer trailer{code.size(), key.size(),
-                        crc32_z(0, reinterpret_cast<const Bytef*>(code.data()), code.size())};
+  const Trailer trailer{code.size(), key.size(), zlib::crc32(code)};
   return key + std::string(reinterpret_cast<const char*>(&trailer), sizeof trailer);
 }
 

@@ -1,7 +1,5 @@
 #include "backends/runtime/precompiled.hpp"
 
-#include <zlib.h>
-
 #include <atomic>
 #include <map>
 #include <set>
@@ -12,6 +10,7 @@
 #include "backends/runtime/system.hpp"
 #include "tilewright/detail/fork.hpp"
 #include "tilewright/detail/format.hpp"
+#include "tilewright/detail/zlib.hpp"
 #include "tilewright/precompile.hpp"
 
 namespace tilewright {
@@ -46,8 +45,7 @@ std::atomic<bool>& jit_flag() {
 
 std::string fingerprint(std::string_view source) {
   const std::string code = std::string(embedded_digest()) + without_comments(source);
-  return format("{}-{}", short_hash(code),
-                crc32_z(0, reinterpret_cast<const Bytef*>(code.data()), code.size()));
+  return format("{}-{}", short_hash(code), zlib::crc32(code));
 }
 
 void add_precompiled(std::span<const PrecompiledKernel> kernels, bool is_shape_generic) {

@@ -37,7 +37,8 @@ void refuse_other_formats(std::string_view start, const Place& place) {
 LineReader::LineReader(const std::filesystem::path& path)
     : file_(path), place_(file_.place()), input_(file_.read_up_to(kBlockSize)) {
   if (input_.starts_with("\x1f\x8b")) {
-    if (inflateInit2(&stream_, MAX_WBITS + 16) != Z_OK) throw std::bad_alloc();  // 16 asks for gzip.
+    constexpr int kGzipWindowBits = 15 + 16;  // This is the widest window, and 16 asks for gzip.
+    if (zlib::inflate_init(&stream_, kGzipWindowBits) != zlib::Status::Ok) throw std::bad_alloc();
     gzip_.reset(&stream_);
   }
   const std::string start = read_block();
@@ -88,19 +89,19 @@ std::string LineReader::read_block() {
   const auto has_input = [&] { return !input_.empty() || !(input_ = file_.read_up_to(kBlockSize)).empty(); };
   if (!gzip_) return has_input() ? std::exchange(input_, {}) : "";
   std::string block(kBlockSize, '\0');
-  stream_.next_out = reinterpret_cast<Bytef*>(block.data());
+  stream_.next_out = block.data();
   stream_.avail_out = kBlockSize;
   while (stream_.avail_out > 0 && has_input()) {
     // Block devices and archivers put zeros after a member.
     if (stream_.total_in == 0 && input_.erase(0, input_.find_first_not_of('\0')).empty()) continue;
-    stream_.next_in = reinterpret_cast<Bytef*>(input_.data());
+    stream_.next_in = input_.data();
     stream_.avail_in = input_.size();
-    const int status = inflate(&stream_, Z_NO_FLUSH);
+    const zlib::Status status = zlib::inflate(&stream_);
     input_.erase(0, input_.size() - stream_.avail_in);
-    if (status != Z_OK && status != Z_STREAM_END)
+    if (status != zlib::Status::Ok && status != zlib::Status::StreamEnd)
       file_.place().fail("the gzip data is damaged: {}",
-                         stream_.msg != nullptr ? stream_.msg : zError(status));
-    if (status == Z_STREAM_END) inflateReset(&stream_);
+                         stream_.msg != nullptr ? stream_.msg : zlib::describe(status));
+    if (status == zlib::Status::StreamEnd) zlib::inflate_reset(&stream_);
   }
   if (stream_.avail_out > 0 && stream_.total_in > 0) file_.place().fail("the gzip data is cut short");
   block.resize(kBlockSize - stream_.avail_out);

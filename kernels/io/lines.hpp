@@ -2,9 +2,9 @@
 #pragma once
 
 #include <iconv.h>
-#include <zlib.h>
 
 #include "kernels/io/file.hpp"
+#include "tilewright/detail/zlib.hpp"
 
 namespace tilewright::detail::io {
 
@@ -27,9 +27,10 @@ class LineReader {
   InputFile file_;
   Place place_;
   std::string input_;  // These bytes are read, but not yet inflated.
-  z_stream stream_{};
-  std::unique_ptr<z_stream, int (*)(z_stream*)> gzip_{nullptr, inflateEnd};  // This is null for plain text.
-  std::unique_ptr<void, int (*)(iconv_t)> utf16_{nullptr, iconv_close};      // This is null for UTF-8.
+  zlib::Stream stream_{};
+  std::unique_ptr<zlib::Stream, decltype(&zlib::inflate_end)> gzip_{
+      nullptr, zlib::inflate_end};                                       // This is null for plain text.
+  std::unique_ptr<void, int (*)(iconv_t)> utf16_{nullptr, iconv_close};  // This is null for UTF-8.
   std::string undecoded_;  // A block may end within a character.
   std::string text_;
   size_t start_ = 0;           // The next line starts here in text_.
