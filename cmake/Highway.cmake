@@ -1,13 +1,19 @@
-# Sets TILEWRIGHT_HIGHWAY_INCLUDE_DIR to a folder that holds hwy/highway.h: the one given, else the system's if
-# it is new enough, else a copy from conda-forge. Only the headers are used.
+# Sets TILEWRIGHT_HIGHWAY_INCLUDE_DIR to a folder that holds hwy/highway.h: the one given, else the system's if it is
+# new enough, else a copy that is fetched. Only the headers are used.
 set(highway_minimum 1.4)
 set(TILEWRIGHT_HIGHWAY_INCLUDE_DIR "" CACHE PATH "A folder that holds hwy/highway.h, version ${highway_minimum} or later")
+# These two may also come from the environment.
+foreach(name TILEWRIGHT_HIGHWAY_URL TILEWRIGHT_HIGHWAY_SHA256)
+  if(NOT DEFINED ${name})
+    set(${name} "$ENV{${name}}")
+  endif()
+endforeach()
 if(PROJECT_IS_TOP_LEVEL)
   set(default_deps ${PROJECT_SOURCE_DIR}/.deps)
 else()
   set(default_deps ${PROJECT_BINARY_DIR}/deps)
 endif()
-set(TILEWRIGHT_DEPS_DIR ${default_deps} CACHE PATH "Where fetched dependencies go")
+set(TILEWRIGHT_DEPS_DIR ${default_deps} CACHE PATH "Where packages from conda-forge go")
 
 # Sets `result` to whether `folder` holds a Highway that will do.
 function(highway_is_usable result folder)
@@ -23,7 +29,8 @@ function(highway_is_usable result folder)
   endif()
 endfunction()
 
-function(fetch_highway prefix)
+# A machine without the internet may still have a mirror of conda-forge.
+function(install_highway_with_conda prefix)
   find_program(TILEWRIGHT_CONDA NAMES micromamba mamba conda DOC "Fetches Highway from conda-forge")
   if(NOT TILEWRIGHT_CONDA)
     return()
@@ -39,9 +46,32 @@ function(fetch_highway prefix)
   endif()
 endfunction()
 
+# Sets `result` to the folder of the unpacked archive.
+function(fetch_highway result)
+  set(url https://github.com/google/highway/archive/refs/tags/1.4.0.tar.gz)
+  set(sha256 e72241ac9524bb653ae52ced768b508045d4438726a303f10181a38f764a453c)
+  if(TILEWRIGHT_HIGHWAY_URL)
+    set(url "${TILEWRIGHT_HIGHWAY_URL}")
+  endif()
+  if(TILEWRIGHT_HIGHWAY_SHA256)
+    set(sha256 "${TILEWRIGHT_HIGHWAY_SHA256}")
+  endif()
+  message(STATUS "Fetching Highway from ${url}. Set TILEWRIGHT_HIGHWAY_URL to use a mirror or a local copy.")
+  if(POLICY CMP0135)
+    cmake_policy(SET CMP0135 NEW)
+  endif()
+  include(FetchContent)
+  # There is no such SOURCE_SUBDIR, so Highway's own project is left out.
+  FetchContent_Declare(tilewright_highway URL "${url}" URL_HASH "SHA256=${sha256}" SOURCE_SUBDIR none)
+  FetchContent_MakeAvailable(tilewright_highway)
+  set(${result} "${tilewright_highway_SOURCE_DIR}" PARENT_SCOPE)
+endfunction()
+
 function(find_highway)
   if(TILEWRIGHT_HIGHWAY_INCLUDE_DIR)
     set(folder "${TILEWRIGHT_HIGHWAY_INCLUDE_DIR}")
+  elseif(TILEWRIGHT_HIGHWAY_URL)
+    fetch_highway(folder)
   else()
     find_path(folder hwy/highway.h NO_CACHE)
     highway_is_usable(usable "${folder}")
@@ -50,17 +80,17 @@ function(find_highway)
       highway_is_usable(usable "${folder}")
     endif()
     if(NOT usable)
-      fetch_highway("${TILEWRIGHT_DEPS_DIR}/highway")
+      install_highway_with_conda("${TILEWRIGHT_DEPS_DIR}/highway")
+      highway_is_usable(usable "${folder}")
+    endif()
+    if(NOT usable)
+      fetch_highway(folder)
     endif()
   endif()
 
   highway_is_usable(usable "${folder}")
   if(NOT usable)
-    message(FATAL_ERROR
-            "Highway ${highway_minimum} or later was not found (last looked in ${folder}). Do one of these:\n"
-            "  - Install micromamba, mamba or conda and run again, which fetches it from conda-forge.\n"
-            "  - Install your system's package (libhwy-dev, highway-devel), if that is new enough.\n"
-            "  - Unpack a release of google/highway, and pass -DTILEWRIGHT_HIGHWAY_INCLUDE_DIR=THAT_FOLDER.")
+    message(FATAL_ERROR "${folder} holds no hwy/highway.h of version ${highway_minimum} or later.")
   endif()
   message(STATUS "Using Highway from ${folder}")
   set(TILEWRIGHT_HIGHWAY_INCLUDE_DIR "${folder}" PARENT_SCOPE)
