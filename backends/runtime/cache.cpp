@@ -8,6 +8,7 @@
 
 #include "backends/runtime/eviction.hpp"
 #include "backends/runtime/system.hpp"
+#include "backends/runtime/wait_notice.hpp"
 #include "tilewright/detail/format.hpp"
 #include "tilewright/detail/zlib.hpp"
 #include "tilewright/kernel.hpp"
@@ -154,7 +155,11 @@ std::string safe_name(std::string_view text) {
 
 CacheEntry find_or_compile(std::string_view name, const std::string& key,
                            const std::function<std::string()>& compile) {
-  auto [entry, is_new] = find_or_make(name, "kernel", key, compile);
+  auto [entry, is_new] = find_or_make(name, "kernel", key, [&] {
+    const WaitNotice notice(format(
+        "compiling {}. Each kernel is compiled on first use, and later runs find it in the cache.", name));
+    return compile();
+  });
   ++(is_new ? compiled_count : loaded_count);
   return entry;
 }
