@@ -83,10 +83,7 @@ struct Headers {
 class Toolchain {
  public:
   explicit Toolchain(const Target& target) : compiler_(find_compiler()), flags_(compiler_flags(target)) {
-    const fs::path binary = fs::canonical(compiler_);
-    identity_ =
-        format("{} {} {}\n{}\n{}\n", binary.string(), fs::file_size(binary),
-               fs::last_write_time(binary).time_since_epoch().count(), join(flags_, " "), embedded_digest());
+    identity_ = format("{}\n{}\n{}\n", identity_of(compiler_), join(flags_, " "), embedded_digest());
   }
 
   // All that compiled code depends on, besides its source.
@@ -213,6 +210,12 @@ fs::path find_compiler() {
   fail(ErrorKind::System,
        "no host compiler: CPU kernels need c++, g++ or clang++ on the PATH. Install one, set TILEWRIGHT_CXX, "
        "or use the device 'interp'");
+}
+
+std::string identity_of(const fs::path& compiler) {
+  const fs::path binary = fs::canonical(compiler);
+  return format("{} {} {}", binary.string(), fs::file_size(binary),
+                fs::last_write_time(binary).time_since_epoch().count());
 }
 
 CacheEntry compile(std::string_view name, const std::string& source, const Target& target) {

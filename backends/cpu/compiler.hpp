@@ -9,6 +9,9 @@ namespace tilewright::detail::cpu {
 // TILEWRIGHT_CXX, else the first of c++, g++ and clang++ on the PATH.
 std::filesystem::path find_compiler();
 
+// Text that changes when the compiler is replaced.
+std::string identity_of(const std::filesystem::path& compiler);
+
 // For generated source, with g++ or clang++.
 std::vector<std::string> compiler_flags(const Target& target);
 

@@ -6,6 +6,7 @@
 #include "backends/runtime/kernel_state.hpp"
 #include "backends/runtime/sandbox.hpp"
 #include "tilewright/detail/format.hpp"
+#include "tilewright/detail/plugin.hpp"
 
 namespace tilewright {
 namespace {
@@ -65,6 +66,9 @@ class Autotuner::State {
              config.constants.size());
     }
   }
+
+  const KernelSource& source() const { return kernel_->source; }
+  const std::vector<Config>& configs() const { return configs_; }
 
   struct Call {
     const Stream& stream;
@@ -230,7 +234,11 @@ Autotuner::Autotuner(const Kernel& kernel, std::vector<Config> configs) {
     kernel.with(config.options);  // which checks them
   }
   state_ = std::make_shared<State>(kernel.state_, std::move(configs));
+  announce(*this);
 }
+
+const KernelSource& Autotuner::source() const { return state_->source(); }
+const std::vector<Config>& Autotuner::configs() const { return state_->configs(); }
 
 const Config& Autotuner::launch_erased(const Stream& stream, const GridFunction& grid,
                                        std::span<const Argument> arguments) const {

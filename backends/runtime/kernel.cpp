@@ -2,6 +2,7 @@
 
 #include "backends/runtime/kernel_state.hpp"
 #include "tilewright/detail/format.hpp"
+#include "tilewright/detail/plugin.hpp"
 #include "tilewright/profiler.hpp"
 
 namespace tilewright {
@@ -78,6 +79,7 @@ Kernel::Kernel(detail::KernelSource source, std::vector<std::string> argument_na
   }
   source.argument_names = std::move(argument_names);
   state_ = std::make_shared<detail::KernelState>(std::move(source));
+  detail::announce(*this);
 }
 
 KernelReport Kernel::inspect_erased(std::string_view target,
@@ -93,6 +95,7 @@ KernelReport Kernel::inspect_erased(std::string_view target,
 }
 
 const std::string& Kernel::name() const { return state_->source.name; }
+const detail::KernelSource& Kernel::source() const { return state_->source; }
 
 Kernel Kernel::with(const LaunchOptions& options) const {
   if (options.warps < 1 || options.warps > 32 || !std::has_single_bit(static_cast<unsigned>(options.warps))) {

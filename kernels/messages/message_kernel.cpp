@@ -7,6 +7,7 @@
 #include "kernels/messages/lower.hpp"
 #include "kernels/messages/plan.hpp"
 #include "kernels/messages/simplify.hpp"
+#include "tilewright/detail/plugin.hpp"
 
 namespace tilewright::detail::message {
 
@@ -164,7 +165,9 @@ using detail::message::seed_for;
 
 MessageKernel::MessageKernel(detail::message::MessageSource source)
     : state_(std::make_shared<detail::message::KernelState>(std::move(source))),
-      varied_(state_->tensor_positions()) {}
+      varied_(state_->tensor_positions()) {
+  detail::announce(*this);
+}
 
 const std::string& MessageKernel::name() const { return state_->name; }
 
@@ -263,6 +266,11 @@ std::vector<Tensor> MessageKernel::backward_from_erased(const std::vector<Tensor
   }
   bind_arguments(run, plan.function().inputs, all);
   return plan.run(run);
+}
+
+bool MessageKernel::draws_random_numbers_erased(const ops::Edges& edges, Erased arguments) const {
+  const Call call(name(), {"edge_index", edges.edge_index()}, options_.stream);
+  return state_->specialise(call, arguments, options_.allow_tf32)->forward->draws_random_numbers();
 }
 
 std::string MessageKernel::explain_erased(const ops::Edges& edges, Erased arguments) const {

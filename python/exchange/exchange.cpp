@@ -65,7 +65,13 @@ Tensor Exchange::take(nb::handle array, const char* name) {
   const bool on_gpu = place.device_type == dlpack::kDLCUDA;
   if (!on_gpu && place.device_type != dlpack::kDLCPU && place.device_type != dlpack::kDLCUDAHost)
     fail(ErrorKind::Value, "{}: {} is neither on the CPU nor on a CUDA GPU", function_, name);
-  const Device device = on_gpu ? Device::cuda(place.device_id) : Device::cpu();
+  const bool is_interpreted = stream_.device().kind() == DeviceKind::Interpreter;
+  if (on_gpu && is_interpreted)
+    fail(ErrorKind::Value, "{}: {} is on a GPU, but the interpreter takes arrays on the CPU", function_,
+         name);
+  const Device device = on_gpu           ? Device::cuda(place.device_id)
+                        : is_interpreted ? stream_.device()
+                                         : Device::cpu();
 
   if (first_name_ == nullptr) {
     first_name_ = name;
@@ -80,7 +86,10 @@ Tensor Exchange::take(nb::handle array, const char* name) {
     fail(ErrorKind::Type, "{}: {} is {}a torch tensor, but {} is{}", function_, name, is_torch ? "" : "not ",
          first_name_, is_torch ? " not" : "");
   }
-  Tensor tensor = from_dlpack(view->array, view->copy ? keep_alive(view->copy) : nullptr);
+  const std::shared_ptr<void> owner = view->copy ? keep_alive(view->copy) : nullptr;
+  Tensor tensor = from_dlpack(view->array, owner);
+  if (is_interpreted)
+    tensor = Tensor::wrap(tensor.data(), tensor.dtype(), tensor.shape(), tensor.strides(), device, owner);
   if (view->is_read_only) return tensor.as_read_only();
   if (view->copy) stand_ins_.emplace_back(*view, tensor);
   return tensor;

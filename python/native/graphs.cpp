@@ -48,8 +48,8 @@ ops::Edges edges_of(const Tensor& edge_index) {
   const auto found = registry().graphs.find(edge_index.data());
   if (found == registry().graphs.end()) return edge_index;
   const Tensor& copy = found->second->edge_index();
-  const bool is_whole =
-      copy.shape() == edge_index.shape() && copy.dtype() == edge_index.dtype() && edge_index.is_contiguous();
+  const bool is_whole = copy.device() == edge_index.device() && copy.shape() == edge_index.shape() &&
+                        copy.dtype() == edge_index.dtype() && edge_index.is_contiguous();
   return is_whole ? ops::Edges(*found->second) : ops::Edges(edge_index);
 }
 

@@ -4,6 +4,7 @@
 
 #include "messages.hpp"
 #include "operators.hpp"
+#include "plugins.hpp"
 
 namespace tilewright::python {
 namespace {
@@ -51,5 +52,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   define_operators(module);
   define_gradients(module);
   define_messages(module);
+  define_plugins(module);
   define_runtime(module);
 }

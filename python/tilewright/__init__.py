@@ -8,6 +8,8 @@ from tilewright import _environment
 from tilewright import ops
 from tilewright._files import EdgeList, read_graph
 from tilewright._graph import Graph
+from tilewright._load import load
+from tilewright._loaded_kernel import cdiv
 from tilewright._runtime import (
     CompileStats,
     compile_stats,
@@ -23,9 +25,11 @@ __all__ = [
     "CompileStats",
     "EdgeList",
     "Graph",
+    "cdiv",
     "compile_stats",
     "get_num_threads",
     "is_deterministic",
+    "load",
     "ops",
     "read_graph",
     "set_deterministic",

@@ -1,6 +1,6 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -18,6 +18,26 @@ def set_num_threads(count: int) -> None: ...
 def is_deterministic() -> bool: ...
 def set_deterministic(on: bool) -> None: ...
 def compile_stats() -> tuple[int, int, int]: ...
+
+class Kernel:
+    name: str
+    argument_names: list[str]
+
+class Autotuner:
+    name: str
+    argument_names: list[str]
+    tuned_count: int
+
+class Message:
+    name: str
+    def with_respect_to(self, positions: Sequence[int], /) -> Message: ...
+    def vjp(self) -> Message: ...
+    def jvp(self) -> Message: ...
+
+Definition: TypeAlias = Kernel | Autotuner | Message
+
+def load_file(file: str | PathLike[str], flags: list[str]) -> list[Definition]: ...
+def load_text(text: str, flags: list[str]) -> list[Definition]: ...
 
 # The operators, whose schemas are in _library.py.
 def __getattr__(name: str) -> Callable[..., Any]: ...

@@ -31,14 +31,15 @@ class Autotuner {
  public:
   Autotuner(const Kernel& kernel, std::vector<Config> configs);
 
+  const detail::KernelSource& source() const;
+  const std::vector<Config>& configs() const;
+
   // `grid` is a Grid, or a function from a Config to one. `arguments` are all but the configuration's
   // constants. Returns the configuration that ran.
   template <class GridOf = Grid, class... Arguments>
   const Config& launch(const Stream& stream, const GridOf& grid, const Arguments&... arguments) const {
     if constexpr (std::invocable<const GridOf&, const Config&>) {
-      return launch_erased(
-          stream, std::cref(grid),
-          std::array<detail::Argument, sizeof...(Arguments)>{detail::to_argument(arguments)...});
+      return launch_erased(stream, std::cref(grid), detail::to_arguments(arguments...));
     } else {
       return launch(
           stream, [&](const Config& /*config*/) { return Grid(grid); }, arguments...);

@@ -125,6 +125,7 @@ class Kernel {
   Kernel(detail::KernelSource source, std::vector<std::string> argument_names);
 
   const std::string& name() const;
+  const detail::KernelSource& source() const;
 
   // The same kernel, to be launched with other options.
   Kernel with(const LaunchOptions& options) const;

@@ -191,6 +191,12 @@ class MessageKernel {
   // each result.
   MessageKernel jvp() const { return derived(false); }
 
+  // Whether a call with these arguments has dropout, and so uses a seed. It compiles and runs nothing.
+  template <class... Arguments>
+  bool draws_random_numbers(const ops::Edges& edges, const Arguments&... arguments) const {
+    return draws_random_numbers_erased(edges, detail::to_arguments(arguments...));
+  }
+
   // The passes that a call with these arguments runs, as text. It compiles and runs nothing.
   template <class... Arguments>
   std::string explain(const ops::Edges& edges, const Arguments&... arguments) const {
@@ -209,6 +215,7 @@ class MessageKernel {
   std::vector<Tensor> backward_from_erased(const std::vector<Tensor>& residuals,
                                            const std::vector<Tensor>& grads, const ops::Edges& edges,
                                            Erased arguments) const;
+  bool draws_random_numbers_erased(const ops::Edges& edges, Erased arguments) const;
   std::string explain_erased(const ops::Edges& edges, Erased arguments) const;
 
   std::shared_ptr<detail::message::KernelState> state_;

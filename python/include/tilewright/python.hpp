@@ -51,6 +51,11 @@ class Exchange {
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
 
+  // These come before the first array. One gives the function another name in errors, which must outlast the
+  // call. After the other, arrays must be on the CPU, and become the interpreter's tensors.
+  void call_it(const char* function) { function_ = function; }
+  void use_interpreter() { stream_ = Device::interpreter(); }
+
   // What these return is valid until the call ends.
   Tensor take(nb::handle array, const char* name);
   std::vector<Tensor> take_list(nb::handle arrays, const char* name);
@@ -94,6 +99,8 @@ T take(Exchange& exchange, nb::handle argument, const char* name) {
     return exchange.take(argument, name);
   } else if constexpr (std::same_as<T, std::vector<Tensor>>) {
     return exchange.take_list(argument, name);
+  } else if constexpr (std::constructible_from<T, Exchange&, nb::handle>) {
+    return T(exchange, argument);
   } else if constexpr (std::same_as<T, float>) {
     const auto wide = take<double>(exchange, argument, name);
     const auto narrow = static_cast<float>(wide);
