@@ -2,7 +2,7 @@
 include(cmake/tilewright-python.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-tilewright_add_module(_native ${sources})
+tilewright_add_module(_native STABLE_ABI ${sources})
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
 # A wheel cannot hold the links of a versioned library.
 set_property(TARGET tilewright PROPERTY VERSION)

@@ -37,18 +37,22 @@ class Graph:
 
     @property
     def num_sources(self) -> int:
+        """The nodes that edges may start from."""
         return self._sizes[0]
 
     @property
     def num_targets(self) -> int:
+        """The nodes that edges may lead to."""
         return self._sizes[1]
 
     @property
     def num_edges(self) -> int:
+        """The columns of `edge_index`."""
         return int(self._edges.shape[1])
 
     @property
     def device(self) -> Any:
+        """A `torch.device`, or "cpu" for a Graph of a NumPy array."""
         return getattr(self._edges, "device", "cpu")
 
     @property

@@ -10,6 +10,8 @@ if HAS_TORCH:
 
 
 class CompileStats(NamedTuple):
+    """What `compile_stats` counts."""
+
     compiled: int  # kernels built by a compiler
     loaded: int  # kernels read from the disk cache
     tuned: int  # searches of an autotuner
@@ -32,6 +34,7 @@ def synchronize(device: object = "cuda") -> None:
 
 
 def get_num_threads() -> int:
+    """The threads that a call on the CPU may use."""
     return _native.get_num_threads()
 
 
@@ -41,6 +44,7 @@ def set_num_threads(count: int) -> None:
 
 
 def is_deterministic() -> bool:
+    """Whether calls give the same bits on every run."""
     return _native.is_deterministic()
 
 

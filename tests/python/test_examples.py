@@ -69,6 +69,8 @@ with pytest.raises(ValueError, match="must be a vector"):
     softplus(x[None], 1)
 with pytest.raises(TypeError, match="softplus: beta is of type str"):
     softplus(x, "1")
+array = "torch.Tensor | numpy.ndarray"
+assert softplus.__doc__.startswith(f"softplus(x: {{array}}, beta: float) -> {{array}}\\n\\nlog(1 + exp(")
 print(type(softplus(numpy.ones(3), 1)).__name__)
 """
     assert run("python", "-c", script) == "ndarray\n"

@@ -22,5 +22,6 @@ tw::Tensor softplus(const tw::Stream& stream, const tw::Tensor& x, float beta) {
 }
 
 NB_MODULE(softplus, module) {  // NOLINT(performance-unnecessary-value-param)
-  tw::python::def(module, "softplus", softplus, "x", "beta");
+  tw::python::def(module, "softplus", softplus,
+                  tw::python::Doc{"log(1 + exp(beta * x)) / beta, of a vector."}, "x", "beta");
 }

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "tilewright/detail/format.hpp"
 #include "tilewright/detail/interrupt.hpp"
 #include "tilewright/tilewright.hpp"
 
@@ -134,10 +135,40 @@ nb::object give(const Exchange& exchange, const T& result) {
   }
 }
 
+// How a signature spells the type.
+template <class T>
+std::string annotation() {
+  if constexpr (std::same_as<T, Tensor>) {
+    return "torch.Tensor | numpy.ndarray";
+  } else if constexpr (kIs<T, std::optional>) {
+    return annotation<typename T::value_type>() + " | None";
+  } else if constexpr (kIs<T, std::vector>) {
+    return "list[" + annotation<typename T::value_type>() + "]";
+  } else if constexpr (kIs<T, std::tuple>) {
+    return []<class... Items>(std::type_identity<std::tuple<Items...>>) {
+      return "tuple[" + tilewright::detail::join(std::vector<std::string>{annotation<Items>()...}) + "]";
+    }(std::type_identity<T>());
+  } else if constexpr (std::is_void_v<T>) {
+    return "None";
+  } else if constexpr (std::same_as<T, std::string> || std::same_as<T, char>) {
+    return "str";
+  } else {
+    return std::same_as<T, bool>    ? "bool"
+           : std::integral<T>       ? "int"
+           : std::floating_point<T> ? "float"
+                                    : "object";
+  }
+}
+
 template <class>
 using Handle = nb::handle;
 
 }  // namespace detail
+
+// What `help` shows below a function's signature.
+struct Doc {
+  const char* text;
+};
 
 // Adds `function` to a module, with a name for each parameter after the stream. Those and its result are
 // Tensors, optional ones, vectors of them, or what else nanobind converts; several results go in a tuple. It
@@ -145,7 +176,7 @@ using Handle = nb::handle;
 // be kept, and is read-only if its array is. Names must be literals.
 template <class Result, class... Parameters, std::convertible_to<const char*>... Names>
 void def(nanobind::module_& module, const char* name, Result (*function)(const Stream&, Parameters...),
-         Names... names) {
+         Doc doc, Names... names) {
   static_assert(sizeof...(Names) == sizeof...(Parameters),
                 "tilewright: python::def takes a name for each parameter after the stream");
   detail::set_up_module();
@@ -167,7 +198,18 @@ void def(nanobind::module_& module, const char* name, Result (*function)(const S
       return detail::give(exchange, result);
     }
   };
-  module.def(name, call, nanobind::arg(names).none()...);
+  const std::vector<std::string> parameters{
+      tilewright::detail::format("{}: {}", names, detail::annotation<std::remove_cvref_t<Parameters>>())...};
+  const std::string signature = tilewright::detail::format(
+      "def {}({}) -> {}", name, tilewright::detail::join(parameters), detail::annotation<Result>());
+  module.def(name, call, nanobind::sig(signature.c_str()), doc.text, nanobind::arg(names).none()...);
+}
+
+// The same without a docstring.
+template <class Result, class... Parameters, std::convertible_to<const char*>... Names>
+void def(nanobind::module_& module, const char* name, Result (*function)(const Stream&, Parameters...),
+         Names... names) {
+  def(module, name, function, Doc{""}, names...);
 }
 
 }  // namespace tilewright::python
