@@ -66,6 +66,18 @@ def test_it_shows_only_the_names_that_it_lists():
     )
 
 
+def test_every_public_name_has_a_docstring():
+    names = [getattr(module, name) for module in (tilewright, tilewright.ops) for name in module.__all__]
+    assert [name for name in names if not name.__doc__] == []
+
+
+def test_the_check_of_a_wheel_passes(run, root):
+    assert (
+        run("python", root / "tests/package/check_wheel.py")
+        == "spmm_atomic: right\nload: right\nfuse: right\n"
+    )
+
+
 def test_one_module_has_torchs_private_names():
     private = re.compile(
         r"\b(torch|forward_ad)(\.\w+)*\._(?!_)|\._(modules|(global_)?(for|back)ward_\w*hooks)\b"
