@@ -6,6 +6,12 @@ from functools import partial
 from typing import Any, NoReturn
 
 from tilewright import _native
+from tilewright._dispatch import is_tensor
+from tilewright._environment import HAS_TORCH
+from tilewright._nested import leaves
+
+if HAS_TORCH:
+    from torch.overrides import handle_torch_function, has_torch_function
 
 Sizes = int | Sequence[int]
 Grid = Sizes | Callable[[dict[int | str, Any]], Sizes]
@@ -50,7 +56,10 @@ class Kernel:
     ) -> None:
         arguments = self._bind(self._names, arguments, keywords)
         sizes = self._sizes(grid, arguments)
-        _native.launch(self._callee, self._native, sizes, arguments, num_warps, num_stages, fast_math)
+        launch(
+            partial(_native.launch, self._callee, self._native, sizes, num_warps, num_stages, fast_math),
+            arguments,
+        )
 
     def _bind(
         self, names: list[str], arguments: tuple[Any, ...], keywords: dict[str, Any]
@@ -91,6 +100,16 @@ class TunedKernel(Kernel):
         arguments = self._bind(
             self._names[: len(self._names) - self._native.tuned_count], arguments, keywords
         )
-        _native.launch_tuned(
-            self._callee, self._native, lambda tuned: self._sizes(grid, (*arguments, *tuned)), arguments
-        )
+
+        def grid_for(tuned: list[int]) -> tuple[int, ...]:
+            return self._sizes(grid, (*arguments, *tuned))
+
+        launch(partial(_native.launch_tuned, self._callee, self._native, grid_for), arguments)
+
+
+def launch(run: Callable[[Any], None], arguments: tuple[Any, ...], out: object = None) -> None:
+    """Goes through `__torch_function__`, where `out` tells `fuse` that any tensor may be written."""
+    if HAS_TORCH and has_torch_function(arguments):
+        tensors = list(filter(is_tensor, leaves(arguments)))
+        return handle_torch_function(launch, tensors, run, arguments, out=tensors)
+    return run(arguments)

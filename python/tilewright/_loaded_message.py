@@ -11,6 +11,7 @@ from tilewright._graph import Graph, graph_or
 if HAS_TORCH or TYPE_CHECKING:
     import torch
     from tilewright._library import allows_tf32
+    from torch.overrides import handle_torch_function, has_torch_function
 
 
 class Call(NamedTuple):
@@ -47,6 +48,9 @@ class Message:
         The counts default to the Graph's, else to the rows of an array at that end, else to each other.
         Dropout follows `torch.manual_seed`, unless it has `rng_seed`.
         """
+        if HAS_TORCH and has_torch_function(given := (edge_index, *arguments)):  # as under `fuse`
+            options = {"num_sources": num_sources, "num_targets": num_targets, "rng_seed": rng_seed}
+            return handle_torch_function(self.__call__, given, *given, **options)
         call = self._call(edge_index, num_sources, num_targets)
         if _native.draws_random_numbers(call, arguments):
             seed, offset = seed_for(self._name, call.edge_index, rng_seed)

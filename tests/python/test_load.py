@@ -241,6 +241,21 @@ def test_a_message_without_dropout_leaves_torchs_generator_alone(interpreted):
     assert torch.equal(torch.get_rng_state(), state)
 
 
+def test_a_fused_function_may_call_kernels_and_messages(compiled, device):
+    edges, k, q, _ = bipartite(torch.float32, device)
+
+    def layer(k, q, edges):
+        x = q.detach()[:, 0].clone()
+        before = 2 * x[edges[0]]
+        compiled.axpy[1](1, x, x, 256)
+        after = 3 * x[edges[0]]
+        compiled.axpy[1](1, after, after, 256)
+        out = compiled.gated(edges, k, 0.5, q, q[edges[0]] * k[edges[1]])
+        return before + after, out, *torch.autograd.grad(out.sum(), (k, q))
+
+    torch.testing.assert_close(tilewright.fuse(layer, min_edges=0)(k, q, edges), layer(k, q, edges))
+
+
 def test_calls_can_be_captured(compiled, gpu):
     edges, k, q, e = (x.detach() for x in bipartite(torch.float32, gpu))
     graph, y = tilewright.Graph(edges, 4, 3), torch.zeros(6, device=gpu)
