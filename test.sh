@@ -3,6 +3,7 @@
 #   cpp ARGS       ctest, as in `./test.sh cpp -R Spmm`
 #   python ARGS    pytest
 #   sanitize ARGS  ctest under AddressSanitizer and UBSan, in a build of its own
+#   arm ARGS       the language's tests for Arm, under qemu; ARGS are GoogleTest's
 #   quick          after an edit to the compiler: the golden files, and random kernels against the interpreter
 #   golden         rewrites the golden files
 set -euo pipefail
@@ -10,8 +11,8 @@ set -euo pipefail
 source "$(dirname "$0")/cmake/prepare.sh"
 
 part=${1:-all}
-if [[ $# -gt 0 && ! $part =~ ^(cpp|python|sanitize|quick|golden)$ ]]; then
-  echo "usage: ./test.sh [cpp CTEST_ARGS... | python PYTEST_ARGS... | sanitize CTEST_ARGS... | quick | golden]" >&2
+if [[ $# -gt 0 && ! $part =~ ^(cpp|python|sanitize|arm|quick|golden)$ ]]; then
+  echo "usage: ./test.sh [cpp CTEST_ARGS... | python PYTEST_ARGS... | sanitize CTEST_ARGS... | arm GTEST_ARGS... | quick | golden]" >&2
   exit 2
 fi
 
@@ -24,6 +25,15 @@ if [[ $part == quick || $part == golden ]]; then
   fi
   exec ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
     -R '^(Golden|NestProgram|Methods|Inspect)\.|^(RandomKernels|Dot|Control|Views)\..*/(cpu|host_cuda)$'
+fi
+if [[ $part == arm ]]; then
+  build=$build/arm
+  cmake_options=(--toolchain "$root/cmake/aarch64.cmake" -DTILEWRIGHT_BUILD_BENCHMARK=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-Og)
+  install_arm_tools
+  with_tests=ON build_targets tilewright_tests
+  # The emulated program starts the cross compiler, which runs natively.
+  TILEWRIGHT_CXX=aarch64-linux-gnu-g++ TILEWRIGHT_CACHE_DIR=$build/tests/cache exec qemu-aarch64 -L /usr/aarch64-linux-gnu \
+    "$build/tests/tilewright_tests" --gtest_brief=1 --gtest_filter='*/cpu:*/cpu_baseline' "${@:2}"
 fi
 if [[ $part == sanitize ]]; then
   build=$build/sanitize

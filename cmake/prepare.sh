@@ -46,6 +46,22 @@ install_clang() {
   install_packages "${missing[@]}"
 }
 
+# A cross compiler and qemu. The libraries for Arm are only unpacked, into $build, so the system gets no second
+# architecture.
+install_arm_tools() {
+  { has aarch64-linux-gnu-g++ && has qemu-aarch64; } || install_packages g++-aarch64-linux-gnu qemu-user
+  [[ ! -d $build/libraries ]] || return 0
+  local work=$build/packages package
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "Dir::State::Lists=$work"
+    -o "Dir::Cache=$work" -o Dir::State::Status=/dev/null)
+  echo "Unpacking zlib and GoogleTest for Arm into $build/libraries" >&2
+  mkdir -p "$work/partial"
+  (cd "$work" && "${apt[@]}" update && "${apt[@]}" download zlib1g zlib1g-dev libgtest-dev libgmock-dev) >&2
+  for package in "$work"/*.deb; do dpkg-deb --extract "$package" "$work/libraries"; done
+  mv "$work/libraries" "$build"
+  rm -rf "$work"
+}
+
 # Runs a command that builds in the folder $1. With ccache, the Python package takes the library's objects from the
 # C++ build.
 sharing_objects() {
@@ -63,7 +79,7 @@ build_targets() {
   elif [[ ${with_tests:-OFF} == ON ]]; then
     cmake -S "$root" -B "$build" -DBUILD_TESTING=ON >&2
   fi
-  sharing_objects "$build" cmake --build "$build" --parallel "$(nproc)" --target "$@"
+  sharing_objects "$build" cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$@"
 }
 
 # Sets $python to $PYTHON if that has all it needs, and else to a virtual environment with python/requirements.txt and

@@ -7,6 +7,9 @@ include(GoogleTest)
 find_package(ZLIB REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
+if(CMAKE_CROSSCOMPILING)  # An emulator is slow, so it runs only the language's tests.
+  list(FILTER sources INCLUDE REGEX "/tests/(dsl/|support/|backends/random_kernels_test)[^/]*$")
+endif()
 file(GLOB pages CONFIGURE_DEPENDS ../README.md ../docs/*.md)
 add_custom_command(OUTPUT manual_test.cpp DEPENDS manual/extract.cmake ${pages} VERBATIM
                    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=manual_test.cpp

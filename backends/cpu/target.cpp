@@ -1,5 +1,7 @@
 #include "backends/cpu/target.hpp"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 
 #include "backends/runtime/system.hpp"
@@ -33,6 +35,14 @@ std::vector<Target> detect_targets() {
   add("avx2", 32, "v3", "HWY_AVX2", "-mno-avx512f", avx2);
   add("sse4", 16, "v2", "HWY_SSE4", "-mno-avx", sse4);
   found.push_back({"baseline", 16, {"-march=x86-64", "-mno-sse3"}, true});
+#elif defined(__aarch64__)
+  // The baseline has NEON too, but reaches atomics through calls. Highway's HWY_NEON also wants AES.
+  constexpr uint64_t kFeatures = HWCAP_ATOMICS | HWCAP_AES | HWCAP_PMULL | HWCAP_SHA2;
+  found.push_back({"neon",
+                   16,
+                   {"-march=armv8-a+lse+crypto", "-DTW_HIGHWAY_TARGET=HWY_NEON"},
+                   (getauxval(AT_HWCAP) & kFeatures) == kFeatures});
+  found.push_back({"baseline", 16, {"-march=armv8-a"}, true});
 #else
   found.push_back({"baseline", 16, {}, true});
 #endif
