@@ -27,10 +27,9 @@ install_build_tools() {
   has "${CXX:-c++}" || install_packages g++
   has cmake || missing+=(cmake)
   has ninja || has make || missing+=(ninja-build)
-  has_header boost/hana/version.hpp || missing+=(libboost-dev)
-  has_header zlib.h || missing+=(zlib1g-dev)
   if [[ ${with_tests:-OFF} == ON ]]; then
     has_header gmock/gmock.h || missing+=(libgtest-dev libgmock-dev)
+    has_header zlib.h || missing+=(zlib1g-dev)
     has ccache || ! has apt-get || missing+=(ccache)
   fi
   install_packages "${missing[@]}"
@@ -45,6 +44,22 @@ install_clang() {
   for tool; do has "$tool-$clang" || missing+=("$tool-$clang"); done
   compgen -G "/usr/lib/llvm-$clang/lib/clang/*/include/omp.h" >/dev/null || missing+=("libomp-$clang-dev")
   install_packages "${missing[@]}"
+}
+
+# A cross compiler and qemu. The libraries for Arm are only unpacked, into $build, so the system gets no second
+# architecture.
+install_arm_tools() {
+  { has aarch64-linux-gnu-g++ && has qemu-aarch64; } || install_packages g++-aarch64-linux-gnu qemu-user
+  [[ ! -d $build/libraries ]] || return 0
+  local work=$build/packages package
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "Dir::State::Lists=$work"
+    -o "Dir::Cache=$work" -o Dir::State::Status=/dev/null)
+  echo "Unpacking zlib and GoogleTest for Arm into $build/libraries" >&2
+  mkdir -p "$work/partial"
+  (cd "$work" && "${apt[@]}" update && "${apt[@]}" download zlib1g zlib1g-dev libgtest-dev libgmock-dev) >&2
+  for package in "$work"/*.deb; do dpkg-deb --extract "$package" "$work/libraries"; done
+  mv "$work/libraries" "$build"
+  rm -rf "$work"
 }
 
 # Runs a command that builds in the folder $1. With ccache, the Python package takes the library's objects from the
@@ -64,7 +79,7 @@ build_targets() {
   elif [[ ${with_tests:-OFF} == ON ]]; then
     cmake -S "$root" -B "$build" -DBUILD_TESTING=ON >&2
   fi
-  sharing_objects "$build" cmake --build "$build" --parallel "$(nproc)" --target "$@"
+  sharing_objects "$build" cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$@"
 }
 
 # Sets $python to $PYTHON if that has all it needs, and else to a virtual environment with python/requirements.txt and

@@ -4,8 +4,12 @@ if(NOT TARGET GTest::gmock)
                       "Debian and Ubuntu), or configure with -DBUILD_TESTING=OFF.")
 endif()
 include(GoogleTest)
+find_package(ZLIB REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
+if(CMAKE_CROSSCOMPILING)  # An emulator is slow, so it runs only the language's tests.
+  list(FILTER sources INCLUDE REGEX "/tests/(dsl/|support/|backends/random_kernels_test)[^/]*$")
+endif()
 file(GLOB pages CONFIGURE_DEPENDS ../README.md ../docs/*.md)
 add_custom_command(OUTPUT manual_test.cpp DEPENDS manual/extract.cmake ${pages} VERBATIM
                    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=manual_test.cpp
@@ -16,8 +20,7 @@ tilewright_unite_folders(tilewright_tests)
 set_property(SOURCE support/fibres.cpp support/host_cuda.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 target_sources(tilewright_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/manual_test.cpp)
 target_include_directories(tilewright_tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_definitions(tilewright_tests PRIVATE "TILEWRIGHT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
-                           "TILEWRIGHT_BOOST_DIR=\"${Boost_INCLUDE_DIRS}\"")
+target_compile_definitions(tilewright_tests PRIVATE "TILEWRIGHT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 # The time goes to compiling the tests, not to running their own code.
 target_compile_options(tilewright_tests PRIVATE -O0)
 target_precompile_headers(tilewright_tests PRIVATE <gmock/gmock.h> <tilewright/tilewright.hpp>)

@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <csignal>
@@ -18,6 +17,7 @@
 #include "backends/runtime/system.hpp"
 #include "tilewright/detail/fork.hpp"
 #include "tilewright/detail/format.hpp"
+#include "tilewright/detail/zlib.hpp"
 
 namespace tilewright::detail::cpu {
 namespace fs = std::filesystem;
@@ -56,8 +56,7 @@ std::optional<uint64_t> file_size_limit() {
 }
 
 std::string checksum_of(const fs::path& file) {
-  const std::string content = read_file(file).value_or("");
-  return std::to_string(crc32_z(0, reinterpret_cast<const Bytef*>(content.data()), content.size()));
+  return std::to_string(zlib::crc32(read_file(file).value_or("")));
 }
 
 // The files in the cache that every kernel includes.
@@ -84,10 +83,7 @@ struct Headers {
 class Toolchain {
  public:
   explicit Toolchain(const Target& target) : compiler_(find_compiler()), flags_(compiler_flags(target)) {
-    const fs::path binary = fs::canonical(compiler_);
-    identity_ =
-        format("{} {} {}\n{}\n{}\n", binary.string(), fs::file_size(binary),
-               fs::last_write_time(binary).time_since_epoch().count(), join(flags_, " "), embedded_digest());
+    identity_ = format("{}\n{}\n{}\n", identity_of(compiler_), join(flags_, " "), embedded_digest());
   }
 
   // All that compiled code depends on, besides its source.
@@ -214,6 +210,12 @@ fs::path find_compiler() {
   fail(ErrorKind::System,
        "no host compiler: CPU kernels need c++, g++ or clang++ on the PATH. Install one, set TILEWRIGHT_CXX, "
        "or use the device 'interp'");
+}
+
+std::string identity_of(const fs::path& compiler) {
+  const fs::path binary = fs::canonical(compiler);
+  return format("{} {} {}", binary.string(), fs::file_size(binary),
+                fs::last_write_time(binary).time_since_epoch().count());
 }
 
 CacheEntry compile(std::string_view name, const std::string& source, const Target& target) {

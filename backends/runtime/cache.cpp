@@ -2,14 +2,15 @@
 
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <atomic>
 #include <cstring>
 
 #include "backends/runtime/eviction.hpp"
 #include "backends/runtime/system.hpp"
+#include "backends/runtime/wait_notice.hpp"
 #include "tilewright/detail/format.hpp"
+#include "tilewright/detail/zlib.hpp"
 #include "tilewright/kernel.hpp"
 
 namespace tilewright::detail {
@@ -27,8 +28,7 @@ struct Trailer {
 };
 
 std::string suffix_for(std::string_view code, const std::string& key) {
-  const Trailer trailer{code.size(), key.size(),
-                        crc32_z(0, reinterpret_cast<const Bytef*>(code.data()), code.size())};
+  const Trailer trailer{code.size(), key.size(), zlib::crc32(code)};
   return key + std::string(reinterpret_cast<const char*>(&trailer), sizeof trailer);
 }
 
@@ -155,7 +155,11 @@ std::string safe_name(std::string_view text) {
 
 CacheEntry find_or_compile(std::string_view name, const std::string& key,
                            const std::function<std::string()>& compile) {
-  auto [entry, is_new] = find_or_make(name, "kernel", key, compile);
+  auto [entry, is_new] = find_or_make(name, "kernel", key, [&] {
+    const WaitNotice notice(format(
+        "compiling {}. Each kernel is compiled on first use, and later runs find it in the cache.", name));
+    return compile();
+  });
   ++(is_new ? compiled_count : loaded_count);
   return entry;
 }
