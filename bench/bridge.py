@@ -33,6 +33,7 @@ _SIGNATURES: dict[str, list[type]] = {
     "read_graph": [c_char_p, c_bool, POINTER(c_void_p), POINTER(c_int64)],
     "spmm_atomic": [c_void_p, c_void_p, c_void_p, c_void_p],
     "spmm_on_graph": [c_void_p] * 5,
+    "csr_loop": [c_void_p] * 5 + [c_int64] * 2,
     "flat_spmm": [c_void_p, c_void_p, c_void_p, c_void_p, c_int, c_int],
     "index_add": [c_void_p, c_void_p, c_int, c_void_p, c_void_p, c_void_p],
     "index_add_in_place": [c_void_p] * 4,
@@ -153,6 +154,18 @@ class Bridge:
 
     def spmm_on_graph(self, graph: Graph, x: torch.Tensor, out: torch.Tensor) -> Call:
         return self._bind("spmm_on_graph", out, self._prepare(graph), graph.weights, x, out)
+
+    def csr_loop(self, graph: Graph, x: torch.Tensor, out: torch.Tensor) -> Call:
+        """The peer of csr_loop.cpp."""
+        csr = graph.csr
+        tensors = (csr.row_starts, csr.columns, None if graph.weights is None else csr.values, x, out)
+        arguments = (*(None if tensor is None else tensor.data_ptr() for tensor in tensors), *out.shape)
+
+        def call(_alive: object = tensors) -> Result:
+            self._call("csr_loop", *arguments)
+            return out
+
+        return call
 
     def flat_spmm(self, graph: Graph, x: torch.Tensor, out: torch.Tensor, xblock: int, warps: int) -> Call:
         add = self._bind("flat_spmm", out, graph.edge_index, x, out, xblock, warps)

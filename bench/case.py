@@ -9,7 +9,7 @@ import torch
 OPERATOR = "Tilewright"
 FLAT = "Flat kernel"
 OURS = (OPERATOR, FLAT)
-PEERS = ("Triton", "Inductor", "cuSPARSE", "MKL", "PyTorch", "PyG", "Sparse", "Loop", "Floor")
+PEERS = ("Triton", "Inductor", "cuSPARSE", "MKL", "PyTorch", "PyG", "Sparse", "Loop", "Ours in f32", "Floor")
 
 Result: TypeAlias = torch.Tensor | tuple[torch.Tensor, ...]
 # Does all the timed work, zeroing included.

@@ -9,6 +9,7 @@ import torch
 from bench import graphs, peers, reference
 from bench.case import OPERATOR, Call, Case, Contender
 from bench.context import Context
+from bench.models import package
 
 SHAPES = (
     (64, 64), (256, 256), (1024, 1024), (4096, 4096), (1024, 65536), (268_435_456,),
@@ -21,6 +22,10 @@ AWKWARD = (
     *(((200, 40999, 3), dim, "") for dim in range(3)),
     *(((4096, 2048), dim, twist) for twist in ("transposed", "repeated") for dim in range(2)),
 )
+ODD_SIZES = (
+    ((100_003, 77), 0), ((4099, 1021), 0), ((1021, 4099), 1), ((1_000_003, 3), 0), ((3_000_017,), 0),
+    ((37, 5003, 19), 1), ((301, 33, 257), 2),
+)  # fmt: skip
 REPEATS = 16
 ROW_WIDTH = 128
 
@@ -41,6 +46,30 @@ def awkward(context: Context) -> Iterator[Case]:
     for shape, dim, twist in AWKWARD:
         if context.wants(label := f"{'x'.join(map(str, shape))} along {dim} {twist}".strip(), "f32"):
             yield _out_of_place(context, label, "f32", torch.float32, shape, dim, twist)
+
+
+def from_python(context: Context) -> Iterator[Case]:
+    """By wall time, with the result's allocation. As many entries as slices are drawn, so many repeat."""
+    for shape, dim in ODD_SIZES:
+        if not context.wants(label := f"{'x'.join(map(str, shape))} along {dim}", "f32"):
+            continue
+        index = torch.randint(
+            shape[dim], (shape[dim],), generator=context.random(label), device=context.device
+        )
+        inputs = (
+            context.normal(f"{label} input", shape),
+            dim,
+            index,
+            context.normal(f"{label} source", shape),
+        )
+        contenders = [
+            Contender(name, partial(_ready, partial(function, *inputs)))
+            for name, function in (
+                (OPERATOR, package("tilewright.ops").index_add),
+                ("PyTorch", torch.index_add),
+            )
+        ]
+        yield Case(label, "f32", contenders, reference.index_add(*inputs), 3 * inputs[0].nbytes, by_wall=True)
 
 
 def rows(context: Context) -> Iterator[Case]:

@@ -16,7 +16,7 @@ from bench.formulas import Formula
 from bench.graphs import Graph
 from bench.message_formulas import FORCES, LAYERS, WIDE_TRANSFORMER, Ends, Layer
 
-GRAPHS: dict[str, tuple[graphs.Recipe | graphs.Mesh, ...]] = {
+GRAPHS: dict[str, tuple[graphs.Generator, ...]] = {
     "cpu": (graphs.UNIFORM_10K, graphs.SKEW_170K, graphs.MESH_33K),
     "cuda": (graphs.UNIFORM_10K, graphs.SKEW_170K, graphs.MESH_384K),
 }

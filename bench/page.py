@@ -20,6 +20,8 @@ TITLES = {
     "graph": "spmm_atomic on a Graph",
     "graph_widths": "spmm_atomic on a Graph, odd widths",
     "graph_real": "spmm_atomic on a Graph, real graphs",
+    "graph_structured": "spmm_atomic on a Graph with structure, by its ids",
+    "index_add_python": "index_add from Python",
     "index_add_awkward": "index_add, awkward cases",
     "index_add_rows": "index_add_ of sorted rows",
 }
@@ -59,6 +61,8 @@ def _put(page: str, name: str, text: str, heading: str) -> str:
 
 def _read_scores(page: str) -> Iterator[Score]:
     for device, suite, text in _BLOCK.findall(page):
+        if suite == "graph_bf16":  # which has no peer but ourselves
+            continue
         ratios: dict[str, float] = {}
         column = None
         for cells in (row.split("|")[1:-1] for row in text.splitlines() if row.startswith("| ")):

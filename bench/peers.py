@@ -15,6 +15,7 @@ from types import ModuleType
 import torch
 
 from bench import cusparse, mkl
+from bench.bridge import Bridge
 from bench.case import Call, Contender, SkipError
 from bench.graphs import Graph
 
@@ -44,7 +45,7 @@ def spmm(graph: Graph, x: torch.Tensor, out: torch.Tensor) -> list[Contender]:
     ]
 
 
-def csr_spmm(graph: Graph, x: torch.Tensor, out: torch.Tensor) -> list[Contender]:
+def csr_spmm(bridge: Bridge, graph: Graph, x: torch.Tensor, out: torch.Tensor) -> list[Contender]:
     """Those that get a CSR matrix, built outside the timed call."""
     inputs = (graph, x, out)
     if x.is_cuda:
@@ -56,6 +57,7 @@ def csr_spmm(graph: Graph, x: torch.Tensor, out: torch.Tensor) -> list[Contender
         Contender("MKL", partial(mkl.Spmm, *inputs, hints=True), "hints"),
         Contender("MKL", partial(mkl.Spmm, *inputs, hints=False), "plain"),
         Contender("MKL", partial(_mkl_in_torch, *inputs), "torch"),
+        Contender("Loop", partial(bridge.csr_loop, *inputs)),
     ]
 
 

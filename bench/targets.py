@@ -1,7 +1,6 @@
 """The speed that the project aims at."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from bench import (
     graphs,
@@ -45,6 +44,11 @@ class Target:
             "graph": len(graphs.STANDARD[self.device]) * len(standard),
             "graph_widths": len(spmm.ODD_WIDTHS),
             "graph_real": 1,
+            "real": 1,
+            "graph_structured": len(graphs.STRUCTURED[self.device]) * len(graphs.STRUCTURED_WIDTHS),
+            "graph_bf16": len(spmm.HALVED) * len(spmm.HALVED_WIDTHS),
+            "index_add_python": len(index_add.ODD_SIZES),
+            "collectives": len(language.ELEMENTS[self.device]),
             "index_add": len(index_add.shapes_for(self.device)),
             "index_add_awkward": len(index_add.AWKWARD),
             "index_add_rows": 1,
@@ -74,6 +78,7 @@ class Target:
 _COMPILERS = ("Triton", "Inductor")
 _PYG = ("Inductor", "PyG")
 _ANY_PYG = (*_PYG, "Sparse")
+_CSR = ("MKL", "Loop")
 _TORCH = ("Inductor", "PyTorch")
 _SIMPLE = {"scatter": _PYG, "segment_reduce": (*_PYG, "PyTorch"), "edge_softmax": _PYG, "sampled_op": _TORCH}
 _PRODUCTS = {("cuda", "bf16"): (1, 1, 1, 1), ("cuda", "f32"): (8, 8, 0.75, 0.75), ("cpu", "f32"): (1, 1)}
@@ -82,18 +87,30 @@ TARGETS = (
     Target("cuda", "spmm", "sorted", _COMPILERS, 2.3),
     Target("cuda", "spmm", "shuffled", _COMPILERS, 1.4, worst=0.95),
     Target("cuda", "spmm", "sorted", _COMPILERS, 1.8, ours=FLAT),
-    Target("cpu", "spmm", "sorted", ("MKL",), 0.9),
+    Target("cuda", "spmm", "sorted", ("cuSPARSE",), 1.2, worst=0.95),
+    Target("cuda", "real", "shuffled", ("Triton",), 0.98, worst=0.98),
+    Target("cpu", "spmm", "sorted", _CSR, 1, worst=0.8),
     Target("cpu", "spmm", "shuffled", ("Inductor",), 11),
     Target("cpu", "spmm", "sorted", ("Inductor",), 7, ours=FLAT),
     Target("cuda", "graph", "plain", ("cuSPARSE",), 1.3, worst=1),
     Target("cuda", "graph", "weighted", ("cuSPARSE",), 1.15),
     *(Target("cuda", suite, "plain", ("cuSPARSE",), 1.1) for suite in ("graph_widths", "graph_real")),
-    Target(
-        "cpu",
-        "graph",
-        "plain",
-        ("MKL",),
-        1.05 if "GenuineIntel" in Path("/proc/cpuinfo").read_text() else 1.5,
+    Target("cuda", "graph_widths", "weighted", ("cuSPARSE",), 1.15, worst=1),
+    Target("cuda", "graph_structured", "arbitrary", ("cuSPARSE",), 2),
+    Target("cuda", "graph_structured", "natural", ("cuSPARSE",), 1.7, worst=1.15),
+    Target("cuda", "graph_bf16", "bf16", ("Ours in f32",), 1.7),
+    *(
+        Target("cpu", suite, group, _CSR, 1.3, worst=0.95)
+        for suite in ("graph", "graph_widths")
+        for group in ("plain", "weighted")
+    ),
+    Target("cpu", "graph_structured", "arbitrary", _CSR, 1.5),
+    Target("cuda", "index_add_python", "f32", ("PyTorch",), 2),
+    Target("cpu", "index_add_python", "f32", ("PyTorch",), 1.6),
+    *(
+        Target(device, "collectives", name, ("PyTorch",), 0.9)
+        for device in ("cuda", "cpu")
+        for name in ("cumsum", "sort")
     ),
     *(Target("cuda", "index_add", dtype, ("PyTorch",), 2, worst=0.9) for dtype in ("f32", "f16")),
     *(Target("cpu", "index_add", dtype, ("PyTorch",), 2) for dtype in ("f32", "f16")),
