@@ -26,7 +26,7 @@ OPERATIONS = [
     *each("(a * a + 1) ** {}", "-2 -1 -0.5 0.5 1 2 3 1.7 b"),
     *each("torch.{}(a, b)", "minimum maximum min max atan2"),
     "a.fmod(0.7)",
-    "torch.atan2(a * 0, b * 0) + (a / 0).detach().sign()",
+    "torch.atan2(a * 0, b * 0)",
     "a[..., :1] * a.new_ones(4) + a @ a.new_full((4, 4), 0.5)",
     "torch.full((EDGES, 3, 4), 0.1).add(0).le(0.1) * a",
     "~(a > 0)",
@@ -98,6 +98,21 @@ def test_operation(expression, in_torch):
 @pytest.mark.parametrize("part", range(8))
 def test_operations_compile(part, device):
     check(on_edges(*OPERATIONS[part::8]), *arguments(device))
+
+
+def test_steps_pass_zeros_back_as_in_torch(device):
+    steps = [*each("m[:, {{}}].{}()", "sign floor ceil trunc round"), "m[:, {}] ** 0"]
+
+    def model(x, scale, edges):
+        m = x[edges[0]] / scale
+        values = torch.stack([eval(step.format(n), {"m": m}) for n, step in enumerate(steps)], 1)
+        del m
+        return total(values.clamp(-2, 2).repeat(1, 2), edges[1])
+
+    x, edges = floats(NODES, len(steps), device=device), some_edges(device)
+    scale = (edges[0, :, None] != 0).double()
+    (gradient,) = torch.autograd.grad(check(model, x, scale, edges)(x, scale, edges).sum(), x)
+    assert gradient[0].isnan().all() and not gradient[1:].any()
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import torch
-from tilewright._fuse.terms import FLOATS, Slot, Term, cast, operand, require, where
+from tilewright._fuse.terms import FLOATS, Slot, Term, cast, constant, operand, require, where
 from torch import Tensor
 from torch.nn import functional
 
@@ -41,9 +41,13 @@ def _unary(op: str, input: Term) -> Term:
     return input.then(op)
 
 
+def _piecewise_constant(input: Term, value: Term) -> Term:
+    """As in torch, `input` gets a gradient of zeros, which an infinite derivative further up turns into NaN."""
+    return where(input < input, input, value.then("detach"))
+
+
 def _step(op: str, input: Term) -> Term:
-    """Its derivative is 0."""
-    return input.then("detach").then(op)
+    return _piecewise_constant(input, input.then(op))
 
 
 def _binary(op: str, input: Any, other: Any) -> Term:
@@ -82,7 +86,7 @@ _rule("atan2 arctan2")(partial(_binary, "atan2"))
 _rule("fmod")(partial(_binary, "mod"))
 _rule("square")(lambda input: input * input)
 _rule("reciprocal")(lambda input: 1 / input)
-_rule("sign")(lambda input: (input > 0) - (input < 0))
+_rule("sign")(lambda input: _piecewise_constant(input, (input > 0) - (input < 0)))
 _rule("isnan")(lambda input: Term("ne", input, input))
 _rule("isinf")(lambda input: Term("eq", input.then("abs"), math.inf))
 _rule("clone")(lambda input: input)
@@ -114,6 +118,8 @@ def _div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Term:
 @_rule("pow __pow__")
 def _pow(input: Any, exponent: Any) -> Term:
     x = operand(input)
+    if exponent == 0:
+        return _piecewise_constant(x, constant(1))
     if isinstance(exponent, Term) or exponent not in (-2, -1, -0.5, 0.5, 1, 2, 3, 4):
         return Term("pow", x, operand(exponent))
     if abs(exponent) == 0.5:
