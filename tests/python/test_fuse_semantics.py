@@ -141,6 +141,38 @@ def gradient_for_an_inner_view(x, w, edges):
     return torch.autograd.grad(total(first * second, edges[1]).square().sum(), second, create_graph=True)
 
 
+def view_updated_after_its_hook(x, w, edges):
+    m = x[edges[0]].sin()
+    half = m[:, :6]
+    out = total(half * 2, edges[1]) @ w[:6]
+    half.register_hook(lambda grad: grad * 5)
+    half[:, 1:].mul_(x[edges[1], :5])
+    return out, total(m, edges[1])
+
+
+def base_updated_after_the_gradient_of_its_view(x, w, edges):
+    m = x[edges[0]].sin()
+    heads = m.view(-1, 3, 4)
+    (slope,) = torch.autograd.grad(total(heads * 2, edges[1]).square().sum(), heads, create_graph=True)
+    m.mul_(x[edges[1]])
+    return slope, total(heads, edges[1])
+
+
+def gradient_for_a_view_that_was_stored(x, w, edges):
+    first, second = x[edges[0]].sin().chunk(2, 1)
+    energy = total(first * second, edges[1]).square().sum() + second.cumsum(0).sin().sum()
+    return torch.autograd.grad(energy, second, create_graph=True)
+
+
+def a_reshape_that_copies(x, w, edges):
+    m = x[edges[0]].sin()
+    turned = m.view(-1, 3, 4).mT.reshape(-1, 12)
+    out = total(turned * 2, edges[1]) @ w
+    turned.register_hook(lambda grad: grad * 5)
+    turned.mul_(3)
+    return out, m, turned
+
+
 def hook_after_use(x, w, edges):
     m = x[edges[0]].sin()
     out = total(m * m, edges[1]) @ w
@@ -230,6 +262,10 @@ def long_chain(x, w, edges):
         without_gradient_for_a_while,
         gradient_for_an_inner_value,
         gradient_for_an_inner_view,
+        view_updated_after_its_hook,
+        base_updated_after_the_gradient_of_its_view,
+        gradient_for_a_view_that_was_stored,
+        a_reshape_that_copies,
         hook_after_use,
         autograd_functions,
         autograd_function_after_a_write,
@@ -296,12 +332,21 @@ def random_program(seed):
         def end():
             return edges[rng.randrange(2)]
 
+        def hook(value):
+            return value.requires_grad and value.register_hook(
+                lambda grad: grad if grad is None else grad * 2
+            )
+
         steps = [
             lambda: on_edges.append(gather()),
             lambda: on_edges.append(edge() + edge().clone().sin()),
             lambda: on_edges.append(edge().clone() * edge().clone().cos()),
             lambda: on_edges.append(edge().clone() @ w / 4),
             lambda: on_edges.append(edge().view(-1, 3, 4).flatten(1)),
+            lambda: on_edges.append(edge().view(-1, 3, 4).mT.reshape(-1, 12)),
+            lambda: on_edges.append(edge()[:, None][:, 0].contiguous()),
+            lambda: hook(edge()),
+            lambda: nodes.append(total(edge() * 2, end()) @ w / 16),
             lambda: on_edges.append(edge().detach().clone()),
             lambda: on_edges.append(edge().flip(0)),
             lambda: on_edges.append(Doubled.apply(edge())),

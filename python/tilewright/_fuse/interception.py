@@ -12,7 +12,6 @@ from tilewright._fuse.nodes import Kind, Operation, Place, Recipe
 from tilewright._fuse.recipes import FUNCTIONS
 from tilewright._fuse.report import name_of
 from tilewright._fuse.scope import Scope, has_memory
-from tilewright._fuse.stand_ins import pin
 from tilewright._fuse.terms import NoRuleError
 from tilewright._fuse.writes import out_of_place, written_by
 from tilewright._nested import leaves
@@ -37,7 +36,6 @@ _MODELS = dict.fromkeys(functions_named("expand_as view_as reshape_as type_as to
 )
 _DRAWS = (torch.rand_like, torch.randn_like)
 _CONVERSIONS = frozenset(functions_named("to type_as float double half bfloat16", [Tensor]))
-_ASK_FOR_GRADIENTS = (torch.autograd.grad, torch.autograd.backward, Tensor.register_hook, Tensor.retain_grad)
 
 
 class Interception(TorchFunctionMode):
@@ -74,8 +72,6 @@ class Interception(TorchFunctionMode):
                 if reason == TOO_FEW_EDGES:
                     self.scope.report.left(f"{name_of(function)}, which {reason}")
             if has_deferred:
-                if function in _ASK_FOR_GRADIENTS:
-                    pin([x.node for x in deferred_in((args, kwargs)) if x.node is not None])
                 args, kwargs = computed((args, kwargs), f"{name_of(function)}, which {reason}")
             written = leaves(written_by(function, args, kwargs)) if writes else ()
             addresses = [self.scope.before_write(x) for x in map(plain, written) if has_memory(x)]

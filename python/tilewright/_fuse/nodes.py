@@ -93,6 +93,13 @@ class Indexing(NamedTuple):
     may_be_negative: bool = False  # as in x[index]
 
 
+class Alias(NamedTuple):
+    """How a view shares its operand's memory, given that the first of a chain of views is contiguous."""
+
+    call: Call  # which takes the view, whatever the strides
+    layout: Tensor  # on the meta device
+
+
 @dataclass(frozen=True, eq=False)
 class Recipe:
     """One of torch's operations on tensors of certain kinds: as torch runs it, and as a term of a message."""
@@ -110,6 +117,7 @@ class Recipe:
     indexing: Indexing | None = None
     fill: float | None = None
     is_permuted: bool = False  # if torch may not lay its axes out in order
+    alias: Alias | None = None
 
     @cached_property
     def width(self) -> int:
@@ -155,7 +163,6 @@ class Operation(Node):
     stand_in: Tensor | None = None
     awaited: Sequence["Operation"] = ()
     is_tapped = False
-    is_pinned = False
 
     def __init__(self, recipe: Recipe, operands: list[Node], end: End | None, depth: int) -> None:
         self.recipe = recipe

@@ -8,7 +8,7 @@ import torch
 from tilewright._fuse import views
 from tilewright._fuse.arithmetic import PRODUCTS, RULES
 from tilewright._fuse.indexing import FILLS, GATHERS, SCATTERS, scatter_term
-from tilewright._fuse.nodes import NARROW, Call, Indexing, Kind, Modes, Place, Recipe
+from tilewright._fuse.nodes import NARROW, Alias, Call, Indexing, Kind, Modes, Place, Recipe
 from tilewright._fuse.terms import FLOATS, NoRuleError, Slot, Term, cast, operand, require
 from tilewright._nested import map_leaves
 from torch import Tensor
@@ -131,12 +131,20 @@ class Analysis:
     def _views(self, slot: Slot) -> Recipe | list[Recipe]:
         origin, name = self._origin(slot), self.call.function.__name__
         require(origin is not None and origin.kind is not Kind.FILL)
-        require(len(self.slots) == 1 or name.endswith("_as"))
+        require(len(self.slots) == 1 or (name.endswith("_as") and self._origin(self.slots[1]) is None))
         assert origin is not None
         if name == "__getitem__":  # A list would pick and copy.
             key = self.call.args[1]
             require(all(type(x) in _BASIC_INDICES for x in (key if type(key) is tuple else (key,))))
         bases = [torch.empty(x.shape, dtype=x.dtype, device="meta") for x in self.slots]
+        # The operand may itself be a view, with strides for which a reshape copies.
+        layout = bases[0] if origin.alias is None else origin.alias.layout
+
+        def alias(call: Call) -> Alias | None:
+            view = call([layout, *bases[1:]])
+            if view is layout:
+                return Alias(Call(Tensor.view, (slot, slot.shape), {}), view)
+            return Alias(call, view) if view.untyped_storage() is layout.untyped_storage() else None
 
         def recipe(view: Tensor, pick: int | None = None) -> Recipe:
             term = views.view_term(slot, bases[0], view)
@@ -152,6 +160,7 @@ class Analysis:
                 self.tensors[0],
                 call,
                 is_permuted=is_permuted,
+                alias=alias(call),
             )
 
         found = self.call(bases)

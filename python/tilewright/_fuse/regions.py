@@ -17,7 +17,7 @@ from tilewright._fuse.nodes import (
     viewed_by,
 )
 from tilewright._fuse.program import Edges
-from tilewright._fuse.stand_ins import tap
+from tilewright._fuse.stand_ins import renew_stand_ins, tap
 from tilewright._fuse.translation import Input, describe_input, place_at, translate
 from tilewright._library import allows_tf32
 
@@ -131,7 +131,9 @@ def _run(scope: "Scope", region: Region, held: list[Operation], edges: Edges) ->
     with model.modes._replace(grad=model.requires_grad).restored(model.device.type):
         for node in held:
             node.absorbed_in = program, region.position_of(node)
-        tap(held)
+        if held:
+            renew_stand_ins(scope)
+            tap(held)
         expect_unchanged(region.inputs)
         values = region.application(edges).apply()
     scope.report.fused([x.recipe for x in region.nodes], program.message, edges.edge_index.shape[1])

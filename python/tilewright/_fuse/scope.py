@@ -11,7 +11,7 @@ import torch
 from tilewright._fuse import regions
 from tilewright._fuse.deferral import PLAIN
 from tilewright._fuse.deferred import Deferred
-from tilewright._fuse.nodes import End, Kind, Node, Operation, Place, pending, viewed_by
+from tilewright._fuse.nodes import End, Kind, Node, Operation, Place, viewed_by
 from tilewright._fuse.preparation import Preparation, address_of
 from tilewright._fuse.report import Report
 from tilewright._fuse.stand_ins import renew_stand_ins
@@ -121,20 +121,11 @@ class Scope:
         outer, self._cause = self._cause, cause
         try:
             with without_functions(), without_transforms(), with_autograd():
-                for node in pending(nodes):
-                    self._untap_if_aliased(node)
                 regions.force(self, nodes)
                 if not outer:
                     renew_stand_ins(self)
         finally:
             self._cause = outer
-
-    def _untap_if_aliased(self, node: Operation) -> None:
-        """Autograd would not know that a stand-in shares the memory of another tensor."""
-        base = viewed_by(node)
-        if node.is_tapped and not node.is_pinned and base is not node:
-            aliases = [x for x in self.held() if viewed_by(x) is base]
-            node.is_tapped = bool(pending([base])) and aliases == [node]
 
     def settle(self, node: Operation, tensor: Tensor) -> None:
         recipe = node.recipe
@@ -147,6 +138,8 @@ class Scope:
         if node.absorbed_in is not None:
             node.absorbed_in[0].reused.add(node.absorbed_in[1])
         if node.is_tapped and node.stand_in is not None:
+            if node.has_views and recipe.alias is None:
+                tensor = tensor.contiguous()
             node.stand_in.data, tensor = tensor.detach(), node.stand_in
         node.is_done, node.operands, node.awaited, node.stand_in = True, [], (), None
         node.hold(tensor)

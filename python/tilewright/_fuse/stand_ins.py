@@ -6,7 +6,6 @@ an autograd function or TorchScript, while the user's code could still ask for i
 uses the value, it gets the stand-in, filled with data.
 """
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -25,9 +24,13 @@ FREED = (
 
 
 def give_stand_in(scope: "Scope", node: Operation) -> Tensor:
+    """That of a view is a view, so that autograd follows an update in place from one alias to the others."""
     node.awaited = pending(node.operands)
     tensors = [x.stand_in if type(x) is Operation and not x.is_done else x.tensor for x in node.operands]
-    stand_in = node.stand_in = _StandIn.apply((scope, node.recipe, node.operands), *tensors)
+    if node.recipe.alias is not None:
+        stand_in = node.stand_in = node.recipe.alias.call(tensors)
+    else:
+        stand_in = node.stand_in = _StandIn.apply((scope, node.recipe, node.operands), *tensors)
     return stand_in
 
 
@@ -46,13 +49,11 @@ def renew_stand_ins(scope: "Scope") -> None:
 
 def tap(nodes: list[Operation]) -> None:
     for node in nodes:
-        node.is_tapped |= node.stand_in is not None and node.holder() is not None
-
-
-def pin(nodes: Sequence[Operation]) -> None:
-    """Their gradients are wanted, so even a view stays tapped, though updates through it then get none."""
-    for node in nodes:
-        node.is_pinned = True
+        if node.stand_in is not None and node.holder() is not None:
+            node.is_tapped = True
+            while node.recipe.alias is not None and (viewed := pending(node.operands[:1])):
+                node = viewed[0]
+                node.is_tapped = True
 
 
 class _StandIn(torch.autograd.Function):
