@@ -12,10 +12,9 @@ from tilewright._nested import leaves
 if HAS_TORCH:
     import torch
     from tilewright import _formulas
+    from tilewright._kinds import PLAIN_TENSORS
     from tilewright._torch_internals import may_be_intercepted, may_be_transformed
     from torch.autograd import forward_ad
-
-    _PLAIN_TENSORS = {torch.Tensor, torch.nn.Parameter}
 
 _SCALARS = {int, float, str, bool, type(None)}
 _NOTHING, _AUTOGRAD, _DISPATCHER = range(3)
@@ -55,7 +54,7 @@ def _needs(arguments: Any) -> int:
     most = _NOTHING
     for argument in arguments:
         kind = type(argument)
-        if kind in _PLAIN_TENSORS:
+        if kind in PLAIN_TENSORS:
             if argument.is_meta:
                 return _DISPATCHER
             if argument.requires_grad and torch.is_grad_enabled():

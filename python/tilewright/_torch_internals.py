@@ -17,16 +17,23 @@ from torch.nn.modules import module as all_modules
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HOOKS = ("forward_pre_hooks", "forward_hooks", "backward_pre_hooks", "backward_hooks")
+_AUTOGRAD_KEYS = ("AutogradFunctionality", "ADInplaceOrView")
 
 try:
     from torch._C import (
         DisableTorchFunction,
+        DispatchKey,
         _are_functorch_transforms_active,
+        _dispatch_tls_is_dispatch_key_excluded,
+        _get_dispatch_mode,
+        _has_storage,
         _is_any_autocast_enabled,
         _is_fwd_grad_enabled,
         _is_torch_function_mode_enabled,
         _is_tracing,
         _len_torch_dispatch_stack,
+        _SetExcludeDispatchKeyGuard,
+        _TorchDispatchModeKey,
         _will_engine_execute_node,
     )
     from torch._C._autograd import _get_current_graph_task_keep_graph, _top_saved_tensors_default_hooks
@@ -38,6 +45,9 @@ except ImportError:
 else:
     ARE_KNOWN = (
         hasattr(forward_ad, "_current_level")
+        and all(hasattr(DispatchKey, key) for key in _AUTOGRAD_KEYS)
+        and hasattr(_TorchDispatchModeKey, "PROXY")
+        and hasattr(Tensor, "_version")
         and hasattr(Tensor, "_make_wrapper_subclass")
         and hasattr(torch, "_disable_dynamo")
         and hasattr(Module(), "_modules")
@@ -115,12 +125,11 @@ def without_functions() -> contextlib.AbstractContextManager[None]:
 @contextlib.contextmanager
 def with_autograd() -> Iterator[None]:
     """Has autograd record the body even in `__torch_dispatch__`, and keeps it out of a checkpoint."""
-    keys = torch._C.DispatchKey
     with contextlib.ExitStack() as stack:
         if not torch.is_inference_mode_enabled():
-            for key in (keys.AutogradFunctionality, keys.ADInplaceOrView):
-                if torch._C._dispatch_tls_is_dispatch_key_excluded(key):
-                    stack.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))
+            for key in (getattr(DispatchKey, name) for name in _AUTOGRAD_KEYS):
+                if _dispatch_tls_is_dispatch_key_excluded(key):
+                    stack.enter_context(_SetExcludeDispatchKeyGuard(key, False))
         if is_in_checkpoint():
             stack.enter_context(torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x))
         yield
@@ -132,7 +141,7 @@ def make_wrapper(kind: type[Tensor], shape: Sequence[int], dtype: torch.dtype, d
 
 
 def has_storage(tensor: Tensor) -> bool:
-    return bool(torch._C._has_storage(tensor))
+    return bool(_has_storage(tensor))
 
 
 def not_compiled(function: Function) -> Function:
@@ -150,7 +159,7 @@ def version_of(tensor: Tensor) -> int | None:
 
 def is_being_traced() -> bool:
     """Whether TorchScript or `make_fx` records the operations."""
-    return _is_tracing() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+    return _is_tracing() or _get_dispatch_mode(_TorchDispatchModeKey.PROXY) is not None
 
 
 def is_in_autograd_function() -> bool:

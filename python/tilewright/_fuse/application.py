@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from tilewright._fuse.nodes import Node, Operation, Place, expect_unchanged
 from tilewright._fuse.program import Arguments, Edges, Message, Program
+from tilewright._fuse.regions import Region
 from tilewright._fuse.stand_ins import FREED
 from tilewright._torch_internals import has_storage, keeps_graph, will_execute
 from torch import Tensor
@@ -22,6 +23,18 @@ class Application:
     # Only of a forward: its program, and the tapped operations in it, with their instructions and places.
     program: Program | None = None
     taps: dict[Operation, tuple[int, Place]] = field(default_factory=dict)
+
+    @staticmethod
+    def of(region: Region, edges: Edges) -> "Application":
+        program = region.program
+        varied = [x.tensor.requires_grad and n in program.varied for n, x in enumerate(region.inputs)]
+        made = Application(
+            program.message, edges, region.allows_tf32(), region.inputs, varied, region.numbers, program
+        )
+        for node in region.nodes:
+            if node.is_tapped and region.position_of(node) in program.active and node not in region.results:
+                made.taps[node] = region.position_of(node), region.place_of(node)
+        return made
 
     def arguments(self) -> Arguments:
         return Arguments(self.edges, self.allows_tf32, [x.tensor for x in self.inputs], self.numbers)

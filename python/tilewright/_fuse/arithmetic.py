@@ -6,7 +6,8 @@ from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import torch
-from tilewright._fuse.terms import FLOATS, Slot, Term, cast, constant, operand, require, where
+from tilewright._fuse.terms import Slot, Term, cast, constant, operand, require, where
+from tilewright._kinds import FLOATS
 from torch import Tensor
 from torch.nn import functional
 
@@ -42,7 +43,7 @@ def _unary(op: str, input: Term) -> Term:
 
 
 def _piecewise_constant(input: Term, value: Term) -> Term:
-    """As in torch, `input` gets a gradient of zeros, which an infinite derivative further up turns into NaN."""
+    """As in torch, `input` gets a gradient of zeros, which an infinite derivative turns into NaN."""
     return where(input < input, input, value.then("detach"))
 
 

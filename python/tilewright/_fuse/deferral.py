@@ -1,20 +1,18 @@
 """Puts a call of torch's off. This runs for each operation on edges, so recipes are remembered."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from tilewright._fuse.deferred import Deferred
 from tilewright._fuse.nodes import Call, End, Kind, Node, Operation, Place, Recipe, pending
 from tilewright._fuse.recipes import Analysis
+from tilewright._fuse.regions import Planner
 from tilewright._fuse.terms import NoRuleError, require
+from tilewright._kinds import PLAIN_TENSORS
 from tilewright._torch_internals import is_any_autocast_enabled
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from tilewright._fuse.scope import Scope
-
-PLAIN = (Tensor, torch.nn.Parameter)
 TOO_FEW_EDGES = "has too few edges to gain"
 
 _DEEPEST = 96
@@ -28,14 +26,18 @@ _RECIPES: dict[tuple[Any, ...], Recipe | list[Recipe] | str] = {}
 
 def plain(x: Any) -> Any:
     """The tensor inside PyG's Index or EdgeIndex, or else the argument."""
-    return x.as_tensor() if type(x) not in PLAIN and isinstance(x, Tensor) and hasattr(x, "as_tensor") else x
+    return (
+        x.as_tensor()
+        if type(x) not in PLAIN_TENSORS and isinstance(x, Tensor) and hasattr(x, "as_tensor")
+        else x
+    )
 
 
 class Deferral:
     """One call. Its tensors are real, or Deferred and not yet computed."""
 
     def __init__(
-        self, scope: "Scope", function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+        self, scope: Planner, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
     ) -> None:
         self.scope = scope
         self.tensors: list[Tensor] = []
@@ -86,7 +88,10 @@ class Deferral:
 
     def _describe_real(self, x: Tensor) -> tuple[Any, ...]:
         x = plain(x)
-        require(type(x) in PLAIN and x.layout is torch.strided and not x.is_nested, "takes no plain tensor")
+        require(
+            type(x) in PLAIN_TENSORS and x.layout is torch.strided and not x.is_nested,
+            "takes no plain tensor",
+        )
         shape = x.shape
         is_on_edges = len(shape) > 0 and shape[0] in self.scope.edge_counts
         self.tensors.append(x)
@@ -104,7 +109,7 @@ class Deferral:
         if recipe.indexing is not None:
             index = tensors[recipe.indexing.slot]
             require(scope.may_gain(len(index), recipe.device), TOO_FEW_EDGES)
-            end = scope.end_of(index, recipe.indexing.nodes)
+            end = scope.end_of(index, tensors[recipe.indexing.nodes])
             end.may_be_negative |= recipe.indexing.may_be_negative
         depth = 0
         for slot, place in recipe.reads.items():

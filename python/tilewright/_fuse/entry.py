@@ -11,8 +11,9 @@ import torch
 from tilewright._fuse.deferred import computed
 from tilewright._fuse.interception import Interception
 from tilewright._fuse.preparation import as_edge_index
+from tilewright._fuse.regions import ASSUMED_WORK
 from tilewright._fuse.report import Report
-from tilewright._fuse.scope import ASSUMED_WORK, Scope, active_scope
+from tilewright._fuse.scope import Scope, active_scope
 from tilewright._graph import Graph, graph_or
 from tilewright._nested import leaves, map_leaves
 from tilewright._torch_internals import ARE_KNOWN, is_being_traced, without_functions

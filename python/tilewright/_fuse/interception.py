@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from tilewright._fuse.arithmetic import RULES, functions_named
-from tilewright._fuse.deferral import PLAIN, TOO_FEW_EDGES, Deferral, plain
+from tilewright._fuse.deferral import TOO_FEW_EDGES, Deferral, plain
 from tilewright._fuse.deferred import METADATA, Deferred, computed, deferred_in, is_put_off
 from tilewright._fuse.indexing import FILLS, GATHERS, SCATTERS
 from tilewright._fuse.nodes import Kind, Operation, Place, Recipe
@@ -14,6 +14,7 @@ from tilewright._fuse.report import name_of
 from tilewright._fuse.scope import Scope, has_memory
 from tilewright._fuse.terms import NoRuleError
 from tilewright._fuse.writes import out_of_place, written_by
+from tilewright._kinds import PLAIN_TENSORS
 from tilewright._nested import leaves
 from tilewright._torch_internals import (
     is_in_autograd_function,
@@ -86,7 +87,7 @@ class Interception(TorchFunctionMode):
         if function in FILLS:
             return any(node.recipe.place is Place.EDGE for node in self.scope.held())
         if function in RULES and self.scope.edge_counts:
-            shapes = [x.shape for x in leaves(args[:2]) if type(x) in PLAIN and not x.is_nested]
+            shapes = [x.shape for x in leaves(args[:2]) if type(x) in PLAIN_TENSORS and not x.is_nested]
             return any(shape and shape[0] in self.scope.edge_counts for shape in shapes)
         return function in GATHERS
 

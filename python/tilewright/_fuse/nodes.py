@@ -89,7 +89,7 @@ class Indexing(NamedTuple):
     """How a gather or a reduction finds its End."""
 
     slot: int
-    nodes: int
+    nodes: int  # the slot into whose rows the index points
     may_be_negative: bool = False  # as in x[index]
 
 
@@ -134,11 +134,10 @@ class Recipe:
 class End:
     """An index with an entry for each edge, and the number of nodes that it points into."""
 
-    may_be_negative = False
-
-    def __init__(self, index: "Node", count: int) -> None:
+    def __init__(self, index: "Node", count: int, may_be_negative: bool = False) -> None:
         self.index = index
         self.count = count
+        self.may_be_negative = may_be_negative
 
 
 class Node:

@@ -65,7 +65,7 @@ class Preparation:
         if target.index.tensor.is_cpu:
             return _edges_of(self._graph_between(source, target)), sides
         # Building a Graph would wait for the device.
-        return Edges(torch.stack([_wrapped(source), _wrapped(target)]), source.count, target.count), sides
+        return Edges(_stacked(source, target), source.count, target.count), sides
 
     def _row_of(self, end: End) -> tuple[Graph | None, Place]:
         index = end.index.tensor
@@ -86,7 +86,7 @@ class Preparation:
         graph = next((g for g in alike if torch.equal(g._edges, edge_index)), None)
         if graph is None:
             with without_modes():
-                graph = Graph(edge_index, *sizes)
+                graph = Graph(_stacked(source, target), *sizes)
             _BUILT.add(graph)
         self.built[:] = *self.built[1 - _MOST_KEPT :], graph
         return graph
@@ -96,6 +96,9 @@ def _edges_of(graph: Graph) -> Edges:
     return Edges(graph._edges, graph.num_sources, graph.num_targets)
 
 
-def _wrapped(end: End) -> Tensor:
-    index = end.index.tensor
-    return torch.where(index < 0, index + end.count, index) if end.may_be_negative else index
+def _stacked(*ends: End) -> Tensor:
+    def wrapped(end: End) -> Tensor:
+        index = end.index.tensor
+        return torch.where(index < 0, index + end.count, index) if end.may_be_negative else index
+
+    return torch.stack([wrapped(end) for end in ends])

@@ -105,12 +105,17 @@ class Program:
         )
 
     @cached_property
-    def varied(self) -> set[int]:
-        """The tensors that the results depend on, other than through a detached value."""
+    def active(self) -> set[int]:
+        """The instructions that the results depend on, other than through a mask or a detached value."""
         reached = set(self.results)
         for position, (op, operands, _) in reversed(list(enumerate(self.instructions))):
-            reached.update(operands if position in reached and op != "detach" else ())
-        return {self.instructions[n][2][0] for n in reached if self.instructions[n][0] == "tensor"}
+            reached.update(operands if position in reached and op not in ("detach", "bool") else ())
+        return reached
+
+    @cached_property
+    def varied(self) -> set[int]:
+        """The active tensors. Any other gets no gradient, rather than one of zeros."""
+        return {self.instructions[n][2][0] for n in self.active if self.instructions[n][0] == "tensor"}
 
     def narrowed(self, cuts: dict[int, Place], results: Sequence[int]) -> "Program":
         """With some of its results, and with the values of some instructions as further tensors."""

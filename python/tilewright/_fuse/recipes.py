@@ -9,7 +9,8 @@ from tilewright._fuse import views
 from tilewright._fuse.arithmetic import PRODUCTS, RULES
 from tilewright._fuse.indexing import FILLS, GATHERS, SCATTERS, scatter_term
 from tilewright._fuse.nodes import NARROW, Alias, Call, Indexing, Kind, Modes, Place, Recipe
-from tilewright._fuse.terms import FLOATS, NoRuleError, Slot, Term, cast, operand, require
+from tilewright._fuse.terms import NoRuleError, Slot, Term, cast, operand, require
+from tilewright._kinds import FLOATS
 from tilewright._nested import map_leaves
 from torch import Tensor
 
@@ -106,7 +107,7 @@ class Analysis:
         require(tensor.device == self.tensors[nodes.position].device)
         axes = zip(tensor.shape[1:], tensor.stride()[1:], strict=True)
         require(all(size == 1 or stride == 0 for size, stride in axes), "has an index for each feature")
-        return Indexing(index.position, nodes.shape[0])
+        return Indexing(index.position, nodes.position)
 
     def _gather(self, table: Slot, index: Slot, may_be_negative: bool) -> Recipe:
         indexing = self._indexing(index, table)._replace(may_be_negative=may_be_negative)

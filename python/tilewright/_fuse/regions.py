@@ -1,30 +1,23 @@
-"""Computes operations that were put off: as one message where that gains, and else as torch would have."""
+"""Chooses how to compute what was put off: as one message where that gains, and else as torch would have."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tilewright._fuse.application import Application
-from tilewright._fuse.nodes import (
-    NARROW,
-    End,
-    Kind,
-    Node,
-    Operation,
-    Place,
-    cone,
-    expect_unchanged,
-    pending,
-    viewed_by,
-)
-from tilewright._fuse.program import Edges
-from tilewright._fuse.stand_ins import renew_stand_ins, tap
+import torch
+from tilewright._fuse.nodes import NARROW, End, Kind, Node, Operation, Place, cone, pending, viewed_by
+from tilewright._fuse.report import Report
 from tilewright._fuse.translation import Input, describe_input, place_at, translate
 from tilewright._library import allows_tf32
+from torch import Tensor
 
-if TYPE_CHECKING:
-    from tilewright._fuse.scope import Scope
+# Putting a layer's operations off costs the host about a millisecond. Torch takes as long to compute so many
+# numbers on edges, forward and backward.
+LEAST_WORK = {"cpu": 1 << 19, "cuda": 1 << 26}
+# For each edge, until a layer has shown how many it computes.
+ASSUMED_WORK = 1 << 10
 
-_REUSE = "a second use"
+REUSE = "a second use"
 
 
 class Region:
@@ -52,39 +45,104 @@ class Region:
                         self.inputs.append(x)
                 sources.append(source)
             steps.append((node.recipe, side, tuple(sources)))
-        self.translation = translate(tuple(steps), tuple(inputs), tuple(self.steps[x] for x in results))
+        self.program, self.numbers, self._positions = translate(
+            tuple(steps), tuple(inputs), tuple(self.steps[x] for x in results)
+        )
 
     def _side_of(self, node: Operation) -> Place:
         return Place.SHARED if node.end is None else self.sides[node.end]
 
+    def place_of(self, node: Operation) -> Place:
+        return place_at(node.recipe.place, self._side_of(node))
+
     def position_of(self, node: Operation) -> int:
-        return self.translation.positions[self.steps[node]]
+        return self._positions[self.steps[node]]
 
-    def is_varied(self, node: Operation) -> bool:
-        return self.translation.varied_steps[self.steps[node]]
-
-    def application(self, edges: Edges) -> Application:
-        program, numbers, _, _, varied = self.translation
-        # A message may compute in f32 where autocast has asked for fewer digits than tf32 has.
+    def allows_tf32(self) -> bool:
+        """A message may compute in f32 where autocast has asked for fewer digits than tf32 has."""
         narrowed = [x.recipe.modes.autocast for x in self.nodes if x.recipe.kind is Kind.PRODUCT]
-        tf32 = allows_tf32() or (bool(narrowed) and all(narrowed))
-        made = Application(program.message, edges, tf32, self.inputs, varied, numbers, program)
-        for node in self.nodes:
-            if node.is_tapped and self.is_varied(node) and node not in self.results:
-                made.taps[node] = self.position_of(node), place_at(node.recipe.place, self._side_of(node))
-        return made
+        return allows_tf32() or (bool(narrowed) and all(narrowed))
 
 
-def force(scope: "Scope", nodes: Sequence[Node]) -> None:
-    """Gives each node its tensor."""
-    # A view is taken of what it views, so that the two share their memory.
-    for group in _sharing_work(pending(list({viewed_by(x): None for x in nodes}))):
-        _fuse(scope, group)
-    for node in pending(nodes):
-        if not node.is_done:
-            force(scope, node.operands)
-            expect_unchanged(node.operands)
-            scope.settle(node, node.recipe.run([x.tensor for x in node.operands]))
+class Planner(ABC):
+    """A subclass carries the choice out: at once, or by rewriting a graph that torch.compile has captured."""
+
+    def __init__(self, min_edges: int | None) -> None:
+        self.min_edges = min_edges
+        # A plain tensor with so many rows is taken to have one for each edge.
+        self.edge_counts: set[int] = set()
+        self.report = Report(ASSUMED_WORK)
+
+    @abstractmethod
+    def node_of(self, tensor: Tensor) -> Node: ...
+
+    @abstractmethod
+    def end_of(self, index: Tensor, nodes: Tensor) -> End:
+        """The index points into the rows of `nodes`."""
+
+    @abstractmethod
+    def _replay(self, node: Operation) -> None:
+        """Has torch compute it from its operands, which are done."""
+
+    @abstractmethod
+    def _pass_message(self, results: list[Operation], nodes: list[Operation], ends: list[End]) -> bool:
+        """Computes the results, or else some of the nodes that must come first. It is False if it cannot."""
+
+    def may_gain(self, edges: int, device: torch.device, work: int | None = None) -> bool:
+        if self.min_edges is not None:
+            return edges >= max(self.min_edges, 2)
+        work = self.report.assumed_work if work is None else work
+        return edges > 1 and edges * work >= LEAST_WORK.get(device.type, 0)
+
+    def force(self, nodes: Sequence[Node], cause: str) -> None:
+        """Computes the nodes."""
+        # A view is taken of what it views, so that the two share their memory.
+        for group in _sharing_work(pending(list({viewed_by(x): None for x in nodes}))):
+            self._fuse(group, cause)
+        for node in pending(nodes):
+            if not node.is_done:
+                Planner.force(self, node.operands, cause)
+                self._replay(node)
+                self._note_stored(node, cause)
+
+    def _fuse(self, results: list[Operation], cause: str) -> None:
+        """It leaves the results as they are if a message would not gain."""
+        while results := pending(results):
+            nodes = cone(results)
+            ends = _choose_ends(nodes, results[0])
+            if not self._gains(nodes, ends):
+                return
+            if causes := _to_store_first(nodes, results, ends):
+                for node, own in causes.items():
+                    self.force([node], own)
+            elif not self._pass_message(results, nodes, ends):
+                return
+            for node in results:
+                if node.is_done:
+                    self._note_stored(node, cause)
+
+    def _gains(self, nodes: list[Operation], ends: list[End]) -> bool:
+        """Whether what torch would store on edges outweighs preparing them."""
+        recipes = [x.recipe for x in nodes]
+        widths = [x.width for x in recipes if x.place is Place.EDGE and x.kind is not Kind.VIEW]
+        aggregates, is_wide = any(x.kind is Kind.AGGREGATE for x in recipes), max(widths, default=0) > NARROW
+        if not ((aggregates and is_wide) or (len(ends) == 2 and (aggregates or is_wide))):
+            return False
+        edges, work = len(ends[0].index.tensor), sum(widths)
+        self.report.work = max(self.report.work, work)
+        gains = self.may_gain(edges, recipes[0].device, work)
+        if not gains:
+            self.report.left(f"{edges:,} edges, which are too few to gain")
+        return gains
+
+    def _note_stored(self, node: Operation, cause: str) -> None:
+        recipe = node.recipe
+        if (
+            recipe.place is Place.EDGE
+            and recipe.kind is not Kind.VIEW
+            and recipe.shape[0] in self.edge_counts
+        ):
+            self.report.stored(recipe.shape, cause)
 
 
 def _sharing_work(nodes: list[Operation]) -> list[list[Operation]]:
@@ -103,59 +161,11 @@ def _sharing_work(nodes: list[Operation]) -> list[list[Operation]]:
     return [members for _, members, _ in groups]
 
 
-def _fuse(scope: "Scope", results: list[Operation]) -> None:
-    """It leaves the results as they are if a message would not gain."""
-    while results := pending(results):
-        nodes = cone(results)
-        ends = _choose_ends(nodes, results[0])
-        if not _gains(scope, nodes, ends):
-            return
-        if causes := _to_store_first(nodes, results, ends):
-            for node, cause in causes.items():
-                scope.force([node], cause)
-            continue
-        try:
-            edges, sides = scope.preparation.edges_between(ends)
-        except IndexError:
-            return  # Torch accepts some such indices, and has its own words for the others.
-        region = Region(results, nodes, sides)
-        held = [x for x in nodes if x.holder() is not None and x not in results]
-        if reused := [x for x in held if region.position_of(x) in region.translation.program.reused]:
-            scope.force(reused, _REUSE)
-            continue
-        _run(scope, region, held, edges)
-
-
-def _run(scope: "Scope", region: Region, held: list[Operation], edges: Edges) -> None:
-    model, program = region.results[-1].recipe, region.translation.program
-    with model.modes._replace(grad=model.requires_grad).restored(model.device.type):
-        for node in held:
-            node.absorbed_in = program, region.position_of(node)
-        if held:
-            renew_stand_ins(scope)
-            tap(held)
-        expect_unchanged(region.inputs)
-        values = region.application(edges).apply()
-    scope.report.fused([x.recipe for x in region.nodes], program.message, edges.edge_index.shape[1])
-    for node, value in zip(region.results, values, strict=True):
-        scope.settle(node, value)
-
-
 def _choose_ends(nodes: list[Operation], result: Operation) -> list[End]:
     """A message has two: those by which it aggregates, and then those with the most nodes."""
     ends = {x.end: None for x in nodes if x.end is not None}
     reduced = {x.end for x in nodes if x.recipe.kind is Kind.AGGREGATE}
     return sorted(ends, key=lambda end: (end is result.rows, end in reduced, end.count), reverse=True)[:2]
-
-
-def _gains(scope: "Scope", nodes: list[Operation], ends: list[End]) -> bool:
-    """Whether what torch would store on edges outweighs preparing them."""
-    recipes = [x.recipe for x in nodes]
-    widths = [x.width for x in recipes if x.place is Place.EDGE and x.kind is not Kind.VIEW]
-    aggregates, is_wide = any(x.kind is Kind.AGGREGATE for x in recipes), max(widths, default=0) > NARROW
-    if not ((aggregates and is_wide) or (len(ends) == 2 and (aggregates or is_wide))):
-        return False
-    return scope.gains(len(ends[0].index.tensor), sum(widths), recipes[0].device)
 
 
 def _to_store_first(
@@ -169,6 +179,11 @@ def _to_store_first(
             causes[node] = "a gather by a third index"
         elif node in used and node in results:  # so that gradients pass through it
             causes[node] = "its own use"
-        elif node in used and node.absorbed_in and any(x.recipe.kind is Kind.PRODUCT for x in cone([node])):
-            causes[node] = _REUSE
+        elif node in used and node.absorbed_in and has_product(node):
+            causes[node] = REUSE
     return causes
+
+
+def has_product(node: Operation) -> bool:
+    """Computing it again would cost more than storing it."""
+    return any(x.recipe.kind is Kind.PRODUCT for x in cone([node]))

@@ -8,13 +8,13 @@ from typing import Any
 from weakref import WeakValueDictionary, ref
 
 import torch
-from tilewright._fuse import regions
-from tilewright._fuse.deferral import PLAIN
+from tilewright._fuse.application import Application
 from tilewright._fuse.deferred import Deferred
-from tilewright._fuse.nodes import End, Kind, Node, Operation, Place, viewed_by
+from tilewright._fuse.nodes import End, Node, Operation, expect_unchanged, viewed_by
 from tilewright._fuse.preparation import Preparation, address_of
-from tilewright._fuse.report import Report
-from tilewright._fuse.stand_ins import renew_stand_ins
+from tilewright._fuse.regions import REUSE, Planner, Region
+from tilewright._fuse.stand_ins import renew_stand_ins, tap
+from tilewright._kinds import PLAIN_TENSORS
 from tilewright._nested import leaves
 from tilewright._torch_internals import (
     may_be_transformed,
@@ -24,12 +24,6 @@ from tilewright._torch_internals import (
 )
 from torch import Tensor
 
-# Putting a layer's operations off costs the host about a millisecond. Torch takes as long to compute so many
-# numbers on edges, forward and backward.
-LEAST_WORK = {"cpu": 1 << 19, "cuda": 1 << 26}
-# For each edge, until a layer has shown how many it computes.
-ASSUMED_WORK = 1 << 10
-
 _threads = threading.local()
 
 
@@ -37,14 +31,11 @@ def active_scope() -> "Scope | None":
     return getattr(_threads, "scope", None)
 
 
-class Scope:
+class Scope(Planner):
     def __init__(self, min_edges: int | None) -> None:
-        self.min_edges = min_edges
-        # A plain tensor with so many rows is taken to have one for each edge.
-        self.edge_counts: set[int] = set()
+        super().__init__(min_edges)
         self.preparation = Preparation()
-        self.report = Report(ASSUMED_WORK)
-        self._cause = ""  # of what is being computed
+        self._is_forcing = False
         self._deferred: list[ref[Deferred]] = []
         self._readers: dict[int, list[ref[Node]]] = defaultdict(list)  # by the address of their memory
         self._ends: WeakValueDictionary[tuple[Any, ...], End] = WeakValueDictionary()
@@ -60,22 +51,6 @@ class Scope:
             _threads.scope = None
             self.preparation.close()
 
-    # What is worth fusing.
-
-    def may_gain(self, edges: int, device: torch.device, work: int | None = None) -> bool:
-        if self.min_edges is not None:
-            return edges >= max(self.min_edges, 2)
-        work = self.report.assumed_work if work is None else work
-        return edges > 1 and edges * work >= LEAST_WORK.get(device.type, 0)
-
-    def gains(self, edges: int, work: int, device: torch.device) -> bool:
-        """For a message that computes so many numbers for each edge."""
-        self.report.work = max(self.report.work, work)
-        gains = self.may_gain(edges, device, work)
-        if not gains:
-            self.report.left(f"{edges:,} edges, which are too few to gain")
-        return gains
-
     # Nodes.
 
     def node_of(self, tensor: Tensor) -> Node:
@@ -89,8 +64,8 @@ class Scope:
             readers[:] = [x for x in readers if x() is not None]
         readers.append(ref(node))
 
-    def end_of(self, index: Tensor, count: int) -> End:
-        storage, edges = index.untyped_storage(), index.shape[0]
+    def end_of(self, index: Tensor, nodes: Tensor) -> End:
+        storage, edges, count = index.untyped_storage(), index.shape[0], nodes.shape[0]
         key = storage.data_ptr(), index.storage_offset(), edges, index.stride(0), index.dtype, count
         end = self._ends.get(key)
         if end is None:
@@ -117,28 +92,53 @@ class Scope:
         """Those that are put off, and that the user's code can still reach."""
         return [x.node for x in self._living() if x.node is not None]
 
+    # Computing.
+
     def force(self, nodes: Sequence[Node], cause: str) -> None:
-        outer, self._cause = self._cause, cause
+        if self._is_forcing:
+            super().force(nodes, cause)
+            return
+        self._is_forcing = True
         try:
             with without_functions(), without_transforms(), with_autograd():
-                regions.force(self, nodes)
-                if not outer:
-                    renew_stand_ins(self)
+                super().force(nodes, cause)
+                renew_stand_ins(self)
         finally:
-            self._cause = outer
+            self._is_forcing = False
 
-    def settle(self, node: Operation, tensor: Tensor) -> None:
-        recipe = node.recipe
-        if (
-            recipe.place is Place.EDGE
-            and recipe.shape[0] in self.edge_counts
-            and recipe.kind is not Kind.VIEW
-        ):
-            self.report.stored(recipe.shape, self._cause)
+    def _replay(self, node: Operation) -> None:
+        expect_unchanged(node.operands)
+        self._settle(node, node.recipe.run([x.tensor for x in node.operands]))
+
+    def _pass_message(self, results: list[Operation], nodes: list[Operation], ends: list[End]) -> bool:
+        try:
+            edges, sides = self.preparation.edges_between(ends)
+        except IndexError:
+            return False  # Torch has its own words for it.
+        region = Region(results, nodes, sides)
+        held = [x for x in nodes if x.holder() is not None and x not in results]
+        if reused := [x for x in held if region.position_of(x) in region.program.reused]:
+            self.force(reused, REUSE)
+            return True
+        model = results[-1].recipe
+        with model.modes._replace(grad=model.requires_grad).restored(model.device.type):
+            for node in held:
+                node.absorbed_in = region.program, region.position_of(node)
+            if held:
+                renew_stand_ins(self)
+                tap(held)
+            expect_unchanged(region.inputs)
+            values = Application.of(region, edges).apply()
+        self.report.fused([x.recipe for x in nodes], region.program.message, edges.edge_index.shape[1])
+        for node, value in zip(results, values, strict=True):
+            self._settle(node, value)
+        return True
+
+    def _settle(self, node: Operation, tensor: Tensor) -> None:
         if node.absorbed_in is not None:
             node.absorbed_in[0].reused.add(node.absorbed_in[1])
         if node.is_tapped and node.stand_in is not None:
-            if node.has_views and recipe.alias is None:
+            if node.has_views and node.recipe.alias is None:
                 tensor = tensor.contiguous()
             node.stand_in.data, tensor = tensor.detach(), node.stand_in
         node.is_done, node.operands, node.awaited, node.stand_in = True, [], (), None
@@ -186,7 +186,12 @@ class Scope:
 
 
 def has_memory(x: Any) -> bool:
-    return type(x) in PLAIN and x.layout is torch.strided and not x.is_nested and not may_be_transformed()
+    return (
+        type(x) in PLAIN_TENSORS
+        and x.layout is torch.strided
+        and not x.is_nested
+        and not may_be_transformed()
+    )
 
 
 def _copy_of(x: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from torch import Tensor
 
 # These are compiled in, since they simplify. Any other number may differ in the next call.
 _CONSTANTS = frozenset((0, 1, -1, 2, 0.5, math.inf, -math.inf))
-FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
 
 class NoRuleError(Exception):

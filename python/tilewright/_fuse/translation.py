@@ -19,9 +19,6 @@ class Translation(NamedTuple):
     program: Program
     numbers: list[float]
     positions: list[int]  # the instruction that gives each step's value
-    # Those on which the results' gradients depend. Any other input gets none, rather than one of zeros.
-    varied_steps: list[bool]
-    varied_inputs: list[bool]
 
 
 class _Emitter:
@@ -69,18 +66,8 @@ def translate(steps: tuple[Step, ...], inputs: tuple[Input, ...], results: tuple
         recipe, side, _ = steps[n]
         placed = emitter.add("place", (values[n],), (place_at(recipe.place, side),))
         returned.append(emitter.add(name_of_cast(recipe.dtype), (placed,)))
-
-    varied = set(filter(requires_grad, results))
-    for n in reversed(range(len(steps))):
-        if n in varied:
-            varied.update(filter(requires_grad, steps[n][2]))
-    return Translation(
-        program_of(tuple(emitter.instructions), tuple(returned)),
-        emitter.numbers,
-        [values[n] for n in range(len(steps))],
-        [n in varied for n in range(len(steps))],
-        [~n in varied for n in range(len(inputs))],
-    )
+    program = program_of(tuple(emitter.instructions), tuple(returned))
+    return Translation(program, emitter.numbers, [values[n] for n in range(len(steps))])
 
 
 def describe_input(tensor: torch.Tensor, place: Place) -> Input:

@@ -8,7 +8,7 @@ import sys
 from types import FunctionType, MethodType
 from typing import Any, ClassVar
 
-import torch
+from tilewright._kinds import FLOATS
 from tilewright._torch_internals import (
     count_forward_pre_hooks,
     has_other_hooks,
@@ -31,7 +31,6 @@ REDUCTIONS: dict[type, str] = {
     aggr.MaxAggregation: "max",
     aggr.MulAggregation: "mul",
 }
-_FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
 # These take no part in passing messages along an `edge_index`, so they alone may be overridden.
 _FREE_METHODS = (
@@ -194,4 +193,4 @@ def reduction_of(layer: Module) -> str:
 
 
 def is_float(value: object) -> bool:
-    return isinstance(value, Tensor) and value.dtype in _FLOATS
+    return isinstance(value, Tensor) and value.dtype in FLOATS
