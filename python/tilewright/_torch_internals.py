@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 from torch.autograd import forward_ad
 from torch.nn import Module
 from torch.nn.modules import module as all_modules
@@ -25,6 +25,7 @@ try:
         DispatchKey,
         _are_functorch_transforms_active,
         _dispatch_tls_is_dispatch_key_excluded,
+        _EnableTorchFunction,
         _get_dispatch_mode,
         _has_storage,
         _is_any_autocast_enabled,
@@ -37,7 +38,11 @@ try:
         _will_engine_execute_node,
     )
     from torch._C._autograd import _get_current_graph_task_keep_graph, _top_saved_tensors_default_hooks
+    from torch._dynamo.comptime import ComptimeContext, ComptimeVar, comptime
+    from torch._dynamo.output_graph import OutputGraph
     from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
+    from torch._guards import detect_fake_mode
+    from torch._subclasses import FakeTensor
     from torch.autograd import _unsafe_preserve_version_counter
     from torch.utils._python_dispatch import _disable_current_modes
 except ImportError:
@@ -50,6 +55,9 @@ else:
         and hasattr(Tensor, "_version")
         and hasattr(Tensor, "_make_wrapper_subclass")
         and hasattr(torch, "_disable_dynamo")
+        and hasattr(ComptimeContext, "_i_will_not_complain_if_bc_breaks_InstructionTranslator")
+        and hasattr(ComptimeVar, "_i_will_not_complain_if_bc_breaks_VariableTracker")
+        and hasattr(OutputGraph, "add_graph_finalizer")
         and hasattr(Module(), "_modules")
         and all(hasattr(Module(), f"_{kind}") and hasattr(all_modules, f"_global_{kind}") for kind in _HOOKS)
     )
@@ -122,6 +130,10 @@ def without_functions() -> contextlib.AbstractContextManager[None]:
     return DisableTorchFunction()
 
 
+def with_functions() -> contextlib.AbstractContextManager[None]:
+    return _EnableTorchFunction()
+
+
 @contextlib.contextmanager
 def with_autograd() -> Iterator[None]:
     """Has autograd record the body even in `__torch_dispatch__`, and keeps it out of a checkpoint."""
@@ -135,9 +147,15 @@ def with_autograd() -> Iterator[None]:
         yield
 
 
-def make_wrapper(kind: type[Tensor], shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Any:
+def make_wrapper(
+    kind: type[Tensor],
+    shape: Sequence[int],
+    dtype: torch.dtype,
+    device: torch.device,
+    requires_grad: bool = False,
+) -> Any:
     """A tensor of that subclass without memory."""
-    return Tensor._make_wrapper_subclass(kind, shape, dtype=dtype, device=device)
+    return Tensor._make_wrapper_subclass(kind, shape, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def has_storage(tensor: Tensor) -> bool:
@@ -188,3 +206,42 @@ def mark_dynamic(tensor: Tensor, dim: int) -> None:
     """Asks torch.compile not to specialise on a size. Without the hint it compiles once more."""
     with contextlib.suppress(AttributeError):
         torch._dynamo.maybe_mark_dynamic(tensor, dim)
+
+
+# The graph that torch.compile captures.
+
+
+def while_tracing(callback: Callable[..., Any], owner: object) -> None:
+    """In code that torch.compile traces, it calls `callback(graph, owner)` with the graph so far.
+
+    That may return a function, which then gets the finished GraphModule before the back end does.
+    """
+    comptime(_call_back)
+
+
+def _call_back(context: Any) -> None:
+    owner = context.get_local("owner")._i_will_not_complain_if_bc_breaks_VariableTracker().value
+    output = context._i_will_not_complain_if_bc_breaks_InstructionTranslator().output
+    finalizer = context.get_local("callback").as_python_constant()(context.graph(), owner)
+    if finalizer is not None and not output.export:
+        output.add_graph_finalizer(finalizer)
+
+
+def example_of(node: fx.Node) -> Any:
+    """What the node gave while it was traced: tensors without data, and numbers that may be symbols."""
+    return node.meta.get("example_value")
+
+
+def set_example(node: fx.Node, compute: Callable[[], Any]) -> None:
+    with detect_fake_mode():
+        node.meta["example_value"] = compute()
+
+
+def is_fake(example: Any) -> bool:
+    """Whether it stands for a plain tensor."""
+    return type(example) is FakeTensor
+
+
+def hint_of(number: Any) -> Any:
+    """Its value in the call that was traced, without a guard. It is None if that depends on data."""
+    return number if isinstance(number, int | float) else number.node.hint

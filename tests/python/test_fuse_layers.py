@@ -242,16 +242,6 @@ def test_small_graphs_are_left_alone():
     )
 
 
-def test_compilers_and_exporters_see_the_plain_model():
-    layer, x, edges = pyg.GraphConv(16, 16), torch.randn(NODES, 16), some_edges()
-    expected = layer(x, edges)
-    fused = tilewright.fuse(layer, min_edges=0)
-    compiled = torch.compile(fused, fullgraph=True, dynamic=True, backend="aot_eager")
-    for own in (compiled, torch.export.export(fused, (x, edges)).module()):
-        torch.testing.assert_close(own(x, edges), expected)
-    torch.testing.assert_close(compiled(x, tilewright.Graph(edges, NODES, NODES)), expected)
-
-
 def test_transforms_give_torchs_results(in_torch):
     layer, x, edges = pyg.ResGatedGraphConv(4, 4).double(), floats(NODES, 4), some_edges()
     found = []

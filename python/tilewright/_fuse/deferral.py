@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from tilewright._fuse.arithmetic import functions_named
 from tilewright._fuse.deferred import Deferred
 from tilewright._fuse.nodes import Call, End, Kind, Node, Operation, Place, Recipe, pending
 from tilewright._fuse.recipes import Analysis
@@ -14,6 +15,15 @@ from tilewright._torch_internals import is_any_autocast_enabled
 from torch import Tensor
 
 TOO_FEW_EDGES = "has too few edges to gain"
+# The position of the argument of which each reads only the shape, type and device.
+MODELS = dict.fromkeys(functions_named("expand_as view_as reshape_as type_as to"), 1) | dict.fromkeys(
+    functions_named(
+        "new_zeros new_ones new_full new_empty new_tensor "
+        "zeros_like ones_like full_like empty_like rand_like randn_like"
+    ),
+    0,
+)
+CONVERSIONS = frozenset(functions_named("to type_as float double half bfloat16", [Tensor]))
 
 _DEEPEST = 96
 _MOST_RECIPES = 1 << 12
@@ -31,6 +41,10 @@ def plain(x: Any) -> Any:
         if type(x) not in PLAIN_TENSORS and isinstance(x, Tensor) and hasattr(x, "as_tensor")
         else x
     )
+
+
+def without_inplace(kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {name: x for name, x in kwargs.items() if name != "inplace"} if "inplace" in kwargs else kwargs
 
 
 class Deferral:

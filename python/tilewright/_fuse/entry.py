@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 import threading
 from collections.abc import Callable
 from types import CodeType, MethodType
@@ -13,10 +14,11 @@ from tilewright._fuse.interception import Interception
 from tilewright._fuse.preparation import as_edge_index
 from tilewright._fuse.regions import ASSUMED_WORK
 from tilewright._fuse.report import Report
+from tilewright._fuse.rewriting import begin_call, end_call
 from tilewright._fuse.scope import Scope, active_scope
 from tilewright._graph import Graph, graph_or
 from tilewright._nested import leaves, map_leaves
-from tilewright._torch_internals import ARE_KNOWN, is_being_traced, without_functions
+from tilewright._torch_internals import ARE_KNOWN, is_being_traced, while_tracing, without_functions
 from torch import Tensor
 from torch.nn import Module
 
@@ -88,7 +90,13 @@ class _Fused:
         if torch.compiler.is_compiling() or not ARE_KNOWN or is_being_traced():
             if not takes_graphs:
                 args, kwargs = _replaced(args, kwargs, lambda x: isinstance(x, Graph), as_edge_index)
-            return function(*args, **kwargs)
+            if not (ARE_KNOWN and torch.compiler.is_dynamo_compiling()):
+                return function(*args, **kwargs)
+            operator.index(self.min_edges or 0)  # Torch guards on it.
+            while_tracing(begin_call, self)
+            result = function(*args, **kwargs)
+            while_tracing(end_call, self)
+            return result
         last = self.report
         report = self.report = Report(last.work or last.assumed_work if last is not None else ASSUMED_WORK)
         outer = active_scope()

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from tilewright._fuse.arithmetic import RULES, functions_named
-from tilewright._fuse.deferral import TOO_FEW_EDGES, Deferral, plain
+from tilewright._fuse.arithmetic import RULES
+from tilewright._fuse.deferral import CONVERSIONS, MODELS, TOO_FEW_EDGES, Deferral, plain, without_inplace
 from tilewright._fuse.deferred import METADATA, Deferred, computed, deferred_in, is_put_off
 from tilewright._fuse.indexing import FILLS, GATHERS, SCATTERS
 from tilewright._fuse.nodes import Kind, Operation, Place, Recipe
@@ -27,16 +27,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-# The position of the argument of which each reads only the shape, type and device.
-_MODELS = dict.fromkeys(functions_named("expand_as view_as reshape_as type_as to"), 1) | dict.fromkeys(
-    functions_named(
-        "new_zeros new_ones new_full new_empty new_tensor "
-        "zeros_like ones_like full_like empty_like rand_like randn_like"
-    ),
-    0,
-)
 _DRAWS = (torch.rand_like, torch.randn_like)
-_CONVERSIONS = frozenset(functions_named("to type_as float double half bfloat16", [Tensor]))
 
 
 class Interception(TorchFunctionMode):
@@ -63,8 +54,8 @@ class Interception(TorchFunctionMode):
 
         with without_functions():
             reason = "is not fused"
-            if has_deferred and function in _MODELS and len(args) > _MODELS[function]:
-                args = _without_data(args, _MODELS[function], function in _DRAWS)
+            if has_deferred and function in MODELS and len(args) > MODELS[function]:
+                args = _without_data(args, MODELS[function], function in _DRAWS)
             try:
                 if (result := self._defer(function, args, kwargs, writes)) is not None:
                     return result
@@ -104,7 +95,7 @@ class Interception(TorchFunctionMode):
             return self._defer_write(function, args, kwargs, node)
         if node is not None and function is functional.dropout:
             return self._drop_out(args[0], node.recipe, **kwargs)
-        if function in _CONVERSIONS:
+        if function in CONVERSIONS:
             sample = torch.empty(0, dtype=args[0].dtype, device=args[0].device)
             if (converted := function(sample, *args[1:], **kwargs)) is sample:
                 return None if node is None else args[0]
@@ -113,7 +104,7 @@ class Interception(TorchFunctionMode):
             function, args, kwargs = Tensor.to, (args[0], converted.dtype), {}
         if function not in FUNCTIONS:
             return None
-        deferral = Deferral(self.scope, function, args, _without_inplace(kwargs))
+        deferral = Deferral(self.scope, function, args, without_inplace(kwargs))
         recipes = deferral.recipes
         if not isinstance(recipes, Recipe):
             return tuple(self.scope.hand_out(deferral.operation(recipe)) for recipe in recipes)
@@ -143,7 +134,7 @@ class Interception(TorchFunctionMode):
         old = node.recipe
         if old.kind is Kind.VIEW or node.has_views or (old.requires_grad and not torch.is_grad_enabled()):
             return None
-        deferral = Deferral(self.scope, pure, args, _without_inplace(kwargs))
+        deferral = Deferral(self.scope, pure, args, without_inplace(kwargs))
         new = deferral.recipes
         if not isinstance(new, Recipe) or (new.shape, new.dtype) != (old.shape, old.dtype):
             return None
@@ -163,10 +154,6 @@ class Interception(TorchFunctionMode):
         (out.add_ if is_sum else out.copy_)(computed(reduced, name_of(pure)))
         self.scope.after_write([address])
         return out
-
-
-def _without_inplace(kwargs: dict[str, Any]) -> dict[str, Any]:
-    return {name: x for name, x in kwargs.items() if name != "inplace"} if "inplace" in kwargs else kwargs
 
 
 def _without_data(args: tuple[Any, ...], position: int, draws: bool) -> tuple[Any, ...]:
