@@ -40,7 +40,10 @@ try:
     from torch._C._autograd import _get_current_graph_task_keep_graph, _top_saved_tensors_default_hooks
     from torch._dynamo.comptime import ComptimeContext, ComptimeVar, comptime
     from torch._dynamo.output_graph import OutputGraph
-    from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
+    from torch._functorch.pyfunctorch import (
+        retrieve_all_functorch_interpreters,
+        temporarily_clear_interpreter_stack,
+    )
     from torch._guards import detect_fake_mode
     from torch._subclasses import FakeTensor
     from torch.autograd import _unsafe_preserve_version_counter
@@ -88,6 +91,14 @@ def without_transforms() -> contextlib.AbstractContextManager[None]:
 
 
 # The rest is for the fused layers and for `fuse`, which run only if the names are known.
+
+
+def transforms() -> tuple[str, ...]:
+    """Those at work: "Grad", "Jvp", "Vmap", "Functionalize", and "Dual" for `forward_ad`."""
+    if not may_be_transformed():
+        return ()
+    names = tuple(x.key().name for x in retrieve_all_functorch_interpreters())
+    return (*names, "Dual") if forward_ad._current_level >= 0 and "Jvp" not in names else names
 
 
 def submodule(module: Module, name: str) -> Module | None:

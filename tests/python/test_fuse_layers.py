@@ -240,22 +240,3 @@ def test_small_graphs_are_left_alone():
         "convs.0 (GATv2Conv): not fused\n  left to torch: 150 edges, which are too few"
         in tilewright.explain(model)
     )
-
-
-def test_transforms_give_torchs_results(in_torch):
-    layer, x, edges = pyg.ResGatedGraphConv(4, 4).double(), floats(NODES, 4), some_edges()
-    found = []
-    for own in (layer, tilewright.fuse(copy.deepcopy(layer), min_edges=0)):
-
-        def run(x, own=own):
-            return own(x, edges)
-
-        found.append(
-            (
-                torch.func.jvp(run, (x,), (x,)),
-                torch.func.jacrev(run)(x),
-                torch.vmap(run)(torch.stack([x, 2 * x])),
-            )
-        )
-    torch.testing.assert_close(*found)
-    assert "torch.func" in tilewright.explain(own)

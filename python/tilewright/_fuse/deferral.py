@@ -11,7 +11,7 @@ from tilewright._fuse.recipes import Analysis
 from tilewright._fuse.regions import Planner
 from tilewright._fuse.terms import NoRuleError, require
 from tilewright._kinds import PLAIN_TENSORS
-from tilewright._torch_internals import is_any_autocast_enabled
+from tilewright._torch_internals import is_any_autocast_enabled, without_transforms
 from torch import Tensor
 
 TOO_FEW_EDGES = "has too few edges to gain"
@@ -71,7 +71,10 @@ class Deferral:
             if len(_RECIPES) >= _MOST_RECIPES:
                 _RECIPES.clear()
             try:
-                found = Analysis(Call(function, tuple(args), kwargs), self.tensors, self._origins).recipes()
+                with without_transforms():
+                    found = Analysis(
+                        Call(function, tuple(args), kwargs), self.tensors, self._origins
+                    ).recipes()
             except NoRuleError as error:
                 found = str(error)
             _RECIPES[key] = found

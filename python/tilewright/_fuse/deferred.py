@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 from weakref import ref
 
 import torch
-from tilewright._fuse.nodes import Operation, cone
-from tilewright._fuse.stand_ins import give_stand_in, tap
+from tilewright._fuse.nodes import Operation
+from tilewright._fuse.stand_ins import give_stand_in
 from tilewright._fuse.writes import writes_first_argument, written_by
 from tilewright._nested import leaves, map_leaves
 from tilewright._torch_internals import (
@@ -15,6 +15,7 @@ from tilewright._torch_internals import (
     make_wrapper,
     not_compiled,
     without_functions,
+    without_transforms,
 )
 from torch import Tensor
 
@@ -49,12 +50,15 @@ class Deferred(Tensor):
         if self.node is not None:
             self.node.deferred = None
         self.node, node.deferred = node, ref(self)
-        if node.recipe.requires_grad:
+        if self.scope.is_transformed:
+            with without_transforms():
+                self.requires_grad = node.recipe.requires_grad
+        elif node.recipe.requires_grad:
             self.follow(give_stand_in(self.scope, node))
 
     def follow(self, tensor: Tensor) -> None:
         """An autograd function or TorchScript takes a history without asking. This leads it to `tensor`."""
-        if tensor.requires_grad:
+        if tensor.requires_grad and not self.scope.is_transformed:
             with torch.enable_grad():
                 _Follow.apply(self, tensor)
 
@@ -120,9 +124,10 @@ def computed(value: Any, cause: str = "its use outside Python", is_bypassed: boo
     found = deferred_in(value)
     if not found:
         return value
-    for scope in {x.scope: None for x in found if x.node is not None}:
+    for scope in {x.scope: None for x in found}:
         nodes = [x.node for x in found if x.node is not None and x.scope is scope]
         if is_bypassed or is_in_autograd_function():
-            tap(cone(nodes))
-        scope.force(nodes, cause)
+            scope.bypass(nodes)
+        if nodes:
+            scope.force(nodes, cause)
     return map_leaves(lambda x: x.result if type(x) is Deferred else x, value)

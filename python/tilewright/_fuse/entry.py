@@ -16,6 +16,7 @@ from tilewright._fuse.regions import ASSUMED_WORK
 from tilewright._fuse.report import Report
 from tilewright._fuse.rewriting import begin_call, end_call
 from tilewright._fuse.scope import Scope, active_scope
+from tilewright._fuse.transformed import TransformedScope, is_fusable_transform
 from tilewright._graph import Graph, graph_or
 from tilewright._nested import leaves, map_leaves
 from tilewright._torch_internals import ARE_KNOWN, is_being_traced, while_tracing, without_functions
@@ -100,7 +101,7 @@ class _Fused:
         last = self.report
         report = self.report = Report(last.work or last.assumed_work if last is not None else ASSUMED_WORK)
         outer = active_scope()
-        scope = outer or Scope(self.min_edges)
+        scope = outer or (TransformedScope if is_fusable_transform() else Scope)(self.min_edges)
         with without_functions():
             if takes_graphs:
                 args, kwargs = _replaced(args, kwargs, lambda x: graph_or(x) is not x, graph_or)
@@ -127,6 +128,14 @@ class _Fused:
                 result = computed(function(*args, **kwargs), "a result")
             scope.let_go((args, kwargs, result))
             return result
+        except Exception:
+            if outer is not None or not scope.may_start_again():
+                raise
+            report = self.report = Report(report.assumed_work)
+            report.left(
+                "all under torch.func, since a value on edges went to TorchScript or a further transform"
+            )
+            return function(*args, **kwargs)
         finally:
             self.graphs = scope.preparation.built
             outer_report.work = max(outer_report.work, report.work)

@@ -19,7 +19,6 @@ from tilewright._nested import leaves
 from tilewright._torch_internals import (
     is_in_autograd_function,
     is_in_checkpoint,
-    may_be_transformed,
     not_compiled,
     without_functions,
 )
@@ -84,8 +83,10 @@ class Interception(TorchFunctionMode):
 
     def _defer(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], writes: bool) -> Any:
         """The call's result, or None."""
-        if may_be_transformed():
-            self.scope.report.left("all under forward mode or torch.func")
+        if not self.scope.is_at_home():
+            self.scope.report.left(
+                "all under forward_ad, functionalize, or a transform inside the fused call"
+            )
             return None
         # The former's results get a history of their own, and the latter runs again without this scope.
         if is_in_autograd_function() or is_in_checkpoint():

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from tilewright._fuse.nodes import End, Node
 from tilewright._fuse.preparation import Preparation
-from tilewright._fuse.program import Arguments, Edges, Instruction, Message, Program, program_of
+from tilewright._fuse.program import Arguments, Edges, Instruction, Message, program_of
 from tilewright._fuse.regions import Region
 from tilewright._graph import Graph
 from tilewright._torch_internals import with_autograd
@@ -34,6 +34,13 @@ class Description(NamedTuple):
         """A compiled graph holds this, so torch's caches can store the graph and tell it from others."""
         return json.dumps(self)
 
+    def narrowed(self, kept: Sequence[int]) -> "Description":
+        """With some of its results."""
+        if self.derivatives:
+            *earlier, varied = self.derivatives
+            return self._replace(derivatives=[*earlier, [varied[n] for n in kept]])
+        return self._replace(results=[self.results[n] for n in kept], layouts=[self.layouts[n] for n in kept])
+
     def vjp(self, varied: Sequence[int]) -> "Description":
         return self._replace(derivatives=[*self.derivatives, varied])
 
@@ -46,7 +53,7 @@ def describe(region: Region, may_be_negative: Sequence[bool] = (False, False)) -
 
 
 @lru_cache(maxsize=1024)
-def _read(text: str) -> tuple[Description, Program, Message]:
+def _read(text: str) -> tuple[Description, Message]:
     def frozen(x: Any) -> Any:
         return tuple(map(frozen, x)) if isinstance(x, list) else x
 
@@ -55,7 +62,7 @@ def _read(text: str) -> tuple[Description, Program, Message]:
     message, results = program.message, len(program.results)
     for varied in description.derivatives:
         message, results = message.vjp(tuple(varied), results), len(varied)
-    return description, program, message
+    return description, message
 
 
 def _edges(edge_index: Tensor, counts: tuple[int, int], may_be_negative: Sequence[bool]) -> Edges:
@@ -67,11 +74,10 @@ def _edges(edge_index: Tensor, counts: tuple[int, int], may_be_negative: Sequenc
 
 
 def _run(text: str, edge_index: Tensor, sources: int, targets: int, tensors: list[Tensor]) -> list[Tensor]:
-    description, _, own = _read(text)
+    description, own = _read(text)
     edges = _edges(edge_index, (sources, targets), description.may_be_negative)
     with torch.no_grad(), with_autograd():  # which a derivative needs if it cannot be compiled
-        found = own.run(Arguments(edges, description.allows_tf32, tensors, description.numbers))
-    return [x.contiguous() for x in found]
+        return own.run(Arguments(edges, description.allows_tf32, tensors, description.numbers))
 
 
 def _without_data(
@@ -92,9 +98,8 @@ def _without_data(
 
 def _remember(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
     text, edge_index, *ctx.counts, tensors = inputs
-    ctx.description, program, _ = _read(text)
-    ctx.active = range(len(tensors)) if ctx.description.derivatives else sorted(program.varied)
-    ctx.set_materialize_grads(bool(ctx.description.derivatives))
+    ctx.description = _read(text)[0]
+    ctx.set_materialize_grads(False)
     ctx.save_for_backward(edge_index, *tensors)
 
 
@@ -103,12 +108,12 @@ def _pull_back(
 ) -> list[Tensor | None]:
     description, (edge_index, *tensors) = ctx.description, ctx.saved_tensors
     used = {n: grad for n, grad in enumerate(grads) if grad is not None}
-    varied = [n for n in ctx.active if needs[n]]
+    varied = [n for n, is_needed in enumerate(needs) if is_needed]
     if not (used and varied):
         return [None] * len(tensors)
-    if len(used) < len(grads):  # Zeros for the others could meet an infinity.
-        description = description._replace(results=[description.results[n] for n in used])
-    found = apply(description.vjp(varied).text(), edge_index, *ctx.counts, [*used.values(), *tensors])
+    # Zeros for the unused results could meet an infinity.
+    text = description.narrowed(list(used)).vjp(varied).text()
+    found = apply(text, edge_index, *ctx.counts, [*used.values(), *tensors])
     return list(map(dict(zip(varied, found, strict=True)).get, range(len(tensors))))
 
 
@@ -145,11 +150,9 @@ class _Transformed(torch.autograd.Function):
         return None, None, None, None, *_pull_back(ctx, transformed_message, ctx.needs_input_grad[4:], grads)
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        """The vjp is linear in the gradients, so this is its own vjp for those. The results stand for them."""
-        given = {n: tangent for n in ctx.active if (tangent := tangents[4 + n]) is not None}
-        if not given:
-            return (None,) * ctx.results
+    def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor, ...]:
+        """The vjp is linear in the gradients, so its own vjp for those is this. The results stand in."""
+        given = {n: tangent for n, tangent in enumerate(tangents[4:]) if tangent is not None}
         edge_index, *tensors = ctx.saved_tensors
         tensors[: ctx.results] = (x.detach() for x in tensors[: ctx.results])
         text = ctx.description.vjp(list(given)).vjp(list(range(ctx.results))).text()

@@ -17,7 +17,7 @@ _MOST_KEPT = 8  # by one layer
 
 
 def address_of(tensor: Tensor) -> int:
-    return int(tensor.untyped_storage().data_ptr())
+    return int(torch.func.debug_unwrap(tensor).untyped_storage().data_ptr())
 
 
 def as_edge_index(graph: Graph) -> Tensor:
@@ -54,7 +54,7 @@ class Preparation:
         for address in list(self._copies):
             self.forget(address)
 
-    def edges_between(self, ends: list[End]) -> tuple[Edges, dict[End, Place]]:
+    def edges_between(self, ends: list[End], sorts: bool = True) -> tuple[Edges, dict[End, Place]]:
         """The first end is the target, unless a Graph has it the other way round."""
         rows = [self._row_of(end) for end in ends]
         graph = rows[0][0]
@@ -62,9 +62,9 @@ class Preparation:
             return _edges_of(graph), {end: side for end, (_, side) in zip(ends, rows, strict=True)}
         source, target = ends[-1], ends[0]
         sides = {source: Place.SOURCE, target: Place.TARGET}
-        if target.index.tensor.is_cpu:
+        if sorts and target.index.tensor.is_cpu:
             return _edges_of(self._graph_between(source, target)), sides
-        # Building a Graph would wait for the device.
+        # Building a Graph would wait for a GPU.
         return Edges(_stacked(source, target), source.count, target.count), sides
 
     def _row_of(self, end: End) -> tuple[Graph | None, Place]:

@@ -73,9 +73,10 @@ class Message:
         return self._vjps[varied]
 
     def _vjp_formula(self, varied: tuple[int, ...], results: int, given: Arguments) -> list[Tensor]:
-        return self.backward_in_torch(
+        found = self.backward_in_torch(
             varied, given._replace(tensors=given.tensors[results:]), given.tensors[:results]
         )
+        return [x.clone(memory_format=torch.contiguous_format) for x in found]  # as the kernels' results are
 
     def _natively(self, function: Callable[..., Result], *arguments: Any) -> Result | None:
         if self.refusal is not None:

@@ -151,7 +151,8 @@ def _sharing_work(nodes: list[Operation]) -> list[list[Operation]]:
         return [nodes]
     groups: list[tuple[Any, list[Operation], set[Operation]]] = []
     for node in nodes:
-        kind, below = (node.rows, node.recipe.shape[0], node.recipe.requires_grad), set(cone([node]))
+        recipe, below = node.recipe, set(cone([node]))
+        kind = node.rows, recipe.shape[0], recipe.requires_grad, recipe.dtype is torch.bool
         group = next((own for own in groups if own[0] == kind and own[2] & below), None)
         if group is None:
             groups.append((kind, [node], below))

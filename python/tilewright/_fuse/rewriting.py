@@ -327,12 +327,16 @@ class _Rewriter(Planner):
         edge_index, source, target = self._edges_between(ends)
         region = Region(results, nodes, {source: Place.SOURCE, target: Place.TARGET})
         self._graph.assumed += leaves([self._assumed[node] for node in nodes])
+        tensors = [
+            x.tensor.source if n in region.program.varied else self._graph.emit(torch.detach, x.tensor.source)
+            for n, x in enumerate(region.inputs)
+        ]
         values = self._graph.emit(
             compiled_message,
             describe(region, (source.may_be_negative, target.may_be_negative)),
             edge_index,
             *(self._graph.size(self._counts[end]) for end in (source, target)),
-            [x.tensor.source for x in region.inputs],
+            tensors,
         )
         self.report.fused([x.recipe for x in nodes], region.program.message, len(target.index.tensor))
         for position, node in enumerate(results):

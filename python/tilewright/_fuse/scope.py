@@ -10,8 +10,9 @@ from weakref import WeakValueDictionary, ref
 import torch
 from tilewright._fuse.application import Application
 from tilewright._fuse.deferred import Deferred
-from tilewright._fuse.nodes import End, Node, Operation, expect_unchanged, viewed_by
+from tilewright._fuse.nodes import End, Node, Operation, cone, expect_unchanged, viewed_by
 from tilewright._fuse.preparation import Preparation, address_of
+from tilewright._fuse.program import Edges
 from tilewright._fuse.regions import REUSE, Planner, Region
 from tilewright._fuse.stand_ins import renew_stand_ins, tap
 from tilewright._kinds import PLAIN_TENSORS
@@ -32,6 +33,8 @@ def active_scope() -> "Scope | None":
 
 
 class Scope(Planner):
+    is_transformed = False
+
     def __init__(self, min_edges: int | None) -> None:
         super().__init__(min_edges)
         self.preparation = Preparation()
@@ -51,6 +54,14 @@ class Scope(Planner):
             _threads.scope = None
             self.preparation.close()
 
+    def is_at_home(self) -> bool:
+        """Whether the transforms that are at work are those of the fused call."""
+        return not may_be_transformed()
+
+    def may_start_again(self) -> bool:
+        """Whether the call has failed for being fused, and can run again as it is."""
+        return False
+
     # Nodes.
 
     def node_of(self, tensor: Tensor) -> Node:
@@ -65,13 +76,14 @@ class Scope(Planner):
         readers.append(ref(node))
 
     def end_of(self, index: Tensor, nodes: Tensor) -> End:
-        storage, edges, count = index.untyped_storage(), index.shape[0], nodes.shape[0]
-        key = storage.data_ptr(), index.storage_offset(), edges, index.stride(0), index.dtype, count
+        edges, count = index.shape[0], nodes.shape[0]
+        key = address_of(index), index.storage_offset(), edges, index.stride(0), index.dtype, count
         end = self._ends.get(key)
         if end is None:
+            storage = torch.func.debug_unwrap(index).untyped_storage()
             if storage.nbytes() == 2 * edges * index.element_size():  # It is half of an edge_index.
                 self.edge_counts.add(edges)
-            end = self._ends[key] = End(self.node_of(index.as_strided(key[2:3], key[3:4])), count)
+            end = self._ends[key] = End(self.node_of(index[(slice(None), *[0] * (index.dim() - 1))]), count)
         return end
 
     def has_end_with(self, rows: int) -> bool:
@@ -100,11 +112,18 @@ class Scope(Planner):
             return
         self._is_forcing = True
         try:
-            with without_functions(), without_transforms(), with_autograd():
+            with without_functions(), self._at_home(), with_autograd():
                 super().force(nodes, cause)
                 renew_stand_ins(self)
         finally:
             self._is_forcing = False
+
+    def bypass(self, nodes: list[Operation]) -> None:
+        """Autograd has taken their stand-ins for their history."""
+        tap(cone(nodes))
+
+    def _at_home(self) -> contextlib.AbstractContextManager[None]:
+        return without_transforms()
 
     def _replay(self, node: Operation) -> None:
         expect_unchanged(node.operands)
@@ -129,10 +148,13 @@ class Scope(Planner):
                 tap(held)
             expect_unchanged(region.inputs)
             values = Application.of(region, edges).apply()
-        self.report.fused([x.recipe for x in nodes], region.program.message, edges.edge_index.shape[1])
-        for node, value in zip(results, values, strict=True):
-            self._settle(node, value)
+        self._settle_message(region, edges, values)
         return True
+
+    def _settle_message(self, region: Region, edges: Edges, values: Sequence[Tensor]) -> None:
+        self.report.fused([x.recipe for x in region.nodes], region.program.message, edges.edge_index.shape[1])
+        for node, value in zip(region.results, values, strict=True):
+            self._settle(node, value)
 
     def _settle(self, node: Operation, tensor: Tensor) -> None:
         if node.absorbed_in is not None:
@@ -186,12 +208,8 @@ class Scope(Planner):
 
 
 def has_memory(x: Any) -> bool:
-    return (
-        type(x) in PLAIN_TENSORS
-        and x.layout is torch.strided
-        and not x.is_nested
-        and not may_be_transformed()
-    )
+    is_plain = type(x) in PLAIN_TENSORS and type(torch.func.debug_unwrap(x)) in PLAIN_TENSORS
+    return is_plain and x.layout is torch.strided and not x.is_nested
 
 
 def _copy_of(x: Tensor) -> Tensor:
