@@ -1,10 +1,11 @@
-"""Trains a model twice from the same weights, as it is and fused, and compares the losses and the times."""
+"""Trains a model twice from the same weights, and compares the losses and the times."""
 
 import argparse
 import copy
 import statistics
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import tilewright
 import torch
@@ -13,6 +14,12 @@ from tqdm import trange
 
 # Takes the model, and the number of the step.
 Loss = Callable[[torch.nn.Module, int], Tensor]
+
+
+class Training(NamedTuple):
+    name: str
+    losses: list[float]
+    seconds: float  # of the median step
 
 
 def parse_arguments(description: str | None, nodes: int) -> argparse.Namespace:
@@ -27,11 +34,12 @@ def parse_arguments(description: str | None, nodes: int) -> argparse.Namespace:
     return arguments
 
 
-def train(name: str, model: torch.nn.Module, loss_of: Loss, steps: int) -> tuple[list[float], float]:
-    """The losses, and the seconds of the median step."""
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
+def train(
+    name: str, model: torch.nn.Module, loss_of: Loss, steps: int, learning_rate: float = 0.003
+) -> Training:
+    optimizer = torch.optim.Adam(model.parameters(), lr=learning_rate)
     losses, seconds = [], []
-    for step in trange(steps, desc=name):
+    for step in (bar := trange(steps, desc=f"{name:10}")):
         start = time.perf_counter()
         optimizer.zero_grad()
         loss = loss_of(model, step)
@@ -39,19 +47,25 @@ def train(name: str, model: torch.nn.Module, loss_of: Loss, steps: int) -> tuple
         optimizer.step()
         losses.append(loss.item())
         seconds.append(time.perf_counter() - start)
-    return losses, statistics.median(seconds)
+        bar.set_postfix(loss=f"{losses[-1]:.4f}", refresh=False)
+    return Training(name, losses, statistics.median(seconds))
+
+
+def report(theirs: Training, ours: Training, tolerance: float) -> int:
+    """Gives the exit status."""
+    steps = len(ours.losses)
+    print(f" step  {theirs.name:>10}  {ours.name:>10}")
+    for step in sorted({*range(0, steps, max(steps // 10, 1)), steps - 1}):
+        print(f"{step:5}  {theirs.losses[step]:10.5f}  {ours.losses[step]:10.5f}")
+    gap = (torch.tensor(ours.losses) - torch.tensor(theirs.losses)).abs().max().item()
+    print(f"loss curve: {'right' if gap < tolerance else 'WRONG'} (at most {gap:.1e} apart)")
+    print("a step:", ", ".join(f"{own.name} {own.seconds * 1e3:.1f} ms" for own in (theirs, ours)))
+    return 0 if gap < tolerance else 1
 
 
 def compare(model: torch.nn.Module, loss_of: Loss, steps: int) -> int:
-    """Gives the exit status."""
+    """Trains the model as it is and fused, and gives the exit status."""
     fused = tilewright.fuse(copy.deepcopy(model))
-    expected, plain_time = train("plain", model, loss_of, steps)
-    losses, fused_time = train("fused", fused, loss_of, steps)
-
-    print(tilewright.explain(fused), "\n\n step     plain     fused")
-    for step in sorted({*range(0, steps, max(steps // 10, 1)), steps - 1}):
-        print(f"{step:5}  {expected[step]:8.5f}  {losses[step]:8.5f}")
-    gap = max(abs(ours - theirs) for ours, theirs in zip(losses, expected, strict=True)) / expected[0]
-    print(f"loss curve: {'right' if gap < 2e-3 else 'WRONG'} (at most {gap:.1e} of the first loss apart)")
-    print(f"a step: {fused_time * 1e3:.1f} ms fused, and {plain_time * 1e3:.1f} ms plain")
-    return 0 if gap < 2e-3 else 1
+    theirs, ours = train("plain", model, loss_of, steps), train("fused", fused, loss_of, steps)
+    print(tilewright.explain(fused), end="\n\n")
+    return report(theirs, ours, tolerance=2e-3 * theirs.losses[0])

@@ -2,15 +2,14 @@
 
 import argparse
 import sys
-import time
 from types import ModuleType
 
 import tilewright.nn
 import torch
 import torch_geometric
 from communities import CLASSES, FEATURES, generate
+from comparison import Training, report, train
 from torch import Tensor
-from tqdm import trange
 
 
 class Model(torch.nn.Module):
@@ -23,24 +22,6 @@ class Model(torch.nn.Module):
 
     def forward(self, x: Tensor, edges: Tensor | tilewright.Graph) -> Tensor:
         return self.last(torch.nn.functional.elu(self.first(x, edges)), edges)
-
-
-def train(
-    name: str, model: Model, x: Tensor, edges: Tensor | tilewright.Graph, labels: Tensor, epochs: int
-) -> tuple[list[float], float]:
-    """The losses, and the seconds of the median epoch."""
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    losses, seconds = [], []
-    for _ in (bar := trange(epochs, desc=f"{name:10}")):
-        start = time.perf_counter()
-        optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(model(x, edges), labels)
-        loss.backward()
-        optimizer.step()
-        losses.append(loss.item())
-        seconds.append(time.perf_counter() - start)
-        bar.set_postfix(loss=f"{losses[-1]:.4f}", refresh=False)
-    return losses, sorted(seconds)[epochs // 2]
 
 
 def main() -> int:
@@ -61,16 +42,13 @@ def main() -> int:
     ours.load_state_dict(theirs.state_dict())
     graph = tilewright.Graph(edge_index, len(x), len(x))
 
-    expected, their_time = train("PyG", theirs, x, edge_index, labels, arguments.epochs)
-    losses, our_time = train("Tilewright", ours, x, graph, labels, arguments.epochs)
+    def trained(name: str, model: Model, edges: Tensor | tilewright.Graph) -> Training:
+        def loss_of(model: torch.nn.Module, _: int) -> Tensor:
+            return torch.nn.functional.cross_entropy(model(x, edges), labels)
 
-    print("epoch       PyG  Tilewright")
-    for epoch in range(0, arguments.epochs, max(arguments.epochs // 10, 1)):
-        print(f"{epoch:5}  {expected[epoch]:8.5f}  {losses[epoch]:10.5f}")
-    gap = (torch.tensor(losses) - torch.tensor(expected)).abs().max().item()
-    print(f"loss curve: {'right' if gap < 1e-3 else 'WRONG'} (at most {gap:.1e} apart)")
-    print(f"an epoch: {our_time * 1e3:.1f} ms, against PyG's {their_time * 1e3:.1f} ms")
-    return 0 if gap < 1e-3 else 1
+        return train(name, model, loss_of, arguments.epochs, learning_rate=0.01)
+
+    return report(trained("PyG", theirs, edge_index), trained("Tilewright", ours, graph), tolerance=1e-3)
 
 
 if __name__ == "__main__":
