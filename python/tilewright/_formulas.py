@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from tilewright import _native
-from tilewright._torch_internals import without_transforms
+from tilewright._torch_internals import may_be_in_forward_mode, without_transforms
 from torch import Tensor
 from torch.nn import functional
 
@@ -26,6 +26,8 @@ def reduce_rows(rows: Tensor, index: Tensor, count: int | None, reduce: str) -> 
     reduce = _REDUCTIONS.get(reduce, reduce)
     if reduce == "mean" and not rows.is_floating_point():
         rows = rows.float()
+    if reduce == "prod" and may_be_in_forward_mode():  # where torch's product has a tangent of 0
+        return _products_by_scan(rows, index, count)
     # A start that tied with an extreme would take a share of its gradient.
     start = {"prod": 1, "amin": math.inf, "amax": -math.inf}.get(reduce, 0) if rows.is_floating_point() else 0
     totals = rows.new_full((count, *rows.shape[1:]), 1 if reduce == "prod" else start)
@@ -38,6 +40,17 @@ def reduce_rows(rows: Tensor, index: Tensor, count: int | None, reduce: str) -> 
         return totals
     sizes = by_row(index.new_zeros(count).scatter_add(0, index.long(), torch.ones_like(index)), rows)
     return totals / sizes.clamp(min=1) if reduce == "mean" else totals.masked_fill(sizes == 0, 0)
+
+
+def _products_by_scan(rows: Tensor, index: Tensor, count: int) -> Tensor:
+    """A segmented Hillis-Steele scan, which only multiplies, so its derivatives are right at zeros."""
+    index, order = index.long().sort()
+    rows, step = rows.index_select(0, order), 1
+    while step < len(index):
+        earlier = torch.where(by_row(index[step:] == index[:-step], rows), rows[:-step], 1)
+        rows, step = torch.cat([rows[:step], rows[step:] * earlier]), 2 * step
+    sizes = index.new_zeros(count).scatter_add(0, index, torch.ones_like(index))
+    return torch.cat([rows.new_ones(1, *rows.shape[1:]), rows]).index_select(0, sizes.cumsum(0) * (sizes > 0))
 
 
 def gather_scatter(

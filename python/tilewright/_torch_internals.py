@@ -84,6 +84,10 @@ def may_be_transformed() -> bool:
     return not ARE_KNOWN or _are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
+def may_be_in_forward_mode() -> bool:
+    return not ARE_KNOWN or forward_ad._current_level >= 0
+
+
 def without_transforms() -> contextlib.AbstractContextManager[None]:
     """Hides the body from `torch.func`."""
     is_active = ARE_KNOWN and _are_functorch_transforms_active()

@@ -209,8 +209,6 @@ def test_derivatives_of_higher_order(name, device):
 @pytest.mark.parametrize("name", NAMES)
 def test_forward_mode_and_transforms(name, device):
     ours, formula, arguments = samples(device)[name]
-    if name == "scatter-mul":  # whose derivative in torch depends on the data, which vmap refuses
-        ours, formula, arguments = samples(device)["scatter-sum"]
     (ours, floats), (formula, _) = (of_floats(function, arguments) for function in (ours, formula))
     tangents = tuple(x.cos() for x in floats)
     expected = torch.autograd.functional.jvp(formula, floats, tangents)
@@ -223,6 +221,14 @@ def test_forward_mode_and_transforms(name, device):
     )
     batched = torch.vmap(ours)(*map(torch.stack, zip(floats, tangents, strict=True)))
     assert_close(batched, tuple(map(torch.stack, zip(expected[0], formula(*tangents), strict=True))))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_the_tangent_of_a_product_with_zeros(device):
+    x = torch.tensor([2.0, 0, 0, 3, 0, 5], device=device)
+    index = torch.tensor([3, 3, 0, 3, 0, 2], device=device)
+    found = torch.func.jvp(lambda x: ops.scatter(x, index, 0, 4, "mul"), (x,), (torch.ones_like(x),))
+    assert [own.tolist() for own in found] == [[0, 1, 5, 0], [0, 0, 1, 6]]
 
 
 def test_every_derivative_has_the_same_dropout(device):
