@@ -23,6 +23,8 @@ from layers import (
     results_of,
 )
 from tilewright import Graph
+from tilewright._fuse import regions
+from tilewright._fuse.program import Message
 from torch.nn.utils import parametrize, prune
 from torch.testing import assert_close
 from torch_geometric.explain import Explainer, GNNExplainer
@@ -171,6 +173,20 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_after_construction(name, change, device):
     expect_honoured(name, CHANGES[change], device)
+
+
+@pytest.mark.parametrize("name", LAYERS[:3])
+@pytest.mark.parametrize("is_given_to_fuse", [False, True])
+def test_what_the_operators_lack_is_a_message(name, is_given_to_fuse, in_torch, monkeypatch):
+    monkeypatch.setitem(regions.LEAST_WORK, "cpu", 0)
+    messages = []
+    monkeypatch.setattr(Message, "_natively", lambda message, *_: messages.append(message))
+    theirs, ours = (getattr(nn, name)(16, 16, aggr="std").double() for nn in PACKAGES)
+    ours.load_state_dict(theirs.state_dict())
+    edges, rand = inputs("cpu")
+    expect_same(theirs, tilewright.fuse(ours) if is_given_to_fuse else ours, rand(SOURCES, 16), edges)
+    assert messages and (b"tilewright._fuse" in pickle.dumps(ours)) == is_given_to_fuse
+    assert not is_given_to_fuse or tilewright.explain(ours).startswith(f"{name}: fused")
 
 
 def replace_lin_edge(layer, *more, bias):

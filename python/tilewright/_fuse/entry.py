@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from types import CodeType, MethodType
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import torch
 from tilewright._fuse.deferred import computed
@@ -82,7 +83,7 @@ class _Fused:
     def __init__(self, min_edges: int | None) -> None:
         self.min_edges = min_edges
         self.report: Report | None = None
-        self.graphs: list[Graph] = []  # that the last call has built or found, for the next to find
+        self.graphs: list[Graph] = []  # that it has last built or found, for the next to find
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"report": None, "graphs": []}
@@ -137,9 +138,22 @@ class _Fused:
             )
             return function(*args, **kwargs)
         finally:
-            self.graphs = scope.preparation.built
+            self.graphs = scope.preparation.built or self.graphs
             outer_report.work = max(outer_report.work, report.work)
             scope.report, scope.preparation.built = outer_report, outer_graphs
+
+
+# For the layers that nobody has given to `fuse`, whose pickles must not change.
+_OF_LAYERS: WeakKeyDictionary[Module, _Fused] = WeakKeyDictionary()
+_COMPILED = _Fused(None)
+
+
+def run_fused(layer: Module, function: Callable[..., Any], *args: Any) -> Any:
+    """One call, as if it were the `forward` of the fused layer."""
+    own = layer.__dict__.get("forward")
+    if not isinstance(own, _Fused):
+        own = _COMPILED if torch.compiler.is_compiling() else _OF_LAYERS.setdefault(layer, _Fused(None))
+    return own.run(function, args, {})
 
 
 def _replaced(args: Any, kwargs: Any, picks: Callable[[Any], bool], replace: Callable[[Any], Any]) -> Any:

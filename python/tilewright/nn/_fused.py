@@ -1,13 +1,15 @@
 """The rule for all layers: a call is fused only if all that it depends on is on an allow-list.
 
-Any other call runs PyG's own `forward`. The check is made in each call, and torch.compile traces it into
-guards. The submodules that a fused path calls as PyG does, such as `lin`, are honoured whatever they are.
+Any other call runs PyG's own `forward`, under `fuse`. The check is made in each call, and torch.compile
+traces it into guards. The submodules that a fused path calls as PyG does, such as `lin`, are honoured
+whatever they are.
 """
 
 import sys
 from types import FunctionType, MethodType
 from typing import Any, ClassVar
 
+from tilewright._fuse.entry import run_fused
 from tilewright._kinds import FLOATS
 from tilewright._torch_internals import (
     count_forward_pre_hooks,
@@ -15,7 +17,7 @@ from tilewright._torch_internals import (
     may_be_transformed,
     submodule,
 )
-from tilewright.nn._edges import is_dense
+from tilewright.nn._edges import Edges, for_pyg, is_dense
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.nn import Module
@@ -111,6 +113,12 @@ class Fused:
         cls._pyg_helpers = _functions(cls._pyg_module, *cls._HELPERS)
         cls._pyg_methods = _functions(layer, *methods)
         cls._pyg_forward = _functions(layer, "forward")["forward"]
+
+    def _pygs_forward(self, x: Any, edge_index: Edges, *rest: Any) -> Any:
+        forward = super().forward  # type: ignore[misc]
+        if is_dense(edge_index):
+            return run_fused(self, forward, x, edge_index, *rest)
+        return forward(x, for_pyg(self, edge_index), *rest)
 
     def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
         """PyG calls this to generate methods for the class, when it builds or unpickles a layer."""

@@ -46,7 +46,7 @@ class GATConv(Fused, torch_geometric.nn.GATConv):
         sources, roots = x if is_pair else (x, x)
         if not (is_fusable(self, edge_index) and _takes(self, sources, roots, edge_index, edge_attr)):
             size = size_for_pyg(edge_index, size)
-            return super().forward(x, for_pyg(self, edge_index), edge_attr, size, return_attention_weights)
+            return self._pygs_forward(x, edge_index, edge_attr, size, return_attention_weights)
 
         res = self.res
         residual = None if res is None or roots is None else res(roots)

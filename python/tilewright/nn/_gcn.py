@@ -11,7 +11,6 @@ from tilewright.nn._edges import (
     as_tensor,
     count_targets,
     for_operators,
-    for_pyg,
     has_row_per_edge,
     raise_for_argument,
     stated_size,
@@ -34,10 +33,10 @@ class GCNConv(Fused, torch_geometric.nn.GCNConv):
         cache = self._cached_edge_index if self.normalize else None
         if not (is_fusable(self, edge_index) and _takes(self, x, edge_index, edge_weight, cache)):
             if cache is None or not isinstance(cache[0], Graph):
-                return super().forward(x, for_pyg(self, edge_index), edge_weight)
+                return self._pygs_forward(x, edge_index, edge_weight)
             self._cached_edge_index = cache[0].edge_index, cache[1]
             try:
-                return super().forward(x, for_pyg(self, edge_index), edge_weight)
+                return self._pygs_forward(x, edge_index, edge_weight)
             finally:
                 self._cached_edge_index = cache
 

@@ -38,6 +38,7 @@ class RGCNConv(Fused, torch_geometric.nn.RGCNConv):
     ) -> Tensor:
         sources, roots = x if isinstance(x, tuple) else (x, x)
         if not (is_fusable(self, edge_index) and _takes(self, sources, roots, edge_index, edge_type)):
+            # PyG passes a small message for each relation, on which `fuse` loses more than it gains.
             return super().forward(x, for_pyg(self, edge_index), edge_type)
 
         edges = for_operators(edge_index)

@@ -6,7 +6,6 @@ from tilewright.nn._edges import (
     Size,
     count_targets,
     for_operators,
-    for_pyg,
     raise_for_argument,
     size_for_pyg,
     stated_size,
@@ -25,7 +24,7 @@ class SAGEConv(Fused, torch_geometric.nn.SAGEConv):
     ) -> Tensor:
         sources, roots = x if isinstance(x, tuple | list) else (x, x)
         if not (is_fusable(self, edge_index) and is_float(sources)):
-            return super().forward(x, for_pyg(self, edge_index), size_for_pyg(edge_index, size))
+            return self._pygs_forward(x, edge_index, size_for_pyg(edge_index, size))
 
         if self.project and hasattr(self, "lin"):
             sources = self.lin(sources).relu()
