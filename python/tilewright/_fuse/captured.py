@@ -80,9 +80,17 @@ class CapturedGraph:
         made.source = node
         return made
 
-    def base_of(self, node: fx.Node) -> fx.Node:
-        """The first value in its memory."""
-        return self._first_in[example_of(node).untyped_storage()]
+    def row_of(self, node: fx.Node) -> tuple[fx.Node, int | None]:
+        """The first value in an index's memory. If that is an edge_index, also the row that the index is."""
+        index = example_of(node)
+        base = self._first_in[index.untyped_storage()]
+        whole = example_of(base)
+        if is_fake(whole) and whole.dtype is index.dtype and is_same(tuple(whole.shape), (2, index.shape[0])):
+            for row in (0, 1):
+                offset = whole.storage_offset() + row * whole.stride(0)
+                if is_same((index.storage_offset(), index.stride(0)), (offset, whole.stride(1))):
+                    return base, row
+        return base, None
 
     # Editing.
 
@@ -113,14 +121,15 @@ class CapturedGraph:
             (float if isinstance(x, torch.SymFloat) else int)(x)
 
 
+def is_on_tensors(node: fx.Node) -> bool:
+    return any(isinstance(example_of(x), Tensor) for x in (node, *node.all_input_nodes))
+
+
 def is_torchs(node: fx.Node) -> bool:
-    """Whether it is one of torch's functions on tensors, of which it is known what they change."""
+    """Whether it is one of torch's own functions, of which it is known what they change."""
     if node.op != "call_function":
         return bool(node.op == "call_method")
-    is_operator = (
-        node.target is getattr or getattr(node.target, "__module__", None) == operator.add.__module__
-    )
-    return is_operator or resolve_name(node.target) is not None
+    return node.target in (getattr, *vars(operator).values()) or resolve_name(node.target) is not None
 
 
 class _SeenError(Exception):
@@ -145,4 +154,6 @@ def call_of(node: fx.Node, value_of: Callable[[fx.Node], Any]) -> Call | None:
                 node.target(*args, **kwargs)
     except _SeenError as seen:
         return seen.args[0]
+    except (TypeError, RuntimeError):  # of the few that `__torch_function__` does not see
+        pass
     return None

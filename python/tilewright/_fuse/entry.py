@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import torch
+from tilewright._fuse.compiling import begin_call, end_call
 from tilewright._fuse.deferred import computed
 from tilewright._fuse.interception import Interception
 from tilewright._fuse.preparation import as_edge_index
 from tilewright._fuse.regions import ASSUMED_WORK
 from tilewright._fuse.report import Report
-from tilewright._fuse.rewriting import begin_call, end_call
 from tilewright._fuse.scope import Scope, active_scope
 from tilewright._fuse.transformed import TransformedScope, is_fusable_transform
 from tilewright._graph import Graph, graph_or
@@ -79,6 +79,8 @@ def explain(model: Callable[..., Any]) -> str:
 
 class _Fused:
     """It runs the user's code in every call, so nothing that the code depends on can go stale."""
+
+    min_edges: int | None = None  # which torch.compile reads from one that is made in the traced code
 
     def __init__(self, min_edges: int | None) -> None:
         self.min_edges = min_edges

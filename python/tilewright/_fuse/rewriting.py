@@ -8,18 +8,25 @@ import inspect
 import operator
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 from tilewright._fuse.arithmetic import functions_named
-from tilewright._fuse.captured import SYMBOLIC, CapturedGraph, call_of, is_same, is_torchs, memory_of
+from tilewright._fuse.captured import (
+    SYMBOLIC,
+    CapturedGraph,
+    call_of,
+    is_on_tensors,
+    is_same,
+    is_torchs,
+    memory_of,
+)
 from tilewright._fuse.deferral import CONVERSIONS, MODELS, Deferral, without_inplace
 from tilewright._fuse.deferred import METADATA, Deferred
 from tilewright._fuse.indexing import FILLS
 from tilewright._fuse.nodes import Call, End, Kind, Node, Operation, Place, Recipe, cone
 from tilewright._fuse.operator import compiled_message, describe
 from tilewright._fuse.recipes import FUNCTIONS
-from tilewright._fuse.regions import ASSUMED_WORK, REUSE, Planner, Region, has_product
+from tilewright._fuse.regions import REUSE, Planner, Region, has_product
 from tilewright._fuse.report import Report, name_of
 from tilewright._fuse.terms import NoRuleError, require
 from tilewright._fuse.writes import out_of_place, written_by
@@ -30,8 +37,6 @@ from tilewright._torch_internals import (
     hint_of,
     is_fake,
     make_wrapper,
-    may_be_transformed,
-    without_modes,
 )
 from torch import Tensor, fx
 from torch.nn import functional
@@ -39,50 +44,11 @@ from torch.nn import functional
 # These take their result's sizes.
 _SIZED = frozenset((*FILLS, *functions_named("view reshape expand broadcast_to")))
 _ARITHMETIC = frozenset(functions_named("add sub mul div __rsub__ __rdiv__ __rtruediv__"))
-# After these, an example has other sizes than its value had at first. Or else the graph has a transform.
-_UNSAFE = ("squeeze_", "transpose_", "resize_", "as_strided_", "_nesting", "_dual_level")
-_UNSAFE_NAMES = ("t_", "set_", "swapaxes_", "swapdims_", "resize_as_")
 _SHAPE_NAMES = set(map(name_of, (*METADATA, *FILLS)))
 _FUSABLE_NAMES = set(map(name_of, (*FUNCTIONS, *MODELS, *CONVERSIONS, functional.dropout, operator.iadd)))
 
-# While torch.compile traces: for each fused call that has begun, the nodes from before it.
-_BEGUN: WeakKeyDictionary[fx.Graph, list[set[fx.Node]]] = WeakKeyDictionary()
-_OWNER = "tilewright"  # in a node's `meta`: the report and the `min_edges` of the innermost fused call
 
-
-def begin_call(graph: fx.Graph, _: Any) -> None:
-    _BEGUN.setdefault(graph, []).append(set(graph.nodes))
-
-
-def end_call(graph: fx.Graph, fused: Any) -> Any:
-    """It returns the pass that is to run on the finished graph, if any."""
-    fused.report = Report(ASSUMED_WORK)
-    if not _BEGUN.get(graph):
-        fused.report.left("all, since torch.compile broke its graph in this call")
-        return None
-    before = _BEGUN[graph].pop()
-    if torch.compiler.is_exporting() or may_be_transformed():
-        fused.report.left("all in an export, or in a transform that is compiled")
-        return None
-    for node in graph.nodes:
-        if node not in before:
-            node.meta.setdefault(_OWNER, (fused.report, fused.min_edges))
-    return rewrite
-
-
-def rewrite(module: fx.GraphModule) -> None:
-    owners = {node: node.meta.pop(_OWNER) for node in module.graph.nodes if _OWNER in node.meta}
-    names = [getattr(node.target, "__name__", str(node.target)) for node in module.graph.nodes]
-    if unsafe := [name for name in names if name.endswith(_UNSAFE) or name in _UNSAFE_NAMES]:
-        for report, _ in owners.values():
-            report.left(f"all, since the compiled graph has {unsafe[0]}")
-    elif owners:
-        with without_modes(), torch.inference_mode(False), torch.enable_grad():
-            _Rewriter(module.graph, owners).run()
-        module.recompile()
-
-
-class _Rewriter(Planner):
+class Rewriter(Planner):
     """The rules see each value as a tensor with concrete sizes, whose `source` is its node in the graph."""
 
     def __init__(self, graph: fx.Graph, owners: dict[fx.Node, tuple[Report, int | None]]) -> None:
@@ -118,7 +84,7 @@ class _Rewriter(Planner):
         self.report, self.min_edges = self._owners.get(node, (Report(0), None))
         call, reason = None, "is not fused" if node in self._owners else "is outside the fused call"
         try:
-            call = call_of(node, self._value_of) if is_torchs(node) else None
+            call = call_of(node, self._value_of) if is_torchs(node) and is_on_tensors(node) else None
             if call is not None and node in self._owners and self._defer(node, call):
                 return
         except NoRuleError as error:
@@ -126,15 +92,14 @@ class _Rewriter(Planner):
         cause = "a result" if node.op == "output" else f"{_name_of(node)}, which {reason}"
         self.force(self._operations(node.all_input_nodes), cause)
 
-        inputs = node.all_input_nodes
         if call is not None:
-            inputs = [x.source for x in leaves(written_by(*call[:3])) if isinstance(x, Tensor)]
-        elif is_torchs(node) and not any(isinstance(example_of(x), Tensor) for x in inputs):
-            inputs = []
-        if written := memory_of(*inputs):
-            self._before_write(written)
-        elif all(example_of(x) is None for x in (node, *node.all_input_nodes)):
-            self.force(self._live(), "a change of torch's modes")
+            written = [x.source for x in leaves(written_by(*call[:3])) if isinstance(x, Tensor)]
+        else:
+            written = [] if node.target is operator.getitem or node.op == "output" else node.all_input_nodes
+        if memory := memory_of(*written):
+            self._before_write(memory)
+        elif node.op == "call_function" and all(example_of(x) is None for x in (node, *node.all_input_nodes)):
+            self.force(self._live(), f"{_name_of(node)}, which may change torch's modes")
 
     def _value_of(self, node: fx.Node) -> Any:
         if node not in self._values:
@@ -155,7 +120,7 @@ class _Rewriter(Planner):
         def reads(node: Operation) -> bool:
             return any(memory & memory_of(*self._sources[x].all_input_nodes) for x in cone([node]))
 
-        self.force(list(filter(reads, self._live())), "an update in place")
+        self.force([x for x in self._live() if reads(x)], "an update in place")
         # A message keeps its inputs for the backward, which a gather does not.
         for message in self._graph.graph.find_nodes(op="call_function", target=compiled_message):
             for x in message.all_input_nodes:
@@ -171,7 +136,7 @@ class _Rewriter(Planner):
         function, args, kwargs, _ = call
         position = MODELS.get(function, 0 if function in METADATA else len(args))
         if position < len(args) and type(model := args[position]) is Deferred:
-            if model.node.recipe.is_permuted and name_of(function).endswith("_like"):
+            if self._graph.is_permuted(model.source) and name_of(function).endswith("_like"):
                 return False
             blank = self._graph.made_like(torch.empty, model.source)
             node.update_arg(position, blank)
@@ -189,7 +154,7 @@ class _Rewriter(Planner):
             functional.batch_norm,
             functional.embedding,
         ):
-            pure = function if kwargs.get("inplace") else out_of_place(function)
+            pure: Any = function if kwargs.get("inplace") else out_of_place(function)
             if first is None or first.has_views or first.recipe.kind is Kind.VIEW or pure not in FUNCTIONS:
                 return False
             return self._put_off(node, Call(pure, args, without_inplace(kwargs)), updated=args[0].source)
@@ -291,9 +256,9 @@ class _Rewriter(Planner):
         x, count = example_of(index.source), example_of(nodes.source).shape[0]
         key = x.untyped_storage(), x.dtype, *map(str, (x.storage_offset(), x.shape[0], x.stride(0), count))
         if key not in self._ends:
-            end = self._ends[key] = End(Node(index), len(nodes))
-            self._counts[end] = count
-            if self._row_of(end) is not None:
+            self._ends[key] = End(Node(index), len(nodes))
+            self._counts[self._ends[key]] = count
+            if self._graph.row_of(index.source)[1] is not None:
                 self.edge_counts.add(len(index))
         return self._ends[key]
 
@@ -324,7 +289,7 @@ class _Rewriter(Planner):
         if needed := [x for x in nodes if x not in results and self._is_needed_later(x)]:
             self.force(needed, REUSE)
             return True
-        edge_index, source, target = self._edges_between(ends)
+        edge_index, source, target = self._edges_between(ends[-1], ends[0])
         region = Region(results, nodes, {source: Place.SOURCE, target: Place.TARGET})
         self._graph.assumed += leaves([self._assumed[node] for node in nodes])
         tensors = [
@@ -357,36 +322,20 @@ class _Rewriter(Planner):
         uses = [name for name in names if name not in _SHAPE_NAMES]
         return bool(uses) and (has_product(node) or not _FUSABLE_NAMES.issuperset(uses))
 
-    def _row_of(self, end: End) -> tuple[fx.Node, int] | None:
-        """The edge_index of which its index is a row, and which."""
-        base = self._graph.base_of(end.index.tensor.source)
-        index, whole = example_of(end.index.tensor.source), example_of(base)
-        edges = index.shape[0]
-        if is_fake(whole) and whole.dtype is index.dtype and is_same(tuple(whole.shape), (2, edges)):
-            for row in (0, 1):
-                offset = whole.storage_offset() + row * whole.stride(0)
-                if is_same((index.storage_offset(), index.stride(0)), (offset, whole.stride(1))):
-                    return base, row
-        return None
-
-    def _edges_between(self, ends: list[End]) -> tuple[fx.Node, End, End]:
-        """The edge_index, the source and the target."""
-        ends = [ends[-1], ends[0]]
-        rows = {self._row_of(end): end for end in ends}
-        whole, _ = next(iter(rows)) or (None, 0)
-        if rows.keys() != {(whole, 0), (whole, 1)}:
-            indices = [end.index.tensor for end in ends]
+    def _edges_between(self, source: End, target: End) -> tuple[fx.Node, End, End]:
+        """The edge_index, and its two ends in order."""
+        graph, indices = self._graph, [end.index.tensor for end in (source, target)]
+        (whole, row), (other, other_row) = (graph.row_of(x.source) for x in indices)
+        if whole is not other or {row, other_row} != {0, 1}:
             vectors = [
-                self._graph.emit(operator.getitem, x.source, (slice(None), *[0] * (x.dim() - 1)))
-                for x in indices
+                graph.emit(operator.getitem, x.source, (slice(None), *[0] * (x.dim() - 1))) for x in indices
             ]
-            return self._graph.emit(torch.stack, vectors), *ends
-        source, target = rows[whole, 0], rows[whole, 1]
+            return graph.emit(torch.stack, vectors), source, target
         # The user's code gets a copy of a Graph's edges, but a message knows the Graph by the original.
         is_copy = whole.op == "call_method" and whole.target in ("clone", "long")
         if is_copy and self._written.isdisjoint(memory_of(whole, whole.args[0])):
             whole = whole.args[0]
-        return whole, source, target
+        return (whole, source, target) if row == 0 else (whole, target, source)
 
 
 def _name_of(node: fx.Node) -> str:
