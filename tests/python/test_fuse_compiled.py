@@ -71,7 +71,7 @@ def test_messages_run_in_compiled_cuda_graphs(gpu):
 @pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
 def test_a_graph_is_not_prepared_again(flow, device, monkeypatch):
     layer = pyg.SimpleConv(flow=flow)
-    _, ours = compiled(layer, "inductor")
+    _, ours = compiled(layer, "inductor", dynamic=flow == "source_to_target")
     monkeypatch.setattr(preparation.Preparation, "edges_between", None)
     for _ in range(2):
         x, edges = floats(NODES, 16, device=device), some_edges(device)
@@ -79,7 +79,11 @@ def test_a_graph_is_not_prepared_again(flow, device, monkeypatch):
         assert_close(found, derivatives(layer, (x, edges)))
 
 
-@pytest.mark.parametrize("model", [x for x in PROGRAMS if x is not programs.long_chain])
+# One is slow to trace. The other needs an autograd function's second derivative, which torch may not compile.
+LEFT_OUT = programs.long_chain, programs.gradient_beside_an_autograd_function
+
+
+@pytest.mark.parametrize("model", [x for x in PROGRAMS if x not in LEFT_OUT])
 def test_it_gives_torchs_result(model, in_torch):
     expect_same(compiled(model, "eager", fullgraph=False)[1], model, arguments())
 
@@ -128,6 +132,26 @@ def test_only_the_fused_call_is_changed(in_torch):
     fused, recorder = tilewright.fuse(conv, min_edges=0), Recorder()
     ours = torch.compile(lambda x, *rest: conv(fused(x, *rest), *rest), backend=recorder.backend)
     expect_same(ours, lambda x, *rest: conv(conv(x, *rest), *rest), arguments())
+    assert recorder.messages() == [1, 1]
+
+
+def test_a_layer_that_breaks_the_graph_is_fused_eagerly(in_torch):
+    model = pyg.GCN(16, 16, 2).double()
+    fused, ours = compiled(model, fullgraph=False)
+    for _ in range(2):
+        expect_same(ours, model, (floats(NODES, 16), some_edges()))
+    assert tilewright.explain(fused).count("(GCNConv): fused") == 2
+
+
+def test_edges_that_depend_on_data_may_be_none(device):
+    def model(x, edges):
+        source, target = edges[:, edges[0] > edges[1]]
+        return total(x[source] * 2, target)
+
+    recorder = Recorder()
+    _, ours = compiled(model, recorder.backend)
+    for edges in (some_edges(device), some_edges(device) * 0):
+        expect_same(ours, model, (floats(NODES, 12, device=device), edges))
     assert recorder.messages() == [1, 1]
 
 

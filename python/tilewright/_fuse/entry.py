@@ -20,7 +20,13 @@ from tilewright._fuse.scope import Scope, active_scope
 from tilewright._fuse.transformed import TransformedScope, is_fusable_transform
 from tilewright._graph import Graph, graph_or
 from tilewright._nested import leaves, map_leaves
-from tilewright._torch_internals import ARE_KNOWN, is_being_traced, while_tracing, without_functions
+from tilewright._torch_internals import (
+    ARE_KNOWN,
+    is_being_traced,
+    not_compiled,
+    while_tracing,
+    without_functions,
+)
 from torch import Tensor
 from torch.nn import Module
 
@@ -81,6 +87,7 @@ class _Fused:
     """It runs the user's code in every call, so nothing that the code depends on can go stale."""
 
     min_edges: int | None = None  # which torch.compile reads from one that is made in the traced code
+    is_layer = True  # and not a model or a function, which may hold much else that is worth compiling
 
     def __init__(self, min_edges: int | None) -> None:
         self.min_edges = min_edges
@@ -91,18 +98,44 @@ class _Fused:
         return vars(self) | {"report": None, "graphs": []}
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: Any, takes_graphs: bool = False) -> Any:
-        if torch.compiler.is_compiling() or not ARE_KNOWN or is_being_traced():
-            if not takes_graphs:
-                args, kwargs = _replaced(args, kwargs, lambda x: isinstance(x, Graph), as_edge_index)
-            if not (ARE_KNOWN and torch.compiler.is_dynamo_compiling()):
-                return function(*args, **kwargs)
-            operator.index(self.min_edges or 0)  # Torch guards on it.
-            while_tracing(begin_call, self)
-            result = function(*args, **kwargs)
-            while_tracing(end_call, self)
-            return result
+        if ARE_KNOWN and not torch.compiler.is_compiling() and not is_being_traced():
+            return self._defer(function, args, kwargs, takes_graphs)
+        if ARE_KNOWN and torch.compiler.is_dynamo_compiling():
+            capture = self._capture_whole if self.is_layer and not takes_graphs else self._capture
+            return capture(function, args, kwargs, takes_graphs)
+        return _call_plainly(function, args, kwargs, takes_graphs)
+
+    def _capture(self, *call: Any) -> Any:
+        operator.index(self.min_edges or 0)  # Torch guards on it.
+        while_tracing(begin_call, self)
+        result = _call_plainly(*call)
+        while_tracing(end_call, self)
+        return result
+
+    def _capture_whole(self, *call: Any) -> Any:
+        """Torch cannot resume inside `with`. So after a graph break it runs this frame as it is."""
+        if torch.compiler.is_compiling():
+            with _Unbroken():
+                return self._capture(*call)
+        if self._may_gain(*call[1:3]):
+            return self._defer_uncompiled(*call)
+        return _call_plainly(*call)
+
+    @not_compiled
+    def _may_gain(self, args: Any, kwargs: Any) -> bool:
+        self.report = self._next_report()
+        return _note_edges(Scope(self.min_edges), self.report, args, kwargs)
+
+    @not_compiled
+    def _defer_uncompiled(self, *call: Any) -> Any:
+        return self._defer(*call)
+
+    def _next_report(self) -> Report:
         last = self.report
-        report = self.report = Report(last.work or last.assumed_work if last is not None else ASSUMED_WORK)
+        return Report(last.work or last.assumed_work if last is not None else ASSUMED_WORK)
+
+    def _defer(self, function: Callable[..., Any], args: Any, kwargs: Any, takes_graphs: bool) -> Any:
+        report = self.report = self._next_report()
         outer = active_scope()
         scope = outer or (TransformedScope if is_fusable_transform() else Scope)(self.min_edges)
         with without_functions():
@@ -111,14 +144,10 @@ class _Fused:
             else:
                 stand_in_for = scope.preparation.stand_in_for
                 args, kwargs = _replaced(args, kwargs, lambda x: isinstance(x, Graph), stand_in_for)
-            sizes = [(x.shape[1], x.device) for x in leaves((args, kwargs)) if _is_edge_index(x)]
-        worthwhile = {edges for edges, device in sizes if scope.may_gain(edges, device, report.assumed_work)}
-        scope.edge_counts |= worthwhile
-        if sizes and not worthwhile:
-            report.left(f"{max(edges for edges, _ in sizes):,} edges, which are too few to gain")
+            may_gain = _note_edges(scope, report, args, kwargs)
         if takes_graphs:
             report.left("a layer of tilewright.nn, which has its own operators")
-        if outer is None and (takes_graphs or (sizes and not worthwhile)):
+        if outer is None and (takes_graphs or not may_gain):
             scope.preparation.close()
             return function(*args, **kwargs)
 
@@ -158,6 +187,32 @@ def run_fused(layer: Module, function: Callable[..., Any], *args: Any) -> Any:
     return own.run(function, args, {})
 
 
+class _Unbroken:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: Any) -> None:
+        pass
+
+
+def _call_plainly(function: Callable[..., Any], args: Any, kwargs: Any, takes_graphs: bool) -> Any:
+    if not takes_graphs:
+        args, kwargs = _replaced(args, kwargs, lambda x: isinstance(x, Graph), as_edge_index)
+    return function(*args, **kwargs)
+
+
+def _note_edges(scope: Scope, report: Report, args: Any, kwargs: Any) -> bool:
+    """It is False if the arguments have edges, and all are too few to gain."""
+    indices = [x._edges if isinstance(x, Graph) else x for x in leaves((args, kwargs))]
+    sizes = [(x.shape[1], x.device) for x in indices if _is_edge_index(x)]
+    worthwhile = {edges for edges, device in sizes if scope.may_gain(edges, device, report.assumed_work)}
+    scope.edge_counts |= worthwhile
+    if sizes and not worthwhile:
+        report.left(f"{max(edges for edges, _ in sizes):,} edges, which are too few to gain")
+        return False
+    return True
+
+
 def _replaced(args: Any, kwargs: Any, picks: Callable[[Any], bool], replace: Callable[[Any], Any]) -> Any:
     """An argument in which nothing is picked stays the same object."""
 
@@ -181,6 +236,10 @@ class FusedForward(_Fused):
         self.module = module
         self.function = function
         self.takes_graphs = any(base.__module__.startswith("tilewright.nn") for base in type(module).__mro__)
+
+    @property
+    def is_layer(self) -> bool:  # type: ignore[override]
+        return hasattr(self.module, "propagate")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not torch.compiler.is_compiling() and (copy := vars(_copies).pop("forward", self)) is not self:
@@ -209,6 +268,8 @@ def _notice_a_copy(module: Module, _: Any) -> None:
 
 
 class FusedFunction(_Fused):
+    is_layer = False
+
     def __init__(self, function: Callable[..., Any], min_edges: int | None) -> None:
         super().__init__(min_edges)
         self.function = function

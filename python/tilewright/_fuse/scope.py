@@ -193,7 +193,7 @@ class Scope(Planner):
             self._ends.pop(key, None)
         readers = [(x, x.tensor) for own in self._readers.pop(address) if (x := own()) is not None]
         copies: dict[int, Tensor] = {}
-        with torch.enable_grad(), with_autograd():
+        with torch.enable_grad(), self._at_home(), with_autograd():
             for node, old in readers:
                 if id(old) not in copies:
                     copies[id(old)] = _copy_of(old)
