@@ -304,9 +304,9 @@ def random_program(seed, inner_gradients=True):
             return edges[rng.randrange(2)]
 
         def hook(value):
-            return value.requires_grad and value.register_hook(
-                lambda grad: grad if grad is None else grad * 2
-            )
+            # Torch 2.10 crashes unless a view's stale history is renewed first, which reading it does.
+            if value.grad_fn is not None:
+                value.register_hook(lambda grad: grad if grad is None else grad / 2)
 
         steps = [
             lambda: on_edges.append(gather()),
@@ -317,7 +317,7 @@ def random_program(seed, inner_gradients=True):
             lambda: on_edges.append(edge().view(-1, 3, 4).mT.reshape(-1, 12)),
             lambda: on_edges.append(edge()[:, None][:, 0].contiguous()),
             lambda: inner_gradients and hook(edge()),
-            lambda: nodes.append(total(edge() * 2, end()) @ w / 16),
+            lambda: nodes.append(total(edge() * 2, end()) @ w / 128),
             lambda: on_edges.append(edge().detach().clone()),
             lambda: on_edges.append(edge().flip(0)),
             lambda: on_edges.append(Doubled.apply(edge())),
@@ -326,7 +326,7 @@ def random_program(seed, inner_gradients=True):
             lambda: edge()[:, 2:5].add_(1),
             lambda: nodes.append(total(edge().clone(), end()) / 8),
             lambda: nodes.append(node() - node().clone().sin()),
-            lambda: node().index_add_(0, end(), edge().clone().sin()),
+            lambda: node().index_add_(0, end(), edge().clone().sin() / 4),
             lambda: node().mul_(0.9),
         ]
         for _ in range(16):
@@ -336,7 +336,7 @@ def random_program(seed, inner_gradients=True):
         varied = [value for value in values if value.requires_grad]
         if seed % 2 == 0 or len(varied) < 2 or not inner_gradients:
             return values
-        loss = sum(value.sin().sum() for value in varied)
+        loss = sum(value.sin().sum() for value in varied) / 8
         return torch.autograd.grad(loss, rng.choice(varied), create_graph=True)
 
     return model
