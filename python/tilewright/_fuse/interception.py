@@ -13,7 +13,7 @@ from tilewright._fuse.recipes import FUNCTIONS
 from tilewright._fuse.report import name_of
 from tilewright._fuse.scope import Scope, has_memory
 from tilewright._fuse.terms import NoRuleError
-from tilewright._fuse.writes import out_of_place, written_by
+from tilewright._fuse.writes import MAY_BE_PURE, out_of_place, written_by
 from tilewright._kinds import PLAIN_TENSORS
 from tilewright._nested import leaves
 from tilewright._torch_internals import (
@@ -92,7 +92,7 @@ class Interception(TorchFunctionMode):
         if is_in_autograd_function() or is_in_checkpoint():
             return None
         node = args[0].node if args and type(args[0]) is Deferred else None
-        if writes and function is not functional.batch_norm and function is not functional.embedding:
+        if writes and function not in MAY_BE_PURE:
             return self._defer_write(function, args, kwargs, node)
         if node is not None and function is functional.dropout:
             return self._drop_out(args[0], node.recipe, **kwargs)

@@ -29,15 +29,10 @@ from tilewright._fuse.recipes import FUNCTIONS
 from tilewright._fuse.regions import REUSE, Planner, Region, has_product
 from tilewright._fuse.report import Report, name_of
 from tilewright._fuse.terms import NoRuleError, require
-from tilewright._fuse.writes import out_of_place, written_by
+from tilewright._fuse.writes import MAY_BE_PURE, out_of_place, written_by
 from tilewright._kinds import FLOATS
 from tilewright._nested import leaves
-from tilewright._torch_internals import (
-    example_of,
-    hint_of,
-    is_fake,
-    make_wrapper,
-)
+from tilewright._torch_internals import example_of, hint_of, is_fake, make_wrapper
 from torch import Tensor, fx
 from torch.nn import functional
 
@@ -150,10 +145,7 @@ class Rewriter(Planner):
             if example_of(node).device != args[0].device:
                 return False
             function, args, kwargs = Tensor.to, (args[0], example_of(node).dtype), {}
-        if written_by(function, args, kwargs) and function not in (
-            functional.batch_norm,
-            functional.embedding,
-        ):
+        if written_by(function, args, kwargs) and function not in MAY_BE_PURE:
             pure: Any = function if kwargs.get("inplace") else out_of_place(function)
             if first is None or first.has_views or first.recipe.kind is Kind.VIEW or pure not in FUNCTIONS:
                 return False
@@ -191,10 +183,13 @@ class Rewriter(Planner):
             scalar = graph.emit(torch.scalar_tensor, number, dtype=dtype, device=like.device)
             args, numbers = (args[0], self._value_of(scalar)), []
 
-        types = {x.dtype for x in leaves(list(map(example_of, [node, *inputs]))) if is_fake(x)} & set(FLOATS)
+        examples = [x for x in leaves(list(map(example_of, [node, *inputs]))) if is_fake(x)]
+        require(examples and (examples[0].is_cpu or examples[0].is_cuda), "is on another kind of device")
+        types = {x.dtype for x in examples} & set(FLOATS)
         narrow = next((x for x in types if x.itemsize == 2), None) if len(types) > 1 else None
-        device = leaves(example_of(node))[0].device.type
-        with torch.autocast(device, narrow, enabled=narrow is not None):  # as it may have been
+        with torch.autocast(
+            examples[0].device.type, narrow, enabled=narrow is not None
+        ):  # as it may have been
             deferral = Deferral(self, function, args, kwargs)
         recipes = deferral.recipes
         if isinstance(recipes, Recipe):
@@ -307,12 +302,8 @@ class Rewriter(Planner):
         for position, node in enumerate(results):
             # It stays the same node of the graph, with the same example.
             own = self._sources[node]
-            own.op, own.target, own.args, own.kwargs = (
-                "call_function",
-                operator.getitem,
-                (values, position),
-                {},
-            )
+            own.op, own.target = "call_function", operator.getitem
+            own.args, own.kwargs = (values, position), {}
             self._replay(node)
         return True
 

@@ -13,6 +13,8 @@ _OPERATORS = {f"__i{name}__": f"__{name}__" for name in _ARITHMETIC.split()} | {
 _EXPORTS = ("numpy", "__array__", "__dlpack__", "data_ptr", "untyped_storage", "storage")
 # These update their later arguments.
 _UPDATES = ("batch_norm", "instance_norm", "embedding", "embedding_bag")
+# The rules for these take only the arguments with which they update nothing.
+MAY_BE_PURE = (torch.nn.functional.batch_norm, torch.nn.functional.embedding)
 
 
 @lru_cache(maxsize=4096)
