@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 from torch.autograd import forward_ad
 from torch.nn import Module
 from torch.nn.modules import module as all_modules
@@ -17,20 +17,35 @@ from torch.nn.modules import module as all_modules
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HOOKS = ("forward_pre_hooks", "forward_hooks", "backward_pre_hooks", "backward_hooks")
+_AUTOGRAD_KEYS = ("AutogradFunctionality", "ADInplaceOrView")
 
 try:
     from torch._C import (
         DisableTorchFunction,
+        DispatchKey,
         _are_functorch_transforms_active,
+        _dispatch_tls_is_dispatch_key_excluded,
+        _EnableTorchFunction,
+        _get_dispatch_mode,
+        _has_storage,
         _is_any_autocast_enabled,
         _is_fwd_grad_enabled,
         _is_torch_function_mode_enabled,
         _is_tracing,
         _len_torch_dispatch_stack,
+        _SetExcludeDispatchKeyGuard,
+        _TorchDispatchModeKey,
         _will_engine_execute_node,
     )
     from torch._C._autograd import _get_current_graph_task_keep_graph, _top_saved_tensors_default_hooks
-    from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
+    from torch._dynamo.comptime import ComptimeContext, ComptimeVar, comptime
+    from torch._dynamo.output_graph import OutputGraph
+    from torch._functorch.pyfunctorch import (
+        retrieve_all_functorch_interpreters,
+        temporarily_clear_interpreter_stack,
+    )
+    from torch._guards import detect_fake_mode
+    from torch._subclasses import FakeTensor
     from torch.autograd import _unsafe_preserve_version_counter
     from torch.utils._python_dispatch import _disable_current_modes
 except ImportError:
@@ -38,8 +53,14 @@ except ImportError:
 else:
     ARE_KNOWN = (
         hasattr(forward_ad, "_current_level")
+        and all(hasattr(DispatchKey, key) for key in _AUTOGRAD_KEYS)
+        and hasattr(_TorchDispatchModeKey, "PROXY")
+        and hasattr(Tensor, "_version")
         and hasattr(Tensor, "_make_wrapper_subclass")
         and hasattr(torch, "_disable_dynamo")
+        and hasattr(ComptimeContext, "_i_will_not_complain_if_bc_breaks_InstructionTranslator")
+        and hasattr(ComptimeVar, "_i_will_not_complain_if_bc_breaks_VariableTracker")
+        and hasattr(OutputGraph, "add_graph_finalizer")
         and hasattr(Module(), "_modules")
         and all(hasattr(Module(), f"_{kind}") and hasattr(all_modules, f"_global_{kind}") for kind in _HOOKS)
     )
@@ -63,6 +84,10 @@ def may_be_transformed() -> bool:
     return not ARE_KNOWN or _are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
+def may_be_in_forward_mode() -> bool:
+    return not ARE_KNOWN or forward_ad._current_level >= 0
+
+
 def without_transforms() -> contextlib.AbstractContextManager[None]:
     """Hides the body from `torch.func`."""
     is_active = ARE_KNOWN and _are_functorch_transforms_active()
@@ -70,6 +95,14 @@ def without_transforms() -> contextlib.AbstractContextManager[None]:
 
 
 # The rest is for the fused layers and for `fuse`, which run only if the names are known.
+
+
+def transforms() -> tuple[str, ...]:
+    """Those at work: "Grad", "Jvp", "Vmap", "Functionalize", and "Dual" for `forward_ad`."""
+    if not may_be_transformed():
+        return ()
+    names = tuple(x.key().name for x in retrieve_all_functorch_interpreters())
+    return (*names, "Dual") if forward_ad._current_level >= 0 and "Jvp" not in names else names
 
 
 def submodule(module: Module, name: str) -> Module | None:
@@ -112,27 +145,36 @@ def without_functions() -> contextlib.AbstractContextManager[None]:
     return DisableTorchFunction()
 
 
+def with_functions() -> contextlib.AbstractContextManager[None]:
+    return _EnableTorchFunction()
+
+
 @contextlib.contextmanager
 def with_autograd() -> Iterator[None]:
     """Has autograd record the body even in `__torch_dispatch__`, and keeps it out of a checkpoint."""
-    keys = torch._C.DispatchKey
     with contextlib.ExitStack() as stack:
         if not torch.is_inference_mode_enabled():
-            for key in (keys.AutogradFunctionality, keys.ADInplaceOrView):
-                if torch._C._dispatch_tls_is_dispatch_key_excluded(key):
-                    stack.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))
+            for key in (getattr(DispatchKey, name) for name in _AUTOGRAD_KEYS):
+                if _dispatch_tls_is_dispatch_key_excluded(key):
+                    stack.enter_context(_SetExcludeDispatchKeyGuard(key, False))
         if is_in_checkpoint():
             stack.enter_context(torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x))
         yield
 
 
-def make_wrapper(kind: type[Tensor], shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Any:
+def make_wrapper(
+    kind: type[Tensor],
+    shape: Sequence[int],
+    dtype: torch.dtype,
+    device: torch.device,
+    requires_grad: bool = False,
+) -> Any:
     """A tensor of that subclass without memory."""
-    return Tensor._make_wrapper_subclass(kind, shape, dtype=dtype, device=device)
+    return Tensor._make_wrapper_subclass(kind, shape, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def has_storage(tensor: Tensor) -> bool:
-    return bool(torch._C._has_storage(tensor))
+    return bool(_has_storage(tensor))
 
 
 def not_compiled(function: Function) -> Function:
@@ -150,7 +192,7 @@ def version_of(tensor: Tensor) -> int | None:
 
 def is_being_traced() -> bool:
     """Whether TorchScript or `make_fx` records the operations."""
-    return _is_tracing() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+    return _is_tracing() or _get_dispatch_mode(_TorchDispatchModeKey.PROXY) is not None
 
 
 def is_in_autograd_function() -> bool:
@@ -179,3 +221,42 @@ def mark_dynamic(tensor: Tensor, dim: int) -> None:
     """Asks torch.compile not to specialise on a size. Without the hint it compiles once more."""
     with contextlib.suppress(AttributeError):
         torch._dynamo.maybe_mark_dynamic(tensor, dim)
+
+
+# The graph that torch.compile captures.
+
+
+def while_tracing(callback: Callable[..., Any], owner: object) -> None:
+    """In code that torch.compile traces, it calls `callback(graph, owner)` with the graph so far.
+
+    That may return a function, which then gets the finished GraphModule before the back end does.
+    """
+    comptime(_call_back)
+
+
+def _call_back(context: Any) -> None:
+    owner = context.get_local("owner")._i_will_not_complain_if_bc_breaks_VariableTracker().value
+    output = context._i_will_not_complain_if_bc_breaks_InstructionTranslator().output
+    finalizer = context.get_local("callback").as_python_constant()(context.graph(), owner)
+    if finalizer is not None and not output.export:
+        output.add_graph_finalizer(finalizer)
+
+
+def example_of(node: fx.Node) -> Any:
+    """What the node gave while it was traced: tensors without data, and numbers that may be symbols."""
+    return node.meta.get("example_value")
+
+
+def set_example(node: fx.Node, compute: Callable[[], Any]) -> None:
+    with detect_fake_mode():
+        node.meta["example_value"] = compute()
+
+
+def is_fake(example: Any) -> bool:
+    """Whether it stands for a plain tensor."""
+    return type(example) is FakeTensor
+
+
+def hint_of(number: Any) -> Any:
+    """Its value in the call that was traced, without a guard. It is None if that depends on data."""
+    return number if isinstance(number, int | float) else number.node.hint

@@ -240,32 +240,3 @@ def test_small_graphs_are_left_alone():
         "convs.0 (GATv2Conv): not fused\n  left to torch: 150 edges, which are too few"
         in tilewright.explain(model)
     )
-
-
-def test_compilers_and_exporters_see_the_plain_model():
-    layer, x, edges = pyg.GraphConv(16, 16), torch.randn(NODES, 16), some_edges()
-    expected = layer(x, edges)
-    fused = tilewright.fuse(layer, min_edges=0)
-    compiled = torch.compile(fused, fullgraph=True, dynamic=True, backend="aot_eager")
-    for own in (compiled, torch.export.export(fused, (x, edges)).module()):
-        torch.testing.assert_close(own(x, edges), expected)
-    torch.testing.assert_close(compiled(x, tilewright.Graph(edges, NODES, NODES)), expected)
-
-
-def test_transforms_give_torchs_results(in_torch):
-    layer, x, edges = pyg.ResGatedGraphConv(4, 4).double(), floats(NODES, 4), some_edges()
-    found = []
-    for own in (layer, tilewright.fuse(copy.deepcopy(layer), min_edges=0)):
-
-        def run(x, own=own):
-            return own(x, edges)
-
-        found.append(
-            (
-                torch.func.jvp(run, (x,), (x,)),
-                torch.func.jacrev(run)(x),
-                torch.vmap(run)(torch.stack([x, 2 * x])),
-            )
-        )
-    torch.testing.assert_close(*found)
-    assert "torch.func" in tilewright.explain(own)

@@ -1,21 +1,29 @@
 """Puts a call of torch's off. This runs for each operation on edges, so recipes are remembered."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
+from tilewright._fuse.arithmetic import functions_named
 from tilewright._fuse.deferred import Deferred
 from tilewright._fuse.nodes import Call, End, Kind, Node, Operation, Place, Recipe, pending
 from tilewright._fuse.recipes import Analysis
+from tilewright._fuse.regions import Planner
 from tilewright._fuse.terms import NoRuleError, require
-from tilewright._torch_internals import is_any_autocast_enabled
+from tilewright._kinds import PLAIN_TENSORS
+from tilewright._torch_internals import is_any_autocast_enabled, without_transforms
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from tilewright._fuse.scope import Scope
-
-PLAIN = (Tensor, torch.nn.Parameter)
 TOO_FEW_EDGES = "has too few edges to gain"
+# The position of the argument of which each reads only the shape, type and device.
+MODELS = dict.fromkeys(functions_named("expand_as view_as reshape_as type_as to"), 1) | dict.fromkeys(
+    functions_named(
+        "new_zeros new_ones new_full new_empty new_tensor "
+        "zeros_like ones_like full_like empty_like rand_like randn_like"
+    ),
+    0,
+)
+CONVERSIONS = frozenset(functions_named("to type_as float double half bfloat16", [Tensor]))
 
 _DEEPEST = 96
 _MOST_RECIPES = 1 << 12
@@ -28,14 +36,22 @@ _RECIPES: dict[tuple[Any, ...], Recipe | list[Recipe] | str] = {}
 
 def plain(x: Any) -> Any:
     """The tensor inside PyG's Index or EdgeIndex, or else the argument."""
-    return x.as_tensor() if type(x) not in PLAIN and isinstance(x, Tensor) and hasattr(x, "as_tensor") else x
+    return (
+        x.as_tensor()
+        if type(x) not in PLAIN_TENSORS and isinstance(x, Tensor) and hasattr(x, "as_tensor")
+        else x
+    )
+
+
+def without_inplace(kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {name: x for name, x in kwargs.items() if name != "inplace"} if "inplace" in kwargs else kwargs
 
 
 class Deferral:
     """One call. Its tensors are real, or Deferred and not yet computed."""
 
     def __init__(
-        self, scope: "Scope", function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+        self, scope: Planner, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
     ) -> None:
         self.scope = scope
         self.tensors: list[Tensor] = []
@@ -55,7 +71,10 @@ class Deferral:
             if len(_RECIPES) >= _MOST_RECIPES:
                 _RECIPES.clear()
             try:
-                found = Analysis(Call(function, tuple(args), kwargs), self.tensors, self._origins).recipes()
+                with without_transforms():
+                    found = Analysis(
+                        Call(function, tuple(args), kwargs), self.tensors, self._origins
+                    ).recipes()
             except NoRuleError as error:
                 found = str(error)
             _RECIPES[key] = found
@@ -86,7 +105,10 @@ class Deferral:
 
     def _describe_real(self, x: Tensor) -> tuple[Any, ...]:
         x = plain(x)
-        require(type(x) in PLAIN and x.layout is torch.strided and not x.is_nested, "takes no plain tensor")
+        require(
+            type(x) in PLAIN_TENSORS and x.layout is torch.strided and not x.is_nested,
+            "takes no plain tensor",
+        )
         shape = x.shape
         is_on_edges = len(shape) > 0 and shape[0] in self.scope.edge_counts
         self.tensors.append(x)
@@ -104,7 +126,7 @@ class Deferral:
         if recipe.indexing is not None:
             index = tensors[recipe.indexing.slot]
             require(scope.may_gain(len(index), recipe.device), TOO_FEW_EDGES)
-            end = scope.end_of(index, recipe.indexing.nodes)
+            end = scope.end_of(index, tensors[recipe.indexing.nodes])
             end.may_be_negative |= recipe.indexing.may_be_negative
         depth = 0
         for slot, place in recipe.reads.items():

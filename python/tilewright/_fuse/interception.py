@@ -4,22 +4,21 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from tilewright._fuse.arithmetic import RULES, functions_named
-from tilewright._fuse.deferral import PLAIN, TOO_FEW_EDGES, Deferral, plain
+from tilewright._fuse.arithmetic import RULES
+from tilewright._fuse.deferral import CONVERSIONS, MODELS, TOO_FEW_EDGES, Deferral, plain, without_inplace
 from tilewright._fuse.deferred import METADATA, Deferred, computed, deferred_in, is_put_off
 from tilewright._fuse.indexing import FILLS, GATHERS, SCATTERS
 from tilewright._fuse.nodes import Kind, Operation, Place, Recipe
 from tilewright._fuse.recipes import FUNCTIONS
 from tilewright._fuse.report import name_of
 from tilewright._fuse.scope import Scope, has_memory
-from tilewright._fuse.stand_ins import pin
 from tilewright._fuse.terms import NoRuleError
-from tilewright._fuse.writes import out_of_place, written_by
+from tilewright._fuse.writes import MAY_BE_PURE, out_of_place, written_by
+from tilewright._kinds import PLAIN_TENSORS
 from tilewright._nested import leaves
 from tilewright._torch_internals import (
     is_in_autograd_function,
     is_in_checkpoint,
-    may_be_transformed,
     not_compiled,
     without_functions,
 )
@@ -27,17 +26,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-# The position of the argument of which each reads only the shape, type and device.
-_MODELS = dict.fromkeys(functions_named("expand_as view_as reshape_as type_as to"), 1) | dict.fromkeys(
-    functions_named(
-        "new_zeros new_ones new_full new_empty new_tensor "
-        "zeros_like ones_like full_like empty_like rand_like randn_like"
-    ),
-    0,
-)
 _DRAWS = (torch.rand_like, torch.randn_like)
-_CONVERSIONS = frozenset(functions_named("to type_as float double half bfloat16", [Tensor]))
-_ASK_FOR_GRADIENTS = (torch.autograd.grad, torch.autograd.backward, Tensor.register_hook, Tensor.retain_grad)
 
 
 class Interception(TorchFunctionMode):
@@ -64,8 +53,8 @@ class Interception(TorchFunctionMode):
 
         with without_functions():
             reason = "is not fused"
-            if has_deferred and function in _MODELS and len(args) > _MODELS[function]:
-                args = _without_data(args, _MODELS[function], function in _DRAWS)
+            if has_deferred and function in MODELS and len(args) > MODELS[function]:
+                args = _without_data(args, MODELS[function], function in _DRAWS)
             try:
                 if (result := self._defer(function, args, kwargs, writes)) is not None:
                     return result
@@ -74,8 +63,6 @@ class Interception(TorchFunctionMode):
                 if reason == TOO_FEW_EDGES:
                     self.scope.report.left(f"{name_of(function)}, which {reason}")
             if has_deferred:
-                if function in _ASK_FOR_GRADIENTS:
-                    pin([x.node for x in deferred_in((args, kwargs)) if x.node is not None])
                 args, kwargs = computed((args, kwargs), f"{name_of(function)}, which {reason}")
             written = leaves(written_by(function, args, kwargs)) if writes else ()
             addresses = [self.scope.before_write(x) for x in map(plain, written) if has_memory(x)]
@@ -90,24 +77,26 @@ class Interception(TorchFunctionMode):
         if function in FILLS:
             return any(node.recipe.place is Place.EDGE for node in self.scope.held())
         if function in RULES and self.scope.edge_counts:
-            shapes = [x.shape for x in leaves(args[:2]) if type(x) in PLAIN and not x.is_nested]
+            shapes = [x.shape for x in leaves(args[:2]) if type(x) in PLAIN_TENSORS and not x.is_nested]
             return any(shape and shape[0] in self.scope.edge_counts for shape in shapes)
         return function in GATHERS
 
     def _defer(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], writes: bool) -> Any:
         """The call's result, or None."""
-        if may_be_transformed():
-            self.scope.report.left("all under forward mode or torch.func")
+        if not self.scope.is_at_home():
+            self.scope.report.left(
+                "all under forward_ad, functionalize, or a transform inside the fused call"
+            )
             return None
         # The former's results get a history of their own, and the latter runs again without this scope.
         if is_in_autograd_function() or is_in_checkpoint():
             return None
         node = args[0].node if args and type(args[0]) is Deferred else None
-        if writes and function is not functional.batch_norm and function is not functional.embedding:
+        if writes and function not in MAY_BE_PURE:
             return self._defer_write(function, args, kwargs, node)
         if node is not None and function is functional.dropout:
             return self._drop_out(args[0], node.recipe, **kwargs)
-        if function in _CONVERSIONS:
+        if function in CONVERSIONS:
             sample = torch.empty(0, dtype=args[0].dtype, device=args[0].device)
             if (converted := function(sample, *args[1:], **kwargs)) is sample:
                 return None if node is None else args[0]
@@ -116,7 +105,7 @@ class Interception(TorchFunctionMode):
             function, args, kwargs = Tensor.to, (args[0], converted.dtype), {}
         if function not in FUNCTIONS:
             return None
-        deferral = Deferral(self.scope, function, args, _without_inplace(kwargs))
+        deferral = Deferral(self.scope, function, args, without_inplace(kwargs))
         recipes = deferral.recipes
         if not isinstance(recipes, Recipe):
             return tuple(self.scope.hand_out(deferral.operation(recipe)) for recipe in recipes)
@@ -146,7 +135,7 @@ class Interception(TorchFunctionMode):
         old = node.recipe
         if old.kind is Kind.VIEW or node.has_views or (old.requires_grad and not torch.is_grad_enabled()):
             return None
-        deferral = Deferral(self.scope, pure, args, _without_inplace(kwargs))
+        deferral = Deferral(self.scope, pure, args, without_inplace(kwargs))
         new = deferral.recipes
         if not isinstance(new, Recipe) or (new.shape, new.dtype) != (old.shape, old.dtype):
             return None
@@ -166,10 +155,6 @@ class Interception(TorchFunctionMode):
         (out.add_ if is_sum else out.copy_)(computed(reduced, name_of(pure)))
         self.scope.after_write([address])
         return out
-
-
-def _without_inplace(kwargs: dict[str, Any]) -> dict[str, Any]:
-    return {name: x for name, x in kwargs.items() if name != "inplace"} if "inplace" in kwargs else kwargs
 
 
 def _without_data(args: tuple[Any, ...], position: int, draws: bool) -> tuple[Any, ...]:

@@ -89,8 +89,15 @@ class Indexing(NamedTuple):
     """How a gather or a reduction finds its End."""
 
     slot: int
-    nodes: int
+    nodes: int  # the slot into whose rows the index points
     may_be_negative: bool = False  # as in x[index]
+
+
+class Alias(NamedTuple):
+    """How a view shares its operand's memory, given that the first of a chain of views is contiguous."""
+
+    call: Call  # which takes the view, whatever the strides
+    layout: Tensor  # on the meta device
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +117,7 @@ class Recipe:
     indexing: Indexing | None = None
     fill: float | None = None
     is_permuted: bool = False  # if torch may not lay its axes out in order
+    alias: Alias | None = None
 
     @cached_property
     def width(self) -> int:
@@ -126,11 +134,10 @@ class Recipe:
 class End:
     """An index with an entry for each edge, and the number of nodes that it points into."""
 
-    may_be_negative = False
-
-    def __init__(self, index: "Node", count: int) -> None:
+    def __init__(self, index: "Node", count: int, may_be_negative: bool = False) -> None:
         self.index = index
         self.count = count
+        self.may_be_negative = may_be_negative
 
 
 class Node:
@@ -155,7 +162,6 @@ class Operation(Node):
     stand_in: Tensor | None = None
     awaited: Sequence["Operation"] = ()
     is_tapped = False
-    is_pinned = False
 
     def __init__(self, recipe: Recipe, operands: list[Node], end: End | None, depth: int) -> None:
         self.recipe = recipe

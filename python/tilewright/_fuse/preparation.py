@@ -17,7 +17,7 @@ _MOST_KEPT = 8  # by one layer
 
 
 def address_of(tensor: Tensor) -> int:
-    return int(tensor.untyped_storage().data_ptr())
+    return int(torch.func.debug_unwrap(tensor).untyped_storage().data_ptr())
 
 
 def as_edge_index(graph: Graph) -> Tensor:
@@ -54,7 +54,7 @@ class Preparation:
         for address in list(self._copies):
             self.forget(address)
 
-    def edges_between(self, ends: list[End]) -> tuple[Edges, dict[End, Place]]:
+    def edges_between(self, ends: list[End], sorts: bool = True) -> tuple[Edges, dict[End, Place]]:
         """The first end is the target, unless a Graph has it the other way round."""
         rows = [self._row_of(end) for end in ends]
         graph = rows[0][0]
@@ -62,10 +62,10 @@ class Preparation:
             return _edges_of(graph), {end: side for end, (_, side) in zip(ends, rows, strict=True)}
         source, target = ends[-1], ends[0]
         sides = {source: Place.SOURCE, target: Place.TARGET}
-        if target.index.tensor.is_cpu:
+        if sorts and target.index.tensor.is_cpu:
             return _edges_of(self._graph_between(source, target)), sides
-        # Building a Graph would wait for the device.
-        return Edges(torch.stack([_wrapped(source), _wrapped(target)]), source.count, target.count), sides
+        # Building a Graph would wait for a GPU.
+        return Edges(_stacked(source, target), source.count, target.count), sides
 
     def _row_of(self, end: End) -> tuple[Graph | None, Place]:
         index = end.index.tensor
@@ -86,7 +86,7 @@ class Preparation:
         graph = next((g for g in alike if torch.equal(g._edges, edge_index)), None)
         if graph is None:
             with without_modes():
-                graph = Graph(edge_index, *sizes)
+                graph = Graph(_stacked(source, target), *sizes)
             _BUILT.add(graph)
         self.built[:] = *self.built[1 - _MOST_KEPT :], graph
         return graph
@@ -96,6 +96,9 @@ def _edges_of(graph: Graph) -> Edges:
     return Edges(graph._edges, graph.num_sources, graph.num_targets)
 
 
-def _wrapped(end: End) -> Tensor:
-    index = end.index.tensor
-    return torch.where(index < 0, index + end.count, index) if end.may_be_negative else index
+def _stacked(*ends: End) -> Tensor:
+    def wrapped(end: End) -> Tensor:
+        index = end.index.tensor
+        return torch.where(index < 0, index + end.count, index) if end.may_be_negative else index
+
+    return torch.stack([wrapped(end) for end in ends])

@@ -73,9 +73,10 @@ class Message:
         return self._vjps[varied]
 
     def _vjp_formula(self, varied: tuple[int, ...], results: int, given: Arguments) -> list[Tensor]:
-        return self.backward_in_torch(
+        found = self.backward_in_torch(
             varied, given._replace(tensors=given.tensors[results:]), given.tensors[:results]
         )
+        return [x.clone(memory_format=torch.contiguous_format) for x in found]  # as the kernels' results are
 
     def _natively(self, function: Callable[..., Result], *arguments: Any) -> Result | None:
         if self.refusal is not None:
@@ -105,12 +106,17 @@ class Program:
         )
 
     @cached_property
-    def varied(self) -> set[int]:
-        """The tensors that the results depend on, other than through a detached value."""
+    def active(self) -> set[int]:
+        """The instructions that the results depend on, other than through a mask or a detached value."""
         reached = set(self.results)
         for position, (op, operands, _) in reversed(list(enumerate(self.instructions))):
-            reached.update(operands if position in reached and op != "detach" else ())
-        return {self.instructions[n][2][0] for n in reached if self.instructions[n][0] == "tensor"}
+            reached.update(operands if position in reached and op not in ("detach", "bool") else ())
+        return reached
+
+    @cached_property
+    def varied(self) -> set[int]:
+        """The active tensors. Any other gets no gradient, rather than one of zeros."""
+        return {self.instructions[n][2][0] for n in self.active if self.instructions[n][0] == "tensor"}
 
     def narrowed(self, cuts: dict[int, Place], results: Sequence[int]) -> "Program":
         """With some of its results, and with the values of some instructions as further tensors."""

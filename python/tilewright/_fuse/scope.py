@@ -8,13 +8,14 @@ from typing import Any
 from weakref import WeakValueDictionary, ref
 
 import torch
-from tilewright._fuse import regions
-from tilewright._fuse.deferral import PLAIN
+from tilewright._fuse.application import Application
 from tilewright._fuse.deferred import Deferred
-from tilewright._fuse.nodes import End, Kind, Node, Operation, Place, pending, viewed_by
+from tilewright._fuse.nodes import End, Node, Operation, cone, expect_unchanged, viewed_by
 from tilewright._fuse.preparation import Preparation, address_of
-from tilewright._fuse.report import Report
-from tilewright._fuse.stand_ins import renew_stand_ins
+from tilewright._fuse.program import Edges
+from tilewright._fuse.regions import REUSE, Planner, Region
+from tilewright._fuse.stand_ins import renew_stand_ins, tap
+from tilewright._kinds import PLAIN_TENSORS
 from tilewright._nested import leaves
 from tilewright._torch_internals import (
     may_be_transformed,
@@ -24,12 +25,6 @@ from tilewright._torch_internals import (
 )
 from torch import Tensor
 
-# Putting a layer's operations off costs the host about a millisecond. Torch takes as long to compute so many
-# numbers on edges, forward and backward.
-LEAST_WORK = {"cpu": 1 << 19, "cuda": 1 << 26}
-# For each edge, until a layer has shown how many it computes.
-ASSUMED_WORK = 1 << 10
-
 _threads = threading.local()
 
 
@@ -37,14 +32,13 @@ def active_scope() -> "Scope | None":
     return getattr(_threads, "scope", None)
 
 
-class Scope:
+class Scope(Planner):
+    is_transformed = False
+
     def __init__(self, min_edges: int | None) -> None:
-        self.min_edges = min_edges
-        # A plain tensor with so many rows is taken to have one for each edge.
-        self.edge_counts: set[int] = set()
+        super().__init__(min_edges)
         self.preparation = Preparation()
-        self.report = Report(ASSUMED_WORK)
-        self._cause = ""  # of what is being computed
+        self._is_forcing = False
         self._deferred: list[ref[Deferred]] = []
         self._readers: dict[int, list[ref[Node]]] = defaultdict(list)  # by the address of their memory
         self._ends: WeakValueDictionary[tuple[Any, ...], End] = WeakValueDictionary()
@@ -60,21 +54,13 @@ class Scope:
             _threads.scope = None
             self.preparation.close()
 
-    # What is worth fusing.
+    def is_at_home(self) -> bool:
+        """Whether the transforms that are at work are those of the fused call."""
+        return not may_be_transformed()
 
-    def may_gain(self, edges: int, device: torch.device, work: int | None = None) -> bool:
-        if self.min_edges is not None:
-            return edges >= max(self.min_edges, 2)
-        work = self.report.assumed_work if work is None else work
-        return edges > 1 and edges * work >= LEAST_WORK.get(device.type, 0)
-
-    def gains(self, edges: int, work: int, device: torch.device) -> bool:
-        """For a message that computes so many numbers for each edge."""
-        self.report.work = max(self.report.work, work)
-        gains = self.may_gain(edges, device, work)
-        if not gains:
-            self.report.left(f"{edges:,} edges, which are too few to gain")
-        return gains
+    def may_start_again(self) -> bool:
+        """Whether the call has failed for being fused, and can run again as it is."""
+        return False
 
     # Nodes.
 
@@ -89,14 +75,15 @@ class Scope:
             readers[:] = [x for x in readers if x() is not None]
         readers.append(ref(node))
 
-    def end_of(self, index: Tensor, count: int) -> End:
-        storage, edges = index.untyped_storage(), index.shape[0]
-        key = storage.data_ptr(), index.storage_offset(), edges, index.stride(0), index.dtype, count
+    def end_of(self, index: Tensor, nodes: Tensor) -> End:
+        edges, count = index.shape[0], nodes.shape[0]
+        key = address_of(index), index.storage_offset(), edges, index.stride(0), index.dtype, count
         end = self._ends.get(key)
         if end is None:
+            storage = torch.func.debug_unwrap(index).untyped_storage()
             if storage.nbytes() == 2 * edges * index.element_size():  # It is half of an edge_index.
                 self.edge_counts.add(edges)
-            end = self._ends[key] = End(self.node_of(index.as_strided(key[2:3], key[3:4])), count)
+            end = self._ends[key] = End(self.node_of(index[(slice(None), *[0] * (index.dim() - 1))]), count)
         return end
 
     def has_end_with(self, rows: int) -> bool:
@@ -117,36 +104,64 @@ class Scope:
         """Those that are put off, and that the user's code can still reach."""
         return [x.node for x in self._living() if x.node is not None]
 
+    # Computing.
+
     def force(self, nodes: Sequence[Node], cause: str) -> None:
-        outer, self._cause = self._cause, cause
+        if self._is_forcing:
+            super().force(nodes, cause)
+            return
+        self._is_forcing = True
         try:
-            with without_functions(), without_transforms(), with_autograd():
-                for node in pending(nodes):
-                    self._untap_if_aliased(node)
-                regions.force(self, nodes)
-                if not outer:
-                    renew_stand_ins(self)
+            with without_functions(), self._at_home(), with_autograd():
+                super().force(nodes, cause)
+                renew_stand_ins(self)
         finally:
-            self._cause = outer
+            self._is_forcing = False
 
-    def _untap_if_aliased(self, node: Operation) -> None:
-        """Autograd would not know that a stand-in shares the memory of another tensor."""
-        base = viewed_by(node)
-        if node.is_tapped and not node.is_pinned and base is not node:
-            aliases = [x for x in self.held() if viewed_by(x) is base]
-            node.is_tapped = bool(pending([base])) and aliases == [node]
+    def bypass(self, nodes: list[Operation]) -> None:
+        """Autograd has taken their stand-ins for their history."""
+        tap(cone(nodes))
 
-    def settle(self, node: Operation, tensor: Tensor) -> None:
-        recipe = node.recipe
-        if (
-            recipe.place is Place.EDGE
-            and recipe.shape[0] in self.edge_counts
-            and recipe.kind is not Kind.VIEW
-        ):
-            self.report.stored(recipe.shape, self._cause)
+    def _at_home(self) -> contextlib.AbstractContextManager[None]:
+        return without_transforms()
+
+    def _replay(self, node: Operation) -> None:
+        expect_unchanged(node.operands)
+        self._settle(node, node.recipe.run([x.tensor for x in node.operands]))
+
+    def _pass_message(self, results: list[Operation], nodes: list[Operation], ends: list[End]) -> bool:
+        try:
+            edges, sides = self.preparation.edges_between(ends)
+        except IndexError:
+            return False  # Torch has its own words for it.
+        region = Region(results, nodes, sides)
+        held = [x for x in nodes if x.holder() is not None and x not in results]
+        if reused := [x for x in held if region.position_of(x) in region.program.reused]:
+            self.force(reused, REUSE)
+            return True
+        model = results[-1].recipe
+        with model.modes._replace(grad=model.requires_grad).restored(model.device.type):
+            for node in held:
+                node.absorbed_in = region.program, region.position_of(node)
+            if held:
+                renew_stand_ins(self)
+                tap(held)
+            expect_unchanged(region.inputs)
+            values = Application.of(region, edges).apply()
+        self._settle_message(region, edges, values)
+        return True
+
+    def _settle_message(self, region: Region, edges: Edges, values: Sequence[Tensor]) -> None:
+        self.report.fused([x.recipe for x in region.nodes], region.program.message, edges.edge_index.shape[1])
+        for node, value in zip(region.results, values, strict=True):
+            self._settle(node, value)
+
+    def _settle(self, node: Operation, tensor: Tensor) -> None:
         if node.absorbed_in is not None:
             node.absorbed_in[0].reused.add(node.absorbed_in[1])
         if node.is_tapped and node.stand_in is not None:
+            if node.has_views and node.recipe.alias is None:
+                tensor = tensor.contiguous()
             node.stand_in.data, tensor = tensor.detach(), node.stand_in
         node.is_done, node.operands, node.awaited, node.stand_in = True, [], (), None
         node.hold(tensor)
@@ -178,7 +193,7 @@ class Scope:
             self._ends.pop(key, None)
         readers = [(x, x.tensor) for own in self._readers.pop(address) if (x := own()) is not None]
         copies: dict[int, Tensor] = {}
-        with torch.enable_grad(), with_autograd():
+        with torch.enable_grad(), self._at_home(), with_autograd():
             for node, old in readers:
                 if id(old) not in copies:
                     copies[id(old)] = _copy_of(old)
@@ -193,7 +208,8 @@ class Scope:
 
 
 def has_memory(x: Any) -> bool:
-    return type(x) in PLAIN and x.layout is torch.strided and not x.is_nested and not may_be_transformed()
+    is_plain = type(x) in PLAIN_TENSORS and type(torch.func.debug_unwrap(x)) in PLAIN_TENSORS
+    return is_plain and x.layout is torch.strided and not x.is_nested
 
 
 def _copy_of(x: Tensor) -> Tensor:
