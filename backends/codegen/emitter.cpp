@@ -84,7 +84,7 @@ void Emitter::emit(const nest::Scan& scan) {
   emit_scan(scan, combine, join(tiles));
 }
 
-void Emitter::emit(const nest::For& loop) {
+void Emitter::emit_for(const nest::For& loop) {
   count_uses(std::array{loop.start, loop.condition, loop.step});
   const std::string counter = locals_[loop.counter->number] = fresh_name("k");
   const Code start = print(loop.start);

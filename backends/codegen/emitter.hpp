@@ -26,6 +26,7 @@ class Emitter {
   virtual void emit_extension(const nest::Extension& /*statement*/) {}
   virtual void emit_prefetch(const nest::Prefetch& hint) = 0;
   virtual void emit_fence() = 0;
+  virtual void emit_for(const nest::For& loop);
   virtual void before(const nest::Statement& /*statement*/) {}  // of any other kind
   virtual void begin_iteration(const nest::Block& /*body*/) {}  // of a For or a Loop
   virtual Code spell_program_id(int axis) = 0;
@@ -89,7 +90,7 @@ class Emitter {
   void emit(const nest::Dot& dot) { emit_dot(dot); }
   void emit(const nest::Extension& statement) { emit_extension(statement); }
   void emit(const nest::Prefetch& hint) { emit_prefetch(hint); }
-  void emit(const nest::For& loop);
+  void emit(const nest::For& loop) { emit_for(loop); }
   void emit(const nest::Loop& loop);
   void emit(const nest::If& branch);
   void emit(nest::Signal signal);

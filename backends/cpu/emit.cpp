@@ -84,6 +84,18 @@ class CpuEmitter final : public codegen::Emitter {
     line("if (safepoint.stops_before({})) return;", whole_.work.at(&body));
   }
 
+  void emit_for(const nest::For& loop) override {
+    if (!whole_.promoted.contains(&loop)) return Emitter::emit_for(loop);
+    open("{");
+    for (const auto& [tile, lanes] : whole_.promoted.at(&loop)) {
+      line("Promoted<{0}, {1}, {2}> held_{3}({3});", type_name(program().buffers[tile].element),
+           whole_.stack.room.at(tile), lanes, program().name_of(tile));
+      line("auto* const {0} = held_{0}.elements;", program().name_of(tile));
+    }
+    Emitter::emit_for(loop);
+    close();
+  }
+
   void emit_nests(std::span<const nest::Statement> nests) override {
     for (const FusedNests& fused : whole_.loops.at(nests.data())) {
       if (fused.is_outlined) open("[&]() __attribute__((noinline)) {");

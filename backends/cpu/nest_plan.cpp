@@ -154,12 +154,13 @@ class Planner {
                         vector.lanes * bytes >= 16;
   }
 
-  // Whether the store adds to a tile that registers could hold, with so little work that copies of it are
-  // cheap.
+  // Whether the store fills or adds to a tile that registers could hold, with so little work that copies of
+  // it are cheap.
   bool updates_few_totals(const nest::Buffer& target, const VectorPlan& vector) const {
     if (!plan_.is_whole_row() || vector.clear_end != vector.loop.end) return false;
     if (!target.tile || target.elements() > int64_t{kMostUnrolledVectors} * vector.lanes) return false;
-    bool is_update = false;
+    // As a loop, a fill would become a string instruction, which waits for all loads before it.
+    bool is_update = !plan_.nest.value->varies_along(vector.loop.axis) && plan_.loops.empty();
     int operations = 0;
     nest::visit({&plan_.nest.value, 1}, [&](Expr part) {
       is_update |= part->kind == Kind::Load && part->number == plan_.nest.target->buffer;

@@ -32,8 +32,44 @@ class ProgramPlanner {
         work += plan_.work.at(inner) - 1;
         plan_.has_loops |= !std::holds_alternative<nest::If>(*next);
       }
+      if (const auto* loop = std::get_if<nest::For>(&*next)) promote_tiles(*loop);
     }
     plan_.work[&block] = work;
+  }
+
+  // The C++ compiler leaves an array in memory if any loop indexes it, so a loop that only has unrolled
+  // accesses of a tile gets a copy of its own.
+  void promote_tiles(const nest::For& loop) {
+    std::map<int, int> promoted;
+    std::set<int> others;
+    for (const nest::Statement& statement : loop.body) {
+      const auto is_hint = [](const nest::Statement& own) {
+        return std::holds_alternative<nest::Prefetch>(own);
+      };
+      const auto has_work = [&](const nest::Block* inner) { return !std::ranges::all_of(*inner, is_hint); };
+      if (statement.is_jump() || std::ranges::any_of(statement.blocks(), has_work)) return;
+      for (const std::vector<int>& buffers : {statement.read_buffers(), statement.written_buffers()}) {
+        if (!is_nest(statement)) others.insert(buffers.begin(), buffers.end());
+      }
+      if (!plan_.loops.contains(&statement)) continue;
+      for (const FusedNests& fused : plan_.loops.at(&statement)) {
+        for (const NestPlan& own : fused.nests) {
+          const bool is_unrolled = fused.nests.size() == 1 && !fused.is_outlined && own.loops.empty() &&
+                                   own.vector && own.vector->is_unrolled;
+          for (const nest::Place& place : own.nest.places()) {
+            const bool is_total = is_unrolled && place.buffer == own.nest.target->buffer &&
+                                  place.offset == own.nest.target->offset;
+            is_total ? void(promoted.emplace(place.buffer, own.vector->lanes))
+                     : void(others.insert(place.buffer));
+          }
+        }
+      }
+    }
+    std::erase_if(promoted, [&](const auto& entry) {
+      return others.contains(entry.first) ||
+             padded_elements(program_.buffers[entry.first], vector_bytes_) % entry.second != 0;
+    });
+    if (!promoted.empty()) plan_.promoted[&loop] = std::move(promoted);
   }
 
   int64_t own_work(const nest::Statement& statement) const {

@@ -20,6 +20,8 @@ struct Plan {
   StackPlan stack = {};
   // The elements that a block touches, with one iteration of each loop in it. Its safepoint pays for so many.
   std::map<const nest::Block*, int64_t> work = {};
+  // Scalar promotion: the tiles that an innermost loop holds in registers, with the lanes of their vectors.
+  std::map<const nest::For*, std::map<int, int>> promoted = {};
   bool has_loops = false;
 };
 

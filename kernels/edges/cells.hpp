@@ -20,11 +20,13 @@ struct Rows {
   // `start` gives the pointer to the first element that is wanted of a row.
   template <class Start>
   void prefetch(int count, const Start& start) const {
-    if (prefetched) tl::prefetch(start(*prefetched), std::min(count, tuning::cpu::kMostPrefetched));
+    if (!prefetched) return;
+    tl::if_(*prefetched >= 0,
+            [&] { tl::prefetch(start(*prefetched), std::min(count, tuning::cpu::kMostPrefetched)); });
   }
 
   tl::Tile<int64_t, 1> number;
-  // The row of an edge that is to come, where that is worth a prefetch.
+  // The row of an edge that is to come, where that may be worth a prefetch. It is negative if not.
   std::optional<tl::Scalar<int64_t>> prefetched = {};
 };
 
@@ -61,12 +63,14 @@ struct EdgeTile {
 
 // Slice `number` of the columns of rows.hpp's tensors. Grid axis 2 gives the batch.
 struct Columns {
+  // If it `overlaps`, the last slice ends at the last column, and needs no mask.
   Columns(const tl::Scalar<int64_t>& slice_number, const tl::Scalar<int64_t>& width, int slice,
-          bool all_present)
+          bool all_present, bool overlaps = false)
       : count(slice),
-        first(slice_number * slice),
+        first(overlaps ? tl::Scalar<int64_t>(tl::minimum(slice_number * slice, width - slice))
+                       : tl::Scalar<int64_t>(slice_number * slice)),
         number(first + tl::arange(0, slice)),
-        present(number < width || all_present) {}
+        present(number < width || all_present || overlaps) {}
 
   template <class T, class Row, class Column>
   static auto pointers(const tl::View<T>& view, const Row& row, const Column& column) {

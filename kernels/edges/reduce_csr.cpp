@@ -38,9 +38,9 @@ struct Fold {
 template <class T>
 void reduce_work_items(const Message<T>& message, const WorkItems& items, Out<T> out, tl::View<T> partials,
                        tl::Constexpr<Reduce> reduce, tl::Constexpr<Writing> writing, tl::Constexpr<int> SLICE,
-                       tl::Constexpr<bool> is_even) {
+                       tl::Constexpr<bool> is_even, tl::Constexpr<bool> overlaps) {
   const Fold<T> fold{reduce};
-  const Columns columns(tl::program_id(1), out.size(-1), SLICE, is_even);
+  const Columns columns(tl::program_id(1), out.size(-1), SLICE, is_even, overlaps);
   items.for_each([&](const WorkItem& item) {
     tl::Var totals = tl::full<T>({items.LANES, SLICE}, fold.identity());
     const auto take = [&](const tl::Tile<T, 2>& values, const tl::Tile<bool, 1>& present) {
@@ -81,7 +81,7 @@ void reduce_work_items(const Message<T>& message, const WorkItems& items, Out<T>
 #define TILEWRIGHT_INSTANTIATE(T)                                                                    \
   template void reduce_work_items(const Message<T>&, const WorkItems&, Out<T>, tl::View<T>,          \
                                   tl::Constexpr<Reduce>, tl::Constexpr<Writing>, tl::Constexpr<int>, \
-                                  tl::Constexpr<bool>);
+                                  tl::Constexpr<bool>, tl::Constexpr<bool>);
 TILEWRIGHT_INSTANTIATE(float)
 TILEWRIGHT_INSTANTIATE(double)
 TILEWRIGHT_INSTANTIATE(int64_t)

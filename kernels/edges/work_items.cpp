@@ -139,8 +139,8 @@ void WorkItems::for_edges(const WorkItem& item, const std::function<void(const E
     const auto look_up = [&](const Indices& table) {
       Rows rows{tl::load(table.at(position), present)};
       if (LEAD > 0)
-        rows.prefetched.emplace(
-            tl::load(table.at(tl::minimum(tl::select(position, 0, 0) + LEAD, positions - 1))));
+        rows.prefetched.emplace(tl::load(
+            table.at(tl::minimum(tl::select(position, 0, 0) + LEAD, positions - 1)), prefetches, -1));
       return rows;
     };
     const Rows listed = edges ? look_up(*edges) : Rows{position};
@@ -201,6 +201,7 @@ WorkPlan::WorkPlan(const Call& call, EdgeSet& edges, Side side, const tuning::Ga
   if (!has_partials || gathering.width == 0) launch_pending_checks(call, edges);
   error_id_ = std::exchange(edges[side].unchecked, ErrorId::None);
   schedule_ = schedule_by_chunks(call.target(), positions_, edges[side].nodes, slice);
+  prefetches_ = edges[opposite(side)].nodes * slice * size_of(gathering.type) > tuning::cpu::kNearBytes;
 }
 
 }  // namespace tilewright::detail

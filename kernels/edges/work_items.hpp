@@ -64,7 +64,7 @@ struct WorkItem {
 struct WorkItems {
   auto fields() const {
     return std::tuple(row_ptr, edges, col, nodes, by_degree, positions, chunk_bits, per_program, long_groups,
-                      is_first, pass, error_id, bad_edges, side, PROBES, LANES, DEPTH, LEAD);
+                      is_first, prefetches, pass, error_id, bad_edges, side, PROBES, LANES, DEPTH, LEAD);
   }
 
   // For a pass that loads little for each edge, and so can wait for more edges at a time.
@@ -113,6 +113,7 @@ struct WorkItems {
   tl::Scalar<int> per_program;
   tl::Scalar<int64_t> long_groups;
   tl::Scalar<bool> is_first;  // of the two launches
+  tl::Scalar<bool> prefetches;
   tl::Constexpr<Pass> pass;
   tl::Constexpr<ErrorId> error_id;  // about `row_ptr`, which the launch over the partial results then checks
   tl::Constexpr<BadEdges> bad_edges;
@@ -144,7 +145,7 @@ class WorkPlan {
       const Pass pass = shares_kernel_ ? Pass::Either : takes_partials ? Pass::Partials : Pass::Rows;
       const auto with_arguments = [&](const auto& use) {
         use(csr_.row_ptr, csr_.edges, csr_.col, csr_.nodes, by_degree_, positions_, chunk_bits_, per_program,
-            long_groups_, takes_partials, pass, error_id_, bad_edges_, side_, schedule_.probes,
+            long_groups_, takes_partials, prefetches_, pass, error_id_, bad_edges_, side_, schedule_.probes,
             schedule_.lanes, schedule_.depth, schedule_.lead, rest...);
       };
       // So that a later graph with a hub compiles nothing.
@@ -163,6 +164,7 @@ class WorkPlan {
   Side side_;
   int64_t positions_;
   bool shares_kernel_;
+  bool prefetches_ = false;
   std::optional<Tensor> by_degree_;
   int64_t long_groups_ = 0;
   int64_t chunks_ = 0;

@@ -18,18 +18,19 @@ struct Spans {
   tl::Constexpr<int> LANES;
   tl::Constexpr<int> BATCH;  // the blocks whose edges are looked up together
   tl::Constexpr<int> LEAD;   // how many blocks ahead rows are prefetched, or 0
+  tl::Constexpr<bool> loads_early;
   tl::Constexpr<DType> index_type;
 };
 
-constexpr int kFirstOwnParameter = std::tuple_size_v<decltype(std::declval<Blocks>().fields())> + 7;
+constexpr int kFirstOwnParameter = std::tuple_size_v<decltype(std::declval<Blocks>().fields())> + 8;
 
 template <class Body>
 KernelSource source_of(const std::string& name, Body body) {
   return erase_kernel(
       name, spread([body](const Blocks& blocks, Number start, Number span, std::optional<Indices> row_ptr,
                           tl::Constexpr<int> lanes, tl::Constexpr<int> batch, tl::Constexpr<int> lead,
-                          tl::Constexpr<DType> index_type) {
-        body(blocks, Spans{start, span, row_ptr, lanes, batch, lead, index_type});
+                          tl::Constexpr<bool> loads_early, tl::Constexpr<DType> index_type) {
+        body(blocks, Spans{start, span, row_ptr, lanes, batch, lead, loads_early, index_type});
       }));
 }
 
@@ -202,7 +203,7 @@ void trace_blocks(const Step& step, bool allows_tf32, const Blocks& blocks, cons
     };
     for (auto block : tl::range(tl::minimum(count - first, spans.BATCH - lead))) {
       Evaluator rows = on_rows(edges_of(block), own(block));
-      if (step.has_dots) rows.start_loads();
+      if (spans.loads_early) rows.start_loads();
       if (lead > 0) rows.prefetch(edges_of(block + lead));
       for (const Expr x : step.row_stores) rows.store(x);
       if (segments) segments->take(rows, (*destinations)[block]);
@@ -273,10 +274,11 @@ void BlockKernels::Launches::take(int64_t start, int64_t stop) const {
                  : is_end(step.end)       ? in_csr_order(run_.edges, side_of(step.end))
                                           : run_.edges;
   rows.count = stop;
-  launch_over_blocks(
-      run_.call, kernels_.kernel_.with({.warps = tile_.warps, .stages = 1, .occupancy = tile_.occupancy}),
-      takes_all ? run_.edges : rows, blocks_of(tile_.rows), {cdiv(stop - start, span_), step.slicing.count},
-      start, span_, row_ptr_, tile_.rows, tile_.batch, tile_.lead, index_type_, arguments_);
+  launch_over_blocks(run_.call,
+                     kernels_.kernel_.with({.warps = tile_.warps, .stages = 1, .occupancy = tile_.occupancy}),
+                     takes_all ? run_.edges : rows, blocks_of(tile_.rows),
+                     {cdiv(stop - start, span_), step.slicing.count}, start, span_, row_ptr_, tile_.rows,
+                     tile_.batch, tile_.lead, tile_.loads_early, index_type_, arguments_);
 }
 
 void BlockKernels::Launches::finish() const {
@@ -287,7 +289,8 @@ void BlockKernels::Launches::finish() const {
   EdgeSet nodes = EdgeSet::loops(run_.count(step.end));
   const tuning::BlockTiling tile = tuning::tile_message_rows(run_.call.target(), kernels_.width_);
   launch_on_blocks(run_.call, kernels_.epilogue_.with({.warps = tile.warps}), nodes, blocks_of(tile.rows),
-                   step.slicing.count, 1, 0, span_, row_ptr_, tile_.rows, 1, 0, index_type_, arguments_);
+                   step.slicing.count, 1, 0, span_, row_ptr_, tile_.rows, 1, 0, false, index_type_,
+                   arguments_);
 }
 
 }  // namespace tilewright::detail::message

@@ -276,9 +276,11 @@ Value Evaluator::load(Expr x, const Access& access) const {
   const Site& site = step_->chunked.contains(access.tensor) ? *in_chunk_ : site_of(x->place);
   const Value view = parameter_of(access.tensor);
   if (site.prefetched) {
-    trace::prefetch(trace::view_at(view, {*site.prefetched, first_column(x, access)}),
-                    std::min<int64_t>(step_->slicing.shape_of(x).product(), tuning::cpu::kMostPrefetched),
-                    x->where);
+    tl::if_(tl::Scalar<int64_t>(*site.prefetched) >= 0, [&] {
+      trace::prefetch(trace::view_at(view, {*site.prefetched, first_column(x, access)}),
+                      std::min<int64_t>(step_->slicing.shape_of(x).product(), tuning::cpu::kMostPrefetched),
+                      x->where);
+    });
   }
   const Value tile = trace::load(pointers(view, x, access, site), with_rank(site.mask, x->shape.size()),
                                  integer_tile(0), x->where);

@@ -110,6 +110,10 @@ inline constexpr int kNarrowing = 4;
 // A tile of edges for a dot has the rows of one mma at least, and those of one wgmma at most.
 inline constexpr int kFewestDotRows = 16;
 inline constexpr int kMostDotRows = 64;
+// Up to so many bytes of matrices and sums, two programs share a multiprocessor and hide each other's
+// latency, and on the CPU short tiles stay in the L1 cache. Beyond that a GPU has room for one, which needs
+// many warps and prefetches.
+inline constexpr int64_t kSmallProductBytes = 1 << 15;
 // The edges of so many tiles are looked up together, one by each thread.
 inline constexpr int kBatchedTiles = 8;
 // So many tiles of rows are loaded before the dots. More would spill from the registers.

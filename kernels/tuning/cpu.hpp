@@ -17,9 +17,14 @@ inline constexpr EdgeTileLimits kAtomicTile{kWidestSlice, 1 << 19, 512};
 inline constexpr int kLeastChunkBits = 10;
 inline constexpr int kEdgesOfACsrProgram = 1024;
 // Rows are prefetched so that about so many elements are on their way from memory, within these distances.
-inline constexpr int kElementsInFlight = 1024;
+inline constexpr int kElementsInFlight = 2048;
 inline constexpr int kLeastLead = 4;
 inline constexpr int kMostLead = 32;
+// Gathered rows that take so few bytes in all stay in the caches, and a prefetch only costs time.
+inline constexpr int64_t kNearBytes = 6 << 20;
+// The sums of a row up to this wide stay in registers. A wider one is cut into slices of the second width.
+inline constexpr int kWidestCsrRow = 256;
+inline constexpr int kCsrSlice = 128;
 // Further along a row than so many elements, the hardware's prefetcher has caught up.
 inline constexpr int kMostPrefetched = 128;
 // An attention's backward first passes over the targets, in tiles of so many elements.

@@ -75,6 +75,8 @@ inline constexpr int kLoadsInFlight = 4;
 // and with 40 registers.
 inline constexpr int kAllWarps = 64;
 inline constexpr int kMostWarpsWithRoom = 48;
+// With fewer elements on edges than this, the longest lane decides the time, and wants its loads in flight.
+inline constexpr int64_t kLeastElementsForOccupancy = 1 << 27;
 // A chunk has at least 2^7 edges, or 2^8 with rows sorted by degree, which repay the write of a partial
 // result.
 inline constexpr int kLeastChunkBits = 7;
@@ -98,9 +100,6 @@ inline constexpr int kTargetTileElements = 2048;
 // The sums of matrices' gradients take up to 48 registers in each of 512 threads. Without products, a
 // multiprocessor has four programs at a time.
 inline constexpr MessageLimits kMessages{128, 1024, 8192, 24576, 528, 1 << 24};
-// Up to so many bytes of matrices and sums, two programs share a multiprocessor, and hide each other's
-// latency. Beyond that there is room for one, which needs many warps and prefetches.
-inline constexpr int64_t kSmallProductBytes = 1 << 15;
 
 // index_add.
 

@@ -53,6 +53,8 @@ int even_slice(const Target& target, int64_t width, int widest) {
 }
 
 EdgeTiling tile_edges(const Target& target, EdgeKernel kernel, int64_t width, DType type) {
+  if (kernel == EdgeKernel::Csr && !target.is_gpu && !target.is_shape_generic && width > cpu::kWidestCsrRow)
+    return {cpu::kCsrSlice, 1, cdiv(width, cpu::kCsrSlice), width % cpu::kCsrSlice == 0};
   const EdgeTileLimits most = target.is_gpu ? limits_on_gpu(kernel, width, type) : limits_on_cpu(kernel);
   const int slice = even_slice(target, width, most.widest);
   const int elements =
@@ -130,9 +132,11 @@ BlockTiling tile_message_rows(const Target& target, int64_t width) {
 BlockTiling tile_message_dots(const Target& target, int64_t width, int64_t bytes) {
   const auto rows = static_cast<int>(
       std::clamp<int64_t>(message_limits(target).dot_elements / width, kFewestDotRows, kMostDotRows));
-  if (target.is_gpu && bytes <= gpu::kSmallProductBytes)
-    return {.rows = rows, .warps = 8, .occupancy = 2, .batch = kBatchedTiles};
-  return {.rows = rows, .warps = 16, .occupancy = 1, .batch = kBatchedTiles, .lead = 1};
+  const bool is_small = bytes <= kSmallProductBytes;
+  if (!target.is_gpu) return {.rows = is_small ? kFewestDotRows : rows, .warps = 1, .batch = kBatchedTiles};
+  if (is_small)
+    return {.rows = rows, .warps = 8, .occupancy = 2, .batch = kBatchedTiles, .loads_early = true};
+  return {.rows = rows, .warps = 16, .occupancy = 1, .batch = kBatchedTiles, .lead = 1, .loads_early = true};
 }
 
 int64_t room_for_matrices(const Target& target) {

@@ -57,7 +57,7 @@ struct CsrSchedule {
 struct Gathering {
   int64_t width;
   DType type;
-  bool is_light = false;  // one row, and at most a weight
+  bool is_light = false;  // one row and at most a weight, on many edges
 };
 
 // A program has `slice` elements of each row.
@@ -73,6 +73,7 @@ struct BlockTiling {
   int occupancy = 0;
   int batch = 1;  // the tiles whose edges are looked up together
   int lead = 0;   // how many tiles ahead rows are prefetched
+  bool loads_early = false;
 };
 
 // A program has `width` elements of each row. With products, it also keeps so many `bytes` of matrices and

@@ -93,6 +93,24 @@ TW_INLINE void for_vectors_unrolled(int32_t begin, int32_t clear_end, int32_t en
   if (begin + whole * N < end) body(begin + whole * N, first<N>(end - begin - whole * N));
 }
 
+// A copy of a tile, which is written back at the end of its scope. With only constant indices, it stays in
+// registers.
+template <class T, int Count, int N>
+struct Promoted {
+  TW_INLINE explicit Promoted(T* tile) : home(tile) { copy(elements, home); }
+  Promoted(const Promoted&) = delete;
+  Promoted& operator=(const Promoted&) = delete;
+  TW_INLINE ~Promoted() { copy(home, elements); }
+
+  static TW_INLINE void copy(T* to, const T* from) {
+#pragma GCC unroll 16
+    for (int n = 0; n < Count; n += N) store(to + n, load(from + n, All<N>()), All<N>());
+  }
+
+  alignas(64) T elements[Count];
+  T* home;
+};
+
 // The lanes of an access that ends `count` columns from here. In such a loop that is never within a whole
 // vector.
 template <int N>
@@ -146,6 +164,13 @@ TW_INLINE Vec<T, N> load(const T* address, All<N> /*all*/, Vec<T, N> /*other*/ =
 template <class T, int N>
 TW_INLINE Vec<T, N> load(const T* address, First<N> lanes, Vec<T, N> other = splat<N>(T())) {
   if (HWY_LIKELY(lanes.count == N)) return load(address, All<N>());
+  // On AMD, even inactive lanes fetch their cache line.
+  if constexpr (N * sizeof(T) > 16) {
+    if (__builtin_constant_p(lanes.count) && lanes.count <= N / 2)
+      return where(lanes,
+                   Vec<T, N>{hn::ZeroExtendVector(Tag<T, N>(), load(address, First<N / 2>{lanes.count}).raw)},
+                   other);
+  }
   return where(lanes, Vec<T, N>{hn::LoadN(Tag<T, N>(), lanes_at(address), lanes.count)}, other);
 }
 
