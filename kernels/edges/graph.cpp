@@ -2,6 +2,7 @@
 
 #include "kernels/edges/row_order.hpp"
 #include "kernels/support/copy.hpp"
+#include "kernels/tuning/gpu.hpp"
 
 namespace tilewright::detail {
 
@@ -70,7 +71,9 @@ Graph::Graph(const Tensor& edge_index, int64_t num_sources, int64_t num_targets,
   detail::point_at(edges, edge_index_);
   for (const Side side : {Side::Source, Side::Target}) edges[side].csr = sort_edges(call, edges, side);
   // These wait, so any stream may then read the Graph.
-  const std::array locality = find_locality(call, edges);
+  const bool may_gain =
+      !call.on_gpu() || edges.count >= call.target().scaled(detail::tuning::gpu::kFewestEdgesForLocality);
+  const auto locality = may_gain ? find_locality(call, edges) : std::array<detail::Locality, 2>{};
   for (const Side side : {Side::Source, Side::Target})
     order_rows(call, edges[side], edges.count, locality[static_cast<size_t>(side)]);
   edges_ = std::make_shared<const EdgeSet>(std::move(edges));

@@ -89,8 +89,10 @@ inline constexpr int kLeastEdgesOfACsrProgram = 32;
 inline constexpr int kLaneShareBits = 14;
 inline constexpr int64_t kLeastLaneDegree = 32;
 inline constexpr int64_t kMostLaneDegree = 256;
-// Where rows have locality, they are sorted by degree only within windows of so many.
+// Where rows have locality, they are sorted by degree only within windows of so many. Fewer edges than the
+// second run in a wave or two, and lose more to the uneven lanes than they gain from the cache.
 inline constexpr int kDegreeWindow = 256;
+inline constexpr int64_t kFewestEdgesForLocality = 3 << 18;
 // Atomics on one row serialise, so an attention's backward shares a hub's out over up to so many copies.
 inline constexpr int kMostScoreCopies = 64;
 // That backward first passes over the targets, in tiles of so many elements.

@@ -1,6 +1,8 @@
 // The order of work that a Graph finds, and that results do not show it.
 #include "kernels/edges/locality.hpp"
 
+#include "kernels/edges/row_order.hpp"
+#include "kernels/tuning/gpu.hpp"
 #include "tests/support/operators.hpp"
 
 namespace tilewright::testing {
@@ -15,11 +17,11 @@ class Locality : public OperatorTest {
 
   // Node ids[n] lies in community n / kCommunity, which a tenth of its edges leave. One node is a hub, and
   // some have no edges.
-  Graph communities(const Doubles& ids, int community = kCommunity) {
+  Graph communities(const Doubles& ids, int community = kCommunity, int density = 1) {
     sources_ = nodes(1500, kNodes);
     targets_.assign(sources_.size(), ids[7]);
     for (int n = 0; n < kNodes; ++n) {
-      for (int count = n % 50 == 0 ? 0 : 6 + n % 13; count > 0; --count) {
+      for (int count = n % 50 == 0 ? 0 : (6 + n % 13) * density; count > 0; --count) {
         const bool leaves = random_() % 10 == 0;
         sources_.push_back(
             ids[leaves ? random_() % kNodes : n / community * community + random_() % community]);
@@ -68,12 +70,9 @@ TEST_P(Locality, GoodIdsAreKeptAndNoneIsFoundInNoise) {
     EXPECT_FALSE(found.exists);
 }
 
-// The slower devices take only this one.
-class LocalResults : public Locality {};
-RUN_ON(LocalResults, "cpu", "interp_gpu", "gpu");
-
-TEST_P(LocalResults, StayInTheCallersOrder) {
-  const Graph graph = communities(ids(true));
+TEST_P(Locality, ResultsStayInTheCallersOrder) {
+  // A GPU leaves a graph with few edges as it is.
+  const Graph graph = communities(ids(true), kCommunity, device().kind() == DeviceKind::Cuda ? 12 : 1);
   const detail::End& end = graph.prepared().target;
   ASSERT_TRUE(end.is_local() || end.csr->reordered);
   const Tensor x = normal(F32, {kNodes, 2});
@@ -82,7 +81,7 @@ TEST_P(LocalResults, StayInTheCallersOrder) {
   set_deterministic(true);  // or narrow rows would take atomics
   EXPECT_TRUE(is_near(ops::gather_scatter(x, graph, {.edge_weight = w, .reduce = ops::Reduce::Mean}),
                       reduce_rows(messages, 2, targets_, kNodes, ops::Reduce::Mean)));
-  if (is_interpreted()) return;
+
   EXPECT_TRUE(is_near(*ops::gather_scatter_backward(x, x, graph, {.edge_weight = w}).x,
                       reduce_rows(select_rows(doubles_of(x), 2, targets_, doubles_of(w)), 2, sources_, kNodes,
                                   ops::Reduce::Sum)));
@@ -97,6 +96,40 @@ TEST_P(LocalResults, StayInTheCallersOrder) {
     return ops::gat_aggregate(x.reshape({kNodes, 2, 1}), x, x, edges).out;
   };
   EXPECT_TRUE(is_near(attend(graph), doubles_of(attend(plain)), 10));
+}
+
+using DegreeWindows = Locality;
+RUN_ON(DegreeWindows, "interp_gpu", "gpu");
+
+TEST_P(DegreeWindows, HoldTheShortRowsOfTheirPartOfTheOrder) {
+  using detail::DegreeOrder;
+  constexpr int64_t kWindow = detail::tuning::gpu::kDegreeWindow;
+  const Graph graph = communities(ids(false));
+  const Doubles order = ids(true);
+  detail::End end = graph.prepared().target;
+  order_rows(detail::Call("test", {"edges", graph.edge_index()}, {}), end, graph.num_edges(),
+             {.exists = true, .order = make(order, I64, {kNodes})});
+  const DegreeOrder& found = *end.csr->by_degree;
+  const auto field = [&](DegreeOrder::Field which) { return doubles_of(found.table.select(0, which)); };
+  const Doubles groups = field(DegreeOrder::kGroup);
+  const Doubles sizes = field(DegreeOrder::kSize);
+  const Doubles begins = field(DegreeOrder::kBegin);
+  const Doubles row_ptr = doubles_of(end.csr->row_ptr);
+  ASSERT_EQ(found.long_groups, 1);
+  EXPECT_EQ(groups[0], 7);
+  for (int n = 0; n < kNodes; ++n) {
+    const auto group = static_cast<size_t>(groups[n]);
+    ASSERT_EQ(begins[n], row_ptr[group]) << n;
+    ASSERT_EQ(sizes[n], row_ptr[group + 1] - row_ptr[group]) << n;
+  }
+  Doubles short_rows = order;
+  std::erase(short_rows, 7);
+  for (int64_t first = 0; first < kNodes - 1; first += kWindow) {
+    const int64_t last = std::min<int64_t>(first + kWindow, kNodes - 1);
+    EXPECT_TRUE(std::is_permutation(short_rows.begin() + first, short_rows.begin() + last,
+                                    groups.begin() + 1 + first));
+    EXPECT_TRUE(std::is_sorted(sizes.begin() + 1 + first, sizes.begin() + 1 + last, std::greater()));
+  }
 }
 
 }  // namespace
