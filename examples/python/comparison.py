@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from tqdm import trange
 
+GPU_SCALE = 30  # On a GPU, a small graph is bound by the host, and `fuse` leaves it to torch.
+
 # Takes the model, and the number of the step.
 Loss = Callable[[torch.nn.Module, int], Tensor]
 
@@ -25,9 +27,13 @@ class Training(NamedTuple):
 def parse_arguments(description: str | None, nodes: int) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--nodes", type=int, default=nodes, help="in a step")
+    parser.add_argument(
+        "--nodes", type=int, help=f"in a step (default: {nodes}, or {GPU_SCALE} times that on a GPU)"
+    )
     parser.add_argument("--steps", type=int, default=20)
     arguments = parser.parse_args()
+    if arguments.nodes is None:
+        arguments.nodes = nodes if arguments.device == "cpu" else nodes * GPU_SCALE
     if arguments.nodes < 100 or arguments.steps < 1:
         parser.error("it takes at least 100 nodes and one step")
     torch.manual_seed(0)

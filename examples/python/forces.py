@@ -10,7 +10,12 @@ CUTOFF, GAUSSIANS, WIDTH = 1.8, 32, 64
 
 
 def neighbours(positions: Tensor) -> Tensor:
-    pairs = torch.cat([(torch.cdist(own, positions) < CUTOFF) for own in positions.split(1000)]).nonzero().T
+    def pairs_of(atoms: Tensor) -> Tensor:
+        own, other = (torch.cdist(positions[atoms], positions) < CUTOFF).nonzero().T
+        return torch.stack([atoms[own], other])
+
+    blocks = torch.arange(len(positions), device=positions.device).split(1000)
+    pairs = torch.cat([pairs_of(atoms) for atoms in blocks], 1)
     return pairs[:, pairs[0] != pairs[1]].contiguous()
 
 

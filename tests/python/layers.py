@@ -10,6 +10,10 @@ PACKAGES = torch_geometric.nn, tilewright.nn
 LAYERS = "GCNConv", "SAGEConv", "GATConv", "RGCNConv"
 SOURCES, TARGETS, EDGES = 9, 6, 40
 
+# PyG writes `propagate` once for a class. It leaves the sparse path out if the first layer's `aggr` has none.
+for package in PACKAGES:
+    package.SAGEConv(1, 1), package.GCNConv(1, 1)
+
 
 def inputs(device, targets=SOURCES):
     """Edges with duplicates, loops and a node without any, and a maker of features."""

@@ -15,8 +15,8 @@ def test_training_follows_pygs_loss_curve(model, device, run, root):
 
 @pytest.mark.parametrize("name", ["own_layer", "graph_classifier", "forces"])
 def test_a_fused_model_follows_the_plain_one(name, device, run, root):
-    nodes = 600 if device.type == "cpu" else 50_000
-    output = run("python", root / f"examples/python/{name}.py", "--device", device, "--nodes", nodes)
+    size = ("--nodes", 600) if device.type == "cpu" else ()
+    output = run("python", root / f"examples/python/{name}.py", "--device", device, *size)
     losses = [float(loss) for loss in re.findall(r"^ *\d+ +\S+ +(\S+)$", output, re.MULTILINE)]
     assert "loss curve: right" in output and ": fused" in output and losses[-1] < 0.9 * losses[0]
 

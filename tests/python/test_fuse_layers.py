@@ -38,7 +38,8 @@ def test_each_layer_gives_pygs_values_and_gradients(name, in_torch):
     check(layer, *arguments, order=2, verdict=VERDICTS.get(name, "fused"))
 
 
-@pytest.mark.parametrize("name", LAYERS)
+# PyG's MeshCNNConv makes its messages on the CPU, wherever its inputs are.
+@pytest.mark.parametrize("name", [name for name in LAYERS if name != "MeshCNNConv"])
 def test_each_layer_compiles_for_a_gpu(name, gpu):
     layer, arguments = layer_and_arguments(name, gpu)
     check(layer, *arguments, verdict=VERDICTS.get(name, "fused"))
@@ -214,14 +215,16 @@ def test_a_cached_normalisation_lasts(in_torch):
 
 def test_a_new_mini_batch_compiles_nothing(device):
     model = tilewright.fuse(pyg.GINEConv(mlp(16, 16), edge_dim=6).to(device), min_edges=0)
+    # A GPU also knows the alignment of each row of edge_index, which these cover.
+    first = [(400, 3000 + extra) for extra in range(1 if device.type == "cpu" else 4)]
     stats = []
-    for nodes, edges in ((400, 3000), (570, 4110), (512, 4096), (1001, 7003)):
+    for nodes, edges in (*first, (570, 4110), (512, 4096), (1001, 7003)):
         x, attr = torch.randn(nodes, 16, device=device), torch.randn(edges, 6, device=device)
         model(
             x.requires_grad_(), torch.randint(nodes, (2, edges), device=device), attr
         ).square().sum().backward()
         stats.append(tilewright.compile_stats())
-    assert stats[0] == stats[-1]
+    assert stats[len(first) - 1] == stats[-1]
 
 
 @pytest.mark.parametrize("name", ["EdgeConv", "GINEConv", "TransformerConv"])

@@ -28,7 +28,7 @@ OPERATIONS = [
     "a.fmod(0.7)",
     "torch.atan2(a * 0, b * 0)",
     "a[..., :1] * a.new_ones(4) + a @ a.new_full((4, 4), 0.5)",
-    "torch.full((EDGES, 3, 4), 0.1).add(0).le(0.1) * a",
+    "torch.full((EDGES, 3, 4), 0.1, device=a.device).add(0).le(0.1) * a",
     "~(a > 0)",
     "-a.detach() * b",
     "torch.add(a, b, alpha=3) - a.sub(b, alpha=0.3)",
@@ -63,7 +63,8 @@ OPERATIONS = [
     "a[:, 1:, None, 2] * b[..., 1:3].unsqueeze(1).select(2, 0)",
     "a.chunk(2, -1)[1] * b.split([1, 3], 2)[0]",
     "torch.unbind(a, 1)[2].unsqueeze(1).expand_as(b) * b.narrow(2, 1, 1).squeeze(2)[..., None]",
-    "a * torch.ones_like(b) + a.new_full((EDGES, 1, 1), 0.3) + torch.full((4,), 2.5, dtype=a.dtype)",
+    "a * torch.ones_like(b) + a.new_full((EDGES, 1, 1), 0.3)"
+    " + torch.full((4,), 2.5, dtype=a.dtype, device=a.device)",
 ]
 
 

@@ -11,9 +11,11 @@ from tilewright._fuse.translation import Input, describe_input, place_at, transl
 from tilewright._library import allows_tf32
 from torch import Tensor
 
-# Putting a layer's operations off costs the host about a millisecond. Torch takes as long to compute so many
-# numbers on edges, forward and backward.
-LEAST_WORK = {"cpu": 1 << 19, "cuda": 1 << 26}
+# Putting a layer's operations off costs the host a millisecond or more. Torch takes as long to compute so
+# many numbers on edges, forward and backward.
+LEAST_WORK = {"cpu": 1 << 19, "cuda": 3 << 28}
+# On a GPU, its gathers and atomics cost as much as so many further numbers on each edge.
+WORK_OF_INDEXING = {"cuda": 512}
 # For each edge, until a layer has shown how many it computes.
 ASSUMED_WORK = 1 << 10
 
@@ -92,6 +94,7 @@ class Planner(ABC):
         if self.min_edges is not None:
             return edges >= max(self.min_edges, 2)
         work = self.report.assumed_work if work is None else work
+        work += WORK_OF_INDEXING.get(device.type, 0)
         return edges > 1 and edges * work >= LEAST_WORK.get(device.type, 0)
 
     def force(self, nodes: Sequence[Node], cause: str) -> None:
