@@ -18,6 +18,7 @@ from bench.context import Context
 from bench.report import Report
 from bench.suites import NEED_FILES, SUITES
 
+XBLOCKS = [1024 << i for i in range(7)]
 OVERHEADS = "overheads"  # a C++ program, since Python's own overhead would hide what it measures
 # The suites that give a table of their own.
 TABLES: dict[str, Callable[[argparse.Namespace, Context], str]] = {
@@ -62,7 +63,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--xblocks",
         type=size_list,
-        default=[1024 << i for i in range(7)],
+        default=XBLOCKS,
         metavar="A,B",
         help="the flat kernel's sweep",
     )
@@ -131,7 +132,9 @@ def run_suite(suite: str, context: Context, report: Report) -> bool:
 def write_page(arguments: argparse.Namespace, report: Report, device: torch.device) -> None:
     options = f" --device {device.type}" + (" --graphs DIR" if arguments.graphs else "")
     if list(arguments.peers) != list(PEERS):
-        options += f" --peers {','.join(arguments.peers).lower()}"
+        options += f" --peers {shlex.quote(','.join(arguments.peers).lower())}"
+    if arguments.xblocks != XBLOCKS:
+        options += f" --xblocks {shlex.quote(','.join(map(str, arguments.xblocks)))}"
     hardware = "; ".join(f"{name} {value}" for name, value in machine.describe(device).items())
     sections = {}
     for suite, text in report.sections.items():
