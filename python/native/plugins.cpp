@@ -97,8 +97,8 @@ class Arguments {
 using Sizes = std::tuple<int64_t, int64_t, int64_t>;
 
 void launch(const Stream& stream, Callee /*callee*/, const Kernel* kernel, Sizes grid, int num_warps,
-            int num_stages, bool fast_math, const Arguments& arguments) {
-  kernel->with({num_warps, num_stages, fast_math})
+            int num_stages, bool fast_math, int occupancy, const Arguments& arguments) {
+  kernel->with({num_warps, num_stages, fast_math, occupancy})
       .launch(stream, std::make_from_tuple<Grid>(grid), arguments.erased());
 }
 
@@ -177,7 +177,7 @@ void define_plugins(nb::module_& module) {
   def(module, "load_file", load_file, "file", "flags");
   def(module, "load_text", load_text, "text", "flags");
   def(module, "launch", launch, "callee", "kernel", "grid", "num_warps", "num_stages", "fast_math",
-      "arguments");
+      "occupancy", "arguments");
   def(module, "launch_tuned", launch_tuned, "callee", "tuner", "grid_for", "arguments");
   def(module, "draws_random_numbers", draws_random_numbers, "call", "arguments");
   def(module, "explain", explain, "call", "arguments");

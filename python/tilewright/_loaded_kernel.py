@@ -23,7 +23,7 @@ def cdiv(a: int, b: int) -> int:
 
 
 class Kernel:
-    """`kernel[grid](*arguments, num_warps=4, num_stages=3, fast_math=False)` launches it.
+    """`kernel[grid](*arguments, num_warps=4, num_stages=3, fast_math=False, occupancy=0)` launches it.
 
     A grid is up to three sizes, or a function that makes them from a dict of the arguments, by position and
     by name. Arguments can be passed by name if the definition names them.
@@ -52,14 +52,13 @@ class Kernel:
         num_warps: int = 4,
         num_stages: int = 3,
         fast_math: bool = False,
+        occupancy: int = 0,
         **keywords: Any,
     ) -> None:
         arguments = self._bind(self._names, arguments, keywords)
         sizes = self._sizes(grid, arguments)
-        launch(
-            partial(_native.launch, self._callee, self._native, sizes, num_warps, num_stages, fast_math),
-            arguments,
-        )
+        options = num_warps, num_stages, fast_math, occupancy
+        launch(partial(_native.launch, self._callee, self._native, sizes, *options), arguments)
 
     def _bind(
         self, names: list[str], arguments: tuple[Any, ...], keywords: dict[str, Any]

@@ -138,6 +138,7 @@ ONES = np.ones(4, np.float32)
         (lambda m: m.axpy[1](1, ONES, np.broadcast_to(ONES, 4), 4), ValueError, "read-only"),
         (lambda m: m.axpy[1](1, ONES, ONES, 2**70), ValueError, "does not fit"),
         (lambda m: m.axpy[1](1, ONES, ONES, 4, num_warps=3), ValueError, "warps is 3"),
+        (lambda m: m.axpy[1](1, ONES, ONES, 4, occupancy=33), ValueError, "occupancy is 33"),
         (lambda m: m.largest(np.array([[9], [0]]), ONES), IndexError, r"largest: edge_index\[0\]\[0\] is 9"),
         (lambda m: m.largest(np.array([[0], [0]]), 1.0), TypeError, "largest: argument 1 must be a tensor"),
         (lambda m: m.largest([[0], [0]], ONES), TypeError, "largest: edge_index is of type list"),
