@@ -142,8 +142,9 @@ ops::Sorted sort_bits(const Call& call, const Tensor& keys, int bits, bool desce
   const int64_t blocks = cdiv(keys.size(0), size);
   const Tensor counts = Tensor::empty<int32_t>({kRadix * blocks}, stream);
   const Tensor ends = Tensor::empty<int64_t>(counts.shape(), stream);
-  // On a GPU, narrow indices between the passes are worth another kernel.
-  const DType between = call.on_gpu() && !call.target().is_shape_generic ? index_type : DType::I64;
+  const bool narrows = call.on_gpu() && !call.target().is_shape_generic &&
+                       keys.size(0) >= tuning::gpu::kFewestKeysForNarrowIndices;
+  const DType between = narrows ? index_type : DType::I64;
 
   std::optional<ops::Sorted> from;
   std::optional<ops::Sorted> to;

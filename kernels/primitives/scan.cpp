@@ -45,7 +45,7 @@ void scan(const Stream& stream, const Tensor& input, const Tensor& out, bool exc
   const int64_t blocks = cdiv(input.size(0), kBlock);
   Tensor totals = Tensor::empty<Total<T>>({blocks > 1 ? blocks : 0}, stream);
   if (blocks > 1) sum_kernel.launch(stream, blocks, input, totals);
-  const bool are_many = blocks > (stream.device().kind() == DeviceKind::Cuda ? kMostSummedBlocks : 2);
+  const bool are_many = blocks > (stream.device().kind() == DeviceKind::Cuda ? kMostSummedBlocks : 1);
   if (are_many) {
     const Tensor sums = std::exchange(totals, Tensor::empty<Total<T>>({blocks}, stream));
     scan<Total<T>>(stream, sums, totals, false);

@@ -151,5 +151,7 @@ inline constexpr int64_t kCopyBytes = 1 << 13;
 inline constexpr int kMostSummedBlocks = 1024;
 // Each half of a warp is a team of a sort.
 inline constexpr SortTile kSortTile{4096, 16, 16, 8};
+// From so many keys, i32 indices between the passes are worth their further kernels.
+inline constexpr int64_t kFewestKeysForNarrowIndices = 1 << 19;
 
 }  // namespace tilewright::detail::tuning::gpu
