@@ -9,7 +9,7 @@ namespace tilewright::detail::cuda {
 
 // A thread issues this many accesses for a load before it uses one, which hides their latency. More would
 // cost registers, and so occupancy.
-inline constexpr int kAccessesInFlight = 4;
+inline constexpr int64_t kAccessesInFlight = 4;
 // With fewer threads along the contiguous axis, a warp's accesses would not coalesce into whole sectors.
 inline constexpr int kLeastMainThreads = 8;
 // Beyond this a tile would spill from a thread's registers, and its loops be too long to unroll.
@@ -35,7 +35,7 @@ inline constexpr int kWgmmaProducts = 512;
 inline constexpr int kMmaProducts = 256;
 // An operand that is computed into shared memory costs so much for each element of a thread, and then a
 // barrier.
-inline constexpr int kCyclesToStage = 2;
+inline constexpr int64_t kCyclesToStage = 2;
 inline constexpr int kCyclesOfABarrier = 64;
 // A thread keeps at most so many bytes of an operand in registers, beside its sums.
 inline constexpr int64_t kMostOperandBytes = 256;

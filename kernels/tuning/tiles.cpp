@@ -154,7 +154,7 @@ int64_t span_of_a_program(const Target& target, int64_t rows, const BlockTiling&
   return std::max<int64_t>(cdiv(rows, programs * tile.rows), 1) * tile.rows;
 }
 
-int64_t span_in_a_chunk(int64_t width) { return std::max<int64_t>(width, 4 * kMostDotRows); }
+int64_t span_in_a_chunk(int64_t width) { return std::max(width, int64_t{4} * kMostDotRows); }
 
 int lanes_in_a_chunk(int64_t span, int64_t state) {
   constexpr int64_t kFloatsForAnEdge = 4;

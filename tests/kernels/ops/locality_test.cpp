@@ -23,8 +23,7 @@ class Locality : public OperatorTest {
     for (int n = 0; n < kNodes; ++n) {
       for (int count = n % 50 == 0 ? 0 : (6 + n % 13) * density; count > 0; --count) {
         const bool leaves = random_() % 10 == 0;
-        sources_.push_back(
-            ids[leaves ? random_() % kNodes : n / community * community + random_() % community]);
+        sources_.push_back(ids[leaves ? random_() % kNodes : n - n % community + random_() % community]);
         targets_.push_back(ids[n]);
       }
     }
