@@ -101,7 +101,14 @@ void for_each_by_chunks(const WorkItems& items, const Body& body) {
   }
 }
 
-const Csr& in_order_of_work(const Csr& csr) { return csr.reordered ? *csr.reordered : csr; }
+bool are_far(const End& gathered, int64_t width, DType type) {
+  return gathered.nodes * width * size_of(type) > tuning::cpu::kNearBytes;
+}
+
+// Where the gathered rows stay in a cache anyway, a new order only scatters the weights and the results.
+const Csr& in_order_of_work(const Csr& csr, bool gathers_far) {
+  return csr.reordered && gathers_far ? *csr.reordered : csr;
+}
 
 }  // namespace
 
@@ -181,7 +188,9 @@ void WorkItems::for_partials(
 
 WorkPlan::WorkPlan(const Call& call, EdgeSet& edges, Side side, const tuning::Gathering& gathering, int slice)
     : stream_(call.stream()),
-      csr_(in_order_of_work(csr_of(call, edges, side))),
+      csr_(in_order_of_work(
+          csr_of(call, edges, side),
+          are_far(edges[opposite(side)], std::max<int64_t>(gathering.width, slice), gathering.type))),
       bad_edges_(edges.bad_edges(call)),
       side_(side),
       positions_(edges.count),
@@ -201,7 +210,7 @@ WorkPlan::WorkPlan(const Call& call, EdgeSet& edges, Side side, const tuning::Ga
   if (!has_partials || gathering.width == 0) launch_pending_checks(call, edges);
   error_id_ = std::exchange(edges[side].unchecked, ErrorId::None);
   schedule_ = schedule_by_chunks(call.target(), positions_, edges[side].nodes, slice);
-  prefetches_ = edges[opposite(side)].nodes * slice * size_of(gathering.type) > tuning::cpu::kNearBytes;
+  prefetches_ = are_far(edges[opposite(side)], slice, gathering.type);
 }
 
 }  // namespace tilewright::detail

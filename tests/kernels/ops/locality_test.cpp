@@ -2,6 +2,7 @@
 #include "kernels/edges/locality.hpp"
 
 #include "kernels/edges/row_order.hpp"
+#include "kernels/tuning/cpu.hpp"
 #include "kernels/tuning/gpu.hpp"
 #include "tests/support/operators.hpp"
 
@@ -74,16 +75,19 @@ TEST_P(Locality, ResultsStayInTheCallersOrder) {
   const Graph graph = communities(ids(true), kCommunity, device().kind() == DeviceKind::Cuda ? 12 : 1);
   const detail::End& end = graph.prepared().target;
   ASSERT_TRUE(end.is_local() || end.csr->reordered);
-  const Tensor x = normal(F32, {kNodes, 2});
+  // The CPU takes the order only for rows that no near cache holds.
+  const int64_t width = end.is_local() ? 2 : 192;
+  ASSERT_TRUE(end.is_local() || kNodes * width * 4 > detail::tuning::cpu::kNearBytes);
+  const Tensor x = normal(F32, {kNodes, width});
   const Tensor w = normal(F32, {sources_.size()});
-  const Doubles messages = select_rows(doubles_of(x), 2, sources_, doubles_of(w));
+  const Doubles messages = select_rows(doubles_of(x), width, sources_, doubles_of(w));
   set_deterministic(true);  // or narrow rows would take atomics
   EXPECT_TRUE(is_near(ops::gather_scatter(x, graph, {.edge_weight = w, .reduce = ops::Reduce::Mean}),
-                      reduce_rows(messages, 2, targets_, kNodes, ops::Reduce::Mean)));
+                      reduce_rows(messages, width, targets_, kNodes, ops::Reduce::Mean)));
 
   EXPECT_TRUE(is_near(*ops::gather_scatter_backward(x, x, graph, {.edge_weight = w}).x,
-                      reduce_rows(select_rows(doubles_of(x), 2, targets_, doubles_of(w)), 2, sources_, kNodes,
-                                  ops::Reduce::Sum)));
+                      reduce_rows(select_rows(doubles_of(x), width, targets_, doubles_of(w)), width, sources_,
+                                  kNodes, ops::Reduce::Sum)));
 
   namespace mp = messages;
   const MessageKernel centred{"centred", [](mp::Source<> from, mp::Target<> to, mp::Edge<> weight) {
@@ -92,7 +96,8 @@ TEST_P(Locality, ResultsStayInTheCallersOrder) {
   const Tensor plain = edge_index(sources_, targets_);
   EXPECT_TRUE(is_near(centred(graph, x, x, w), doubles_of(centred(plain, x, x, w)), 10));
   const auto attend = [&](const ops::Edges& edges) {
-    return ops::gat_aggregate(x.reshape({kNodes, 2, 1}), x, x, edges).out;
+    return ops::gat_aggregate(x.reshape({kNodes, 2, width / 2}), x.slice(1, 0, 2), x.slice(1, 0, 2), edges)
+        .out;
   };
   EXPECT_TRUE(is_near(attend(graph), doubles_of(attend(plain)), 10));
 }
