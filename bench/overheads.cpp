@@ -96,9 +96,9 @@ void report_compile_times(const tw::Stream& stream) {
     return time;
   };
 
-  print_row(
-      is_cuda(stream) ? "Compile the first kernel" : "Compile the first kernel and the precompiled header",
-      first_launch(32), "s");
+  print_row("Compile the first kernel", first_launch(32), "s");
+  // Meanwhile the CPU gets its precompiled header.
+  for (const int features : {8, 24, 40, 56}) first_launch(features);
   std::vector<double> times;
   for (const int features : {16, 48, 64, 100, 128}) times.push_back(first_launch(features));
   print_row("Compile a new kernel", median(times), "s", is_cuda(stream) ? 0.3 : 0.7);

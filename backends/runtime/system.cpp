@@ -1,6 +1,7 @@
 #include "backends/runtime/system.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -49,6 +50,12 @@ void warn(const std::string& message) {
 std::optional<std::string> read_file(const fs::path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   return descriptor < 0 ? std::nullopt : read_all(descriptor);
+}
+
+std::optional<uint64_t> file_size_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
+  return limit.rlim_cur;
 }
 
 fs::path temporary_beside(const fs::path& path) {

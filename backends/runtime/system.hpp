@@ -18,6 +18,9 @@ void warn(const std::string& message);
 
 std::optional<std::string> read_file(const std::filesystem::path& path);
 
+// The limit of `ulimit -f`, in bytes.
+std::optional<uint64_t> file_size_limit();
+
 // A name beside `path` that no other thread or process uses.
 std::filesystem::path temporary_beside(const std::filesystem::path& path);
 bool is_temporary(const std::filesystem::path& path);

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <thread>
 
+#include "backends/cpu/headers.hpp"
 #include "backends/runtime/cache.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/environment.hpp"
@@ -21,6 +22,7 @@ bool adds(int amount, Device device = Device::cpu()) {
                       [helper](tl::Ptr<int32_t> cell) { tl::store(cell, helper(tl::load(cell))); }};
   const Tensor cell = Tensor::from(std::vector{40}, {1}, device);
   kernel.launch(device, 1, cell);
+  detail::cpu::await_precompiled_header();
   return cell.to_vector<int32_t>()[0] == 40 + amount;
 }
 
@@ -183,12 +185,12 @@ TEST(DiskCache, AProcessThatIsKilledWhileItCompilesLeavesNothingForGood) {
   const TemporaryFolder tools;
   const ScopedVariable cache("TILEWRIGHT_CACHE_DIR", folder.path());
   const ScopedVariable limit("TILEWRIGHT_CACHE_LIMIT", "300M");
-  // The first time, it writes part of its output and kills its caller, which holds the headers' lock.
+  // For the first kernel, it writes part of its output and kills its caller.
   const fs::path compiler = tools.path() / "compiler";
   detail::replace_file(compiler, R"(#!/bin/sh
+case "$*" in *c++-header*) exit 1 ;; esac
 [ -e "$0.ran" ] && exec c++ "$@"
-for last; do :; done
-echo part > "$last"
+for word; do case "$word" in *.so) echo part > "$word" ;; esac; done
 touch "$0.ran"
 kill -KILL $PPID
 )",

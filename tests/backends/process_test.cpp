@@ -8,6 +8,7 @@
 #include <latch>
 #include <thread>
 
+#include "backends/cpu/headers.hpp"
 #include "backends/runtime/fork_safe_statics.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/environment.hpp"
@@ -47,6 +48,8 @@ bool sets(const Kernel& setter, int value) {
   return cell.to_vector<int32_t>()[0] == value;
 }
 
+using Runs = std::pair<int64_t, int64_t>;  // for the header, and for kernels
+
 // A cache, and a compiler that logs its runs and first runs `script`. Its precompiled header and its kernels
 // are fakes.
 class StandInCompiler {
@@ -65,9 +68,18 @@ for last; do :; done
     mkfifo(file("resumed").c_str(), 0600);
   }
 
+  StandInCompiler(const StandInCompiler&) = delete;
+  StandInCompiler& operator=(const StandInCompiler&) = delete;
+  ~StandInCompiler() { detail::cpu::await_precompiled_header(); }
+
   fs::path file(const char* name) const { return folder_.path() / name; }
-  std::string runs() const { return detail::read_file(file("runs")).value_or(""); }
-  fs::path precompiled() const { return folder_.files_ending(".gch").at(0); }
+
+  Runs runs() const {
+    detail::cpu::await_precompiled_header();
+    const std::string log = detail::read_file(file("runs")).value_or("");
+    return {std::ranges::count(log, 'h'), std::ranges::count(log, 'k')};
+  }
+  std::vector<fs::path> precompiled() const { return folder_.files_ending(".gch"); }
 
  private:
   TemporaryFolder folder_;
@@ -79,17 +91,21 @@ TEST(FailedCompile, RebuildsTheHeaderOnlyIfThatIsDamaged) {
   const StandInCompiler compiler("[ $kind = kernel ] && echo File size limit exceeded && exit 4");
   const auto error = [] { return message_of([] { sets(new_setter(), 1); }); };
   EXPECT_THAT(error(), HasSubstr("File size limit exceeded"));
-  EXPECT_EQ(compiler.runs(), "header\nkernel\n");
-  detail::replace_file(compiler.precompiled(), "sOund\n");
+  EXPECT_EQ(compiler.runs(), Runs(1, 1));
+  detail::replace_file(compiler.precompiled().at(0), "sOund\n");
   EXPECT_THAT(error(), HasSubstr("File size limit exceeded"));
-  EXPECT_EQ(compiler.runs(), "header\nkernel\nkernel\nheader\nkernel\n");
+  EXPECT_EQ(compiler.runs(), Runs(2, 3));
 }
 
 TEST(FailedCompile, RebuildsAHeaderThatTheCompilerRefusesByName) {
-  const StandInCompiler compiler(
-      "[ $kind = kernel ] && echo modified since prelude.hpp.gch was built && exit 1");
-  EXPECT_THAT(message_of([] { sets(new_setter(), 1); }), HasSubstr("could not compile it"));
-  EXPECT_EQ(compiler.runs(), "header\nkernel\nheader\nkernel\n");
+  const StandInCompiler compiler("[ $kind = kernel ] && cat complaint && exit 1");
+  const auto runs_after = [&](const char* complaint) {
+    detail::replace_file(compiler.file("complaint"), complaint);
+    EXPECT_THAT(message_of([] { sets(new_setter(), 1); }), HasSubstr("could not compile it"));
+    return compiler.runs();
+  };
+  EXPECT_EQ(runs_after("out of memory"), Runs(1, 1));
+  EXPECT_EQ(runs_after("modified since prelude.hpp.gch was built"), Runs(2, 3));
 }
 
 TEST(FailedCompile, NamesAFileSizeLimitAndBuildsNoHeaderUnderIt) {
@@ -102,32 +118,49 @@ TEST(FailedCompile, NamesAFileSizeLimitAndBuildsNoHeaderUnderIt) {
     return message_of([] { sets(new_setter(), 1); })
         .ends_with("under a file size limit of 5000000 bytes:\nFile size limit exceeded\n");
   }));
-  EXPECT_EQ(compiler.runs(), "kernel\n");
+  EXPECT_EQ(compiler.runs(), Runs(0, 1));
 }
 
 TEST(FailedCompile, IsNotRetriedAfterASignal) {
-  for (const auto& [victim, runs] :
-       {std::pair("header", "header\n"), std::pair("kernel", "header\nkernel\n")}) {
-    const StandInCompiler compiler(std::string("[ $kind = ") + victim + " ] && kill -TERM $$");
-    EXPECT_THAT(message_of([] { sets(new_setter(), 1); }), HasSubstr("was stopped by a signal: Terminated"));
-    EXPECT_EQ(compiler.runs(), runs);
-  }
+  const StandInCompiler compiler("kill -TERM $$");
+  EXPECT_THAT(message_of([] { sets(new_setter(), 1); }), HasSubstr("was stopped by a signal: Terminated"));
+  EXPECT_EQ(compiler.runs(), Runs(1, 1));
+  EXPECT_TRUE(compiler.precompiled().empty());
+}
+
+TEST(PrecompiledHeader, IsBuiltOnceAndNoCompileWaitsForIt) {
+  const StandInCompiler compiler("[ $kind = header ] && cat resumed");
+  const auto compiles = [] { return !message_of([] { sets(new_setter(), 1); }).empty(); };
+  EXPECT_TRUE(compiles() && compiles() && in_child(compiles));
+  close(open(compiler.file("resumed").c_str(), O_WRONLY));
+  EXPECT_EQ(compiler.runs(), Runs(1, 3));
+  EXPECT_EQ(compiler.precompiled().size(), 1);
+}
+
+TEST(PrecompiledHeader, IsFinishedByAProcessThatExits) {
+  const StandInCompiler compiler("[ $kind = header ] && sleep 0.3");
+  EXPECT_TRUE(in_child([]() -> bool {
+    message_of([] { sets(new_setter(), 1); });
+    std::exit(0);
+  }));
+  EXPECT_EQ(compiler.precompiled().size(), 1);
 }
 
 TEST(Interrupt, EndsACompilerThatIgnoresSignals) {
-  const StandInCompiler compiler("trap '' INT TERM; cat resumed");
-  EXPECT_TRUE(in_child(
-      [] { return is_interrupted([] { sets(new_setter(), 1); }) && waitpid(-1, nullptr, WNOHANG) < 0; }));
+  const StandInCompiler compiler("trap '' INT TERM; [ $kind = kernel ] && cat resumed");
+  EXPECT_TRUE(in_child([&] {
+    return is_interrupted([] { sets(new_setter(), 1); }) && compiler.runs().first == 1 &&
+           waitpid(-1, nullptr, WNOHANG) < 0;
+  }));
 }
 
 TEST(Interrupt, EndsTheWaitForAnotherThreadsCompile) {
-  const StandInCompiler compiler("[ $kind = header ] && echo > started && cat resumed");
+  const StandInCompiler compiler("[ $kind = kernel ] && echo > started && cat resumed");
   EXPECT_TRUE(in_child([&] {
     const Kernel setter = new_setter();
     const std::jthread compiling([&] { message_of([&] { sets(setter, 1); }); });
     detail::read_file(compiler.file("started"));
-    const bool has_ended =
-        is_interrupted([&] { sets(setter, 1); }) && is_interrupted([&] { sets(new_setter(), 2); });
+    const bool has_ended = is_interrupted([&] { sets(setter, 1); });
     close(open(compiler.file("resumed").c_str(), O_WRONLY));
     return has_ended;
   }));
@@ -136,7 +169,7 @@ TEST(Interrupt, EndsTheWaitForAnotherThreadsCompile) {
 TEST(Fork, AChildCompilesTheKernelThatAnotherThreadWasCompiling) {
   const Kernel setter = new_setter();
   const std::string cache = detail::environment("TILEWRIGHT_CACHE_DIR").value_or("");
-  const StandInCompiler compiler("[ $kind = header ] && echo > started && cat resumed");
+  const StandInCompiler compiler("[ $kind = kernel ] && echo > started && cat resumed");
   const std::jthread compiling([&] { message_of([&] { sets(setter, 1); }); });
   detail::read_file(compiler.file("started"));
   EXPECT_TRUE(in_child([&] {
@@ -147,23 +180,25 @@ TEST(Fork, AChildCompilesTheKernelThatAnotherThreadWasCompiling) {
   close(open(compiler.file("resumed").c_str(), O_WRONLY));
 }
 
-TEST(Fork, AChildDoesNotHoldTheLockOfTheHeadersForAParentThatHasDied) {
-  const StandInCompiler compiler("mkdir once && echo > started && cat resumed");
+TEST(Fork, AChildPrecompilesTheHeaderForAParentThatHasDied) {
+  const StandInCompiler compiler("[ $kind = header ] && mkdir once && echo > started && cat resumed");
   ASSERT_TRUE(in_child([&] {
-    std::thread([] { message_of([] { sets(new_setter(), 1); }); }).detach();
+    message_of([] { sets(new_setter(), 1); });
     detail::read_file(compiler.file("started"));
-    if (fork() == 0) {
+    if (const pid_t parent = getpid(); fork() == 0) {
       alarm(240);
-      const std::string error = message_of([] { sets(new_setter(), 1); });
-      close(open(compiler.file("resumed").c_str(), O_WRONLY));
-      detail::replace_file(compiler.file("error"), error);
+      while (getppid() == parent) std::this_thread::yield();
+      message_of([] { sets(new_setter(), 1); });
+      detail::cpu::await_precompiled_header();
       close(open(compiler.file("started").c_str(), O_WRONLY));
       _exit(0);
     }
     return true;
   }));
   EXPECT_TRUE(in_child([&] { return detail::read_file(compiler.file("started")).has_value(); }));
-  EXPECT_THAT(detail::read_file(compiler.file("error")).value_or(""), HasSubstr("could not compile it"));
+  EXPECT_EQ(compiler.runs(), Runs(2, 2));
+  EXPECT_EQ(compiler.precompiled().size(), 1);
+  close(open(compiler.file("resumed").c_str(), O_WRONLY));
 }
 
 TEST(Fork, WaitsForAStaticThatAnotherThreadIsInitialising) {

@@ -233,9 +233,11 @@ TW_INLINE void store(T* address, Vec<T, N> value, Lanes lanes, bool streams) {
   store(address, value, lanes);
 }
 
-// Other threads may see such stores late, until this.
-TW_INLINE void finish_streaming(const Worker& worker) {
-  if (worker.large_buffers != 0) hwy::FlushStream();
+// On x86, other threads may see such stores late, until this.
+TW_INLINE void finish_streaming([[maybe_unused]] const Worker& worker) {
+#ifdef __x86_64__
+  if (worker.large_buffers != 0) __builtin_ia32_sfence();
+#endif
 }
 
 // The cache lines of `Count` elements. The address need not be valid.

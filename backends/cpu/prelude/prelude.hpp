@@ -1,7 +1,12 @@
 // All that generated CPU code includes. It is precompiled once for each compiler and target.
 #pragma once
 
-#include <hwy/cache_control.h>
+// The C++ library would be a third of all that is parsed. Highway's emulated vectors need it for exact roots.
+#if defined(__x86_64__) || defined(__aarch64__)
+#define HWY_NO_LIBCXX
+#endif
+#include <stdlib.h>
+//
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
