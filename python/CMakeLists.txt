@@ -4,6 +4,10 @@ include(cmake/tilewright-python.cmake)
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 tilewright_add_module(_native STABLE_ABI ${sources})
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
+if(NOT CMAKE_CROSSCOMPILING)
+  tilewright_add_kernels(graph_kernels SOURCES samples.cpp)
+  target_link_libraries(_native PRIVATE graph_kernels)
+endif()
 # A wheel cannot hold the links of a versioned library.
 set_property(TARGET tilewright PROPERTY VERSION)
 

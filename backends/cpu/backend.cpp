@@ -65,7 +65,8 @@ std::unique_ptr<Executable> CpuBackend::compile(const Specialization& kernel) {
   const Source source = generate(kernel, target_, dump_is_on() ? &listing : nullptr);
   const std::string library = library_of(source);
   dump(kernel.function.name, "cpp", library, listing);
-  const void* module = load_symbol(cpu::compile(kernel.function.name, library, target_), kExport);
+  const void* module = find_exact_code(target_.name, source.text);
+  if (module == nullptr) module = load_symbol(cpu::compile(kernel.function.name, library, target_), kExport);
   return make_executable(kernel.function, source, *static_cast<const tw::abi::Module*>(module));
 }
 

@@ -87,7 +87,7 @@ void LibraryWriter::add_architecture(int architecture, const Recorder::Sources& 
   }
 }
 
-void LibraryWriter::finish(bool is_shape_generic) const {
+void LibraryWriter::finish(Coverage coverage) const {
   constexpr std::string_view kTable = R"(#include <tilewright/precompile.hpp>
 
 {}
@@ -96,11 +96,11 @@ constexpr tilewright::detail::PrecompiledKernel kKernels[] = {
 
 // Before the program's own constructors, which may launch kernels.
 extern "C" [[gnu::constructor(101)]] void tilewright_add_{}() {
-  tilewright::detail::add_precompiled(kKernels, {});
+  tilewright::detail::add_precompiled(kKernels, tilewright::detail::Coverage({}));
 }
 )";
-  update_file(folder_ / "table.cpp", format(kTable, declarations_, join(rows_, ",\n    "), name_,
-                                            is_shape_generic ? "true" : "false"));
+  update_file(folder_ / "table.cpp",
+              format(kTable, declarations_, join(rows_, ",\n    "), name_, static_cast<int>(coverage)));
 }
 
 }  // namespace tilewright::detail

@@ -21,7 +21,7 @@ class LibraryWriter {
 
   void add_cpu_target(const cpu::Target& target, const Recorder::Sources& kernels, int shards);
   void add_architecture(int architecture, const Recorder::Sources& kernels);
-  void finish(bool is_shape_generic) const;
+  void finish(Coverage coverage) const;
 
  private:
   // Returns the name of the kernel's code.

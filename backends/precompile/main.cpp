@@ -13,7 +13,7 @@ namespace {
 
 struct Sample {
   std::function<void(Device)> launches;
-  bool is_shape_generic;
+  Coverage coverage;
 };
 
 std::vector<Sample>& all_samples() {
@@ -47,10 +47,11 @@ void write_library(std::span<const char* const> arguments) {
     }
   }
   set_jit_enabled(true);
-  const bool is_shape_generic = std::ranges::any_of(all_samples(), &Sample::is_shape_generic);
+  Coverage coverage = Coverage::Exact;
+  for (const Sample& sample : all_samples()) coverage = std::max(coverage, sample.coverage);
   // Tensors in users' statics may outlive this function.
-  static CpuRecorder& cpu = *new CpuRecorder(targets, is_shape_generic);
-  static GpuRecorder& gpu = *new GpuRecorder(architectures, is_shape_generic);
+  static CpuRecorder& cpu = *new CpuRecorder(targets, coverage);
+  static GpuRecorder& gpu = *new GpuRecorder(architectures, coverage);
   if (!targets.empty()) record(cpu);
   if (!architectures.empty()) record(gpu);
   if (all_samples().empty() || (!targets.empty() && cpu.sources().empty()))
@@ -62,13 +63,13 @@ void write_library(std::span<const char* const> arguments) {
     library.add_cpu_target(*target, cpu.sources().at(target->name), std::stoi(arguments[2]));
   for (const int architecture : architectures)
     library.add_architecture(architecture, gpu.sources().at(cuda::target_name(architecture)));
-  library.finish(is_shape_generic);
+  library.finish(coverage);
 }
 
 }  // namespace
 
-void add_shape_generic_samples(std::function<void(Device)> launches) {
-  all_samples().push_back({std::move(launches), true});
+void add_samples(Coverage coverage, std::function<void(Device)> launches) {
+  all_samples().push_back({std::move(launches), coverage});
 }
 
 int precompile_main(int argc, const char* const* argv) {
@@ -85,7 +86,7 @@ int precompile_main(int argc, const char* const* argv) {
 }  // namespace detail
 
 Samples::Samples(std::function<void(Device)> launches) {
-  detail::all_samples().push_back({std::move(launches), false});
+  detail::add_samples(detail::Coverage::Sampled, std::move(launches));
 }
 
 }  // namespace tilewright

@@ -10,7 +10,7 @@ namespace tilewright::detail {
 
 std::unique_ptr<Executable> Recorder::find_precompiled(const Specialization& kernel) {
   record(kernel);
-  return nullptr;
+  return coverage_ == Coverage::Exact ? compile(kernel) : nullptr;
 }
 
 std::unique_ptr<Executable> Recorder::compile(const Specialization& kernel) {
@@ -26,9 +26,8 @@ void CpuRecorder::record(const Specialization& kernel) {
     keep(target->name, kernel.function.name, cpu::generate(kernel, *target).text);
 }
 
-GpuRecorder::GpuRecorder(std::vector<int> architectures, bool is_shape_generic)
-    : Recorder(DeviceKind::Cuda, is_shape_generic, cuda::kSmallestGpu),
-      architectures_(std::move(architectures)) {
+GpuRecorder::GpuRecorder(std::vector<int> architectures, Coverage coverage)
+    : Recorder(DeviceKind::Cuda, coverage, cuda::kSmallestGpu), architectures_(std::move(architectures)) {
   for (const int architecture : architectures_)
     keep(cuda::target_name(architecture), "pause", cuda::pause_source().text);
 }

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/target.hpp"
 #include "backends/runtime/backend.hpp"
+#include "tilewright/precompile.hpp"
 
 namespace tilewright::detail {
 
@@ -21,7 +22,8 @@ class Recorder : public Backend {
   std::string description() const override { return "a stand-in that records kernels"; }
   bool uses_alignment() const override { return kind() == DeviceKind::Cuda; }
   bool is_recording() const override { return true; }
-  // It finds none, so a launch goes on to ask for each more general version too.
+  // Unless the coverage is exact, it finds none, so a launch goes on to ask for each more general version
+  // too.
   std::unique_ptr<Executable> find_precompiled(const Specialization& kernel) override;
   std::unique_ptr<Executable> compile(const Specialization& kernel) override;
 
@@ -29,21 +31,22 @@ class Recorder : public Backend {
   const std::map<std::string, Sources>& sources() const { return sources_; }
 
  protected:
-  Recorder(DeviceKind kind, bool is_shape_generic, const DeviceProperties& properties = {})
-      : Backend(kind, 0, properties, is_shape_generic) {}
+  Recorder(DeviceKind kind, Coverage coverage, const DeviceProperties& properties = {})
+      : Backend(kind, 0, properties, coverage == Coverage::ShapeGeneric), coverage_(coverage) {}
 
   virtual void record(const Specialization& kernel) = 0;
   void keep(const std::string& target, const std::string& kernel, const std::string& source);
   void forget() { sources_.clear(); }
 
  private:
+  Coverage coverage_;
   std::map<std::string, Sources> sources_;
 };
 
 class CpuRecorder : public Recorder {
  public:
-  CpuRecorder(std::vector<const cpu::Target*> targets, bool is_shape_generic)
-      : Recorder(DeviceKind::Cpu, is_shape_generic), targets_(std::move(targets)) {}
+  CpuRecorder(std::vector<const cpu::Target*> targets, Coverage coverage)
+      : Recorder(DeviceKind::Cpu, coverage), targets_(std::move(targets)) {}
 
  private:
   void record(const Specialization& kernel) override;
@@ -53,7 +56,7 @@ class CpuRecorder : public Recorder {
 
 class GpuRecorder : public Recorder {
  public:
-  GpuRecorder(std::vector<int> architectures, bool is_shape_generic);
+  GpuRecorder(std::vector<int> architectures, Coverage coverage);
 
  private:
   void record(const Specialization& kernel) override;

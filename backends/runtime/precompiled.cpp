@@ -17,9 +17,13 @@ namespace tilewright {
 namespace detail {
 namespace {
 
+using Code =
+    std::map<std::string_view, std::map<std::string_view, const void*>>;  // by target, then fingerprint
+
 struct Libraries {
   ForkSafeMutex mutex;
-  std::map<std::string_view, std::map<std::string_view, const void*>> code;  // by target, then fingerprint
+  Code code;
+  Code exact_code;
   std::set<std::string_view> shape_generic_targets;
 };
 
@@ -27,6 +31,13 @@ Libraries& loaded_libraries() {
   // It is usable from the constructors and destructors of other statics.
   static auto* const instance = new Libraries;
   return *instance;
+}
+
+const void* find_in(const Code& code, std::string_view target, std::string_view source) {
+  const std::string print = fingerprint(source);
+  const std::lock_guard lock(loaded_libraries().mutex);
+  const auto kernels = code.find(target);
+  return kernels != code.end() && kernels->second.contains(print) ? kernels->second.at(print) : nullptr;
 }
 
 constinit std::atomic<int> shape_generic_libraries = 0;
@@ -48,13 +59,14 @@ std::string fingerprint(std::string_view source) {
   return format("{}-{}", short_hash(code), zlib::crc32(code));
 }
 
-void add_precompiled(std::span<const PrecompiledKernel> kernels, bool is_shape_generic) {
-  const std::lock_guard lock(loaded_libraries().mutex);
+void add_precompiled(std::span<const PrecompiledKernel> kernels, Coverage coverage) {
+  Libraries& loaded = loaded_libraries();
+  const std::lock_guard lock(loaded.mutex);
   for (const auto& [target, print, code] : kernels) {
-    loaded_libraries().code[target][print] = code;
-    if (is_shape_generic) loaded_libraries().shape_generic_targets.insert(target);
+    (coverage == Coverage::Exact ? loaded.exact_code : loaded.code)[target][print] = code;
+    if (coverage == Coverage::ShapeGeneric) loaded.shape_generic_targets.insert(target);
   }
-  if (is_shape_generic) ++shape_generic_libraries;
+  if (coverage == Coverage::ShapeGeneric) ++shape_generic_libraries;
 }
 
 bool has_precompiled_for(std::string_view target) {
@@ -63,12 +75,11 @@ bool has_precompiled_for(std::string_view target) {
 }
 
 const void* find_precompiled_code(std::string_view target, std::string_view source) {
-  const std::string print = fingerprint(source);
-  const std::lock_guard lock(loaded_libraries().mutex);
-  const auto kernels = loaded_libraries().code.find(target);
-  return kernels != loaded_libraries().code.end() && kernels->second.contains(print)
-             ? kernels->second.at(print)
-             : nullptr;
+  return find_in(loaded_libraries().code, target, source);
+}
+
+const void* find_exact_code(std::string_view target, std::string_view source) {
+  return find_in(loaded_libraries().exact_code, target, source);
 }
 
 bool Backend::is_shape_generic() const {

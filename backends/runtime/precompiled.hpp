@@ -14,5 +14,7 @@ bool has_precompiled_for(std::string_view target);
 
 // Null if there is none.
 const void* find_precompiled_code(std::string_view target, std::string_view source);
+// The same among the libraries of exact coverage, which the two functions above pass over.
+const void* find_exact_code(std::string_view target, std::string_view source);
 
 }  // namespace tilewright::detail

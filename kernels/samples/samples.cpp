@@ -69,8 +69,8 @@ void sample_operator(std::string_view name, Device device, DType type, DType ind
 }
 
 void add_samples(std::string_view name, std::string_view type, std::string_view index_type) {
-  add_shape_generic_samples([name = std::string(name), type = std::string(type),
-                             index_type = std::string(index_type)](Device device) {
+  add_samples(Coverage::ShapeGeneric, [name = std::string(name), type = std::string(type),
+                                       index_type = std::string(index_type)](Device device) {
     using enum DType;
     sample_operator(
         name, device,

@@ -14,7 +14,8 @@ template <class Base>
 class Replay final : public Base {
  public:
   template <class Target>
-  Replay(Target target, const Recorder* library) : Base({target}, true), library_(library) {}
+  Replay(Target target, const Recorder* library)
+      : Base({target}, detail::Coverage::ShapeGeneric), library_(library) {}
 
   std::unique_ptr<Executable> find_precompiled(const Specialization& kernel) override {
     this->forget();
@@ -39,7 +40,7 @@ class AheadOfTime : public ::testing::Test {
   template <class Base, class Target>
   static Device device_for(std::string_view name, Target target, DType type, DType index_type) {
     static std::vector<std::unique_ptr<Recorder>> devices;
-    Recorder& library = *devices.emplace_back(new Base({target}, true));
+    Recorder& library = *devices.emplace_back(new Base({target}, detail::Coverage::ShapeGeneric));
     set_jit_enabled(true);
     sample_operator(name, Device(library), type, index_type);
     set_jit_enabled(false);

@@ -27,6 +27,18 @@ print(open("/proc/self/maps").read())
     assert "libtorch" not in output and f"{root}/build" not in output
 
 
+@pytest.mark.parametrize(("nodes", "edges"), [(3, 5), (2708, 10_556), (40_000, 300_000)])
+def test_building_a_graph_needs_no_compiler(nodes, edges, run, tmp_path):
+    script = f"""
+import sys
+sys.modules["torch"] = None
+import numpy, tilewright
+print(tilewright.Graph(numpy.random.default_rng(0).integers({nodes}, size=(2, {edges})), {nodes}, {nodes}))
+"""
+    output = run("python", "-c", script, TILEWRIGHT_CACHE_DIR=str(tmp_path), TILEWRIGHT_CXX="false")
+    assert output.startswith(f"Graph(num_edges={edges},")
+
+
 def test_it_carries_types_and_licences():
     names = {file.name for file in importlib.metadata.files("tilewright")}
     assert names >= {"py.typed", "_native.pyi", "LICENSE", "highway.txt", "nanobind.txt"}

@@ -29,16 +29,26 @@ struct PrecompiledKernel {
   const void* code;  // an abi::Module, or a cubin
 };
 
-// The kernels must last as long as the process. If they include the operators' shape-generic kernels, the
-// devices that can run them become shape-generic.
-void add_precompiled(std::span<const PrecompiledKernel> kernels, bool is_shape_generic);
+// What a library of kernels serves.
+enum class Coverage : uint8_t {
+  // Only a launch for which the JIT would compile the same source for the same CPU target, so it changes no
+  // speed and no result.
+  Exact,
+  // Also other strides, alignments and overlaps, and later targets.
+  Sampled,
+  // Also any shapes of the operators. The devices that can run it become shape-generic.
+  ShapeGeneric,
+};
+
+// The kernels must last as long as the process.
+void add_precompiled(std::span<const PrecompiledKernel> kernels, Coverage coverage);
 
 // Whether operators keep to the few tilings that serve all shapes there, which can all be compiled ahead of
 // time.
 bool is_shape_generic(Device device);
 
-// Like Samples, for a library whose targets are then shape-generic.
-void add_shape_generic_samples(std::function<void(Device)> launches);
+// Like Samples. The library has the widest coverage that any of its samples asks for.
+void add_samples(Coverage coverage, std::function<void(Device)> launches);
 
 // The program that writes a library's sources.
 int precompile_main(int argc, const char* const* argv);
