@@ -1,6 +1,7 @@
 #include "kernels/edges/locality.hpp"
 
 #include "kernels/primitives/radix_sort.hpp"
+#include "kernels/support/counts.hpp"
 #include "kernels/support/own_block.hpp"
 #include "kernels/tuning/common.hpp"
 #include "tilewright/kernel.hpp"
@@ -105,23 +106,13 @@ void make_cluster_keys(tl::View<const int32_t> last, tl::View<const int32_t> fir
                            scramble(tl::load(first(row))) >> (32 - tuning::kFirstLabelBits));
 }
 
-// Launches a kernel whose last parameter is a pair of counts, and returns those.
-template <class... Arguments>
-std::pair<double, double> two_counts(const Call& call, const Kernel& kernel, int64_t programs,
-                                     const Arguments&... arguments) {
-  const Tensor counts = Tensor::zeros<int64_t>({2}, call.stream());
-  kernel.launch(call.stream(), programs, arguments..., counts);
-  const std::vector found = counts.to_vector<int64_t>(call.stream());
-  return {found[0], found[1]};
-}
-
 // The share of edges whose other end is new to their window.
 double miss_rate(const Call& call, const End& end, const std::optional<Tensor>& order, int64_t stride = 1) {
   static const Kernel kernel{"count_reuse", count_reuse};
   const int64_t windows = std::clamp<int64_t>(end.nodes / tuning::kReuseWindow, 1, tuning::kReuseWindows);
   const auto [edges, distinct] =
-      two_counts(call, kernel, windows, end.csr->row_ptr, *end.csr->col, order, stride);
-  return edges > 0 ? distinct / edges : 1;
+      launch_and_count<2>(call, kernel, windows, end.csr->row_ptr, *end.csr->col, order, stride);
+  return edges > 0 ? static_cast<double>(distinct) / static_cast<double>(edges) : 1;
 }
 
 bool has_clusters(const Call& call, const EdgeSet& edges) {
@@ -129,8 +120,8 @@ bool has_clusters(const Call& call, const EdgeSet& edges) {
   const Csr& by_target = *edges.target.csr;
   const int64_t samples = std::min(edges.count / tuning::kEdgesForACycleSample, tuning::kMostCycleSamples);
   const auto [cycles, control] =
-      two_counts(call, kernel, cdiv(samples, tuning::kClusteredRows), by_target.row_ptr, *by_target.col,
-                 *by_target.row, edges.source.csr->row_ptr, *edges.source.csr->col);
+      launch_and_count<2>(call, kernel, cdiv(samples, tuning::kClusteredRows), by_target.row_ptr,
+                          *by_target.col, *by_target.row, edges.source.csr->row_ptr, *edges.source.csr->col);
   return cycles > 2 * control + tuning::kFewestCycles;
 }
 

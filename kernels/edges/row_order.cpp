@@ -4,6 +4,7 @@
 #include "kernels/primitives/scan.hpp"
 #include "kernels/support/check_indices.hpp"
 #include "kernels/support/copy.hpp"
+#include "kernels/support/counts.hpp"
 #include "kernels/support/own_block.hpp"
 #include "kernels/tuning/gpu.hpp"
 #include "kernels/tuning/tiles.hpp"
@@ -81,22 +82,15 @@ void move_rows(Indices row_ptr, std::optional<Indices> edges, Indices col, Indic
   }
 }
 
-// Launches a kernel whose last parameter is a count, and returns that.
-template <class... Arguments>
-int64_t counted(const Call& call, const Kernel& kernel, int64_t items, const Arguments&... arguments) {
-  const Tensor count = Tensor::zeros<int64_t>({1}, call.stream());
-  kernel.launch(call.stream(), cdiv(items, kEdgeBlock), arguments..., count);
-  return count.to_vector<int64_t>(call.stream())[0];
-}
-
 DegreeOrder sort_by_degree(const Call& call, const Csr& csr, const Tensor& sizes, int64_t edges,
                            const Locality& locality) {
   static const Kernel keys_kernel{"make_degree_keys", make_degree_keys};
   static const Kernel kernel{"list_groups", list_groups};
   const int64_t nodes = sizes.size(0);
   const Tensor keys = call.empty_like(sizes);
-  const int64_t long_groups = counted(call, keys_kernel, nodes, sizes, locality.order,
-                                      tuning::max_degree_of_a_lane(edges), locality.exists, keys);
+  const auto [long_groups] =
+      launch_and_count<1>(call, keys_kernel, cdiv(nodes, kEdgeBlock), sizes, locality.order,
+                          tuning::max_degree_of_a_lane(edges), locality.exists, keys);
   const Tensor ranks = radix_sort(call, keys, csr.max_degree + 1, true).indices;
   const int chunk_bits = tuning::chunk_bits_by_degree(csr.max_degree);
   // Rows that are always aligned, so that no kernel is compiled for another number of nodes.
@@ -137,7 +131,7 @@ void order_rows(const Call& call, End& end, int64_t edges, const Locality& local
   csr.max_degree = count_indexed(call, sizes, "building a Graph") - 1;
   // Ahead of time, each of the following would double the kernels.
   if (call.target().is_shape_generic || edges == 0) return;
-  if (counted(call, kernel, edges, *csr.edges) == 0) csr.edges.reset();
+  if (launch_and_count<1>(call, kernel, cdiv(edges, kEdgeBlock), *csr.edges)[0] == 0) csr.edges.reset();
   if (call.on_gpu() && index_type_for(std::max(end.nodes, edges)) == DType::I32)
     csr.by_degree = sort_by_degree(call, csr, sizes, edges, locality);
   if (!call.on_gpu() && locality.order)

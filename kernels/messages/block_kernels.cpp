@@ -12,6 +12,10 @@ using Numbers = tl::Tile<int64_t, 1>;
 
 // Both kernels take the Blocks and then the Spans.
 struct Spans {
+  auto fields() const {
+    return std::tuple(start, span, row_ptr, LANES, BATCH, LEAD, loads_early, index_type);
+  }
+
   Number start;
   Number span;
   std::optional<Indices> row_ptr;
@@ -22,16 +26,21 @@ struct Spans {
   tl::Constexpr<DType> index_type;
 };
 
-constexpr int kFirstOwnParameter = std::tuple_size_v<decltype(std::declval<Blocks>().fields())> + 8;
+template <class Struct>
+using FieldsOf = decltype(std::declval<Struct>().fields());
+
+constexpr int kFirstOwnParameter = std::tuple_size_v<FieldsOf<Blocks>> + std::tuple_size_v<FieldsOf<Spans>>;
+
+template <class Body, class... Fields>
+KernelSource source_of(const std::string& name, Body body,
+                       std::type_identity<std::tuple<Fields...>> /*spans*/) {
+  return erase_kernel(
+      name, spread([body](const Blocks& blocks, Fields... fields) { body(blocks, Spans{fields...}); }));
+}
 
 template <class Body>
 KernelSource source_of(const std::string& name, Body body) {
-  return erase_kernel(
-      name, spread([body](const Blocks& blocks, Number start, Number span, std::optional<Indices> row_ptr,
-                          tl::Constexpr<int> lanes, tl::Constexpr<int> batch, tl::Constexpr<int> lead,
-                          tl::Constexpr<bool> loads_early, tl::Constexpr<DType> index_type) {
-        body(blocks, Spans{start, span, row_ptr, lanes, batch, lead, loads_early, index_type});
-      }));
+  return source_of(name, body, std::type_identity<FieldsOf<Spans>>{});
 }
 
 bool keeps_state(const Step& step) {
