@@ -18,6 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HOOKS = ("forward_pre_hooks", "forward_hooks", "backward_pre_hooks", "backward_hooks")
 _AUTOGRAD_KEYS = ("AutogradFunctionality", "ADInplaceOrView")
+_NOTHING = contextlib.nullcontext()
 
 try:
     from torch._C import (
@@ -38,6 +39,7 @@ try:
         _will_engine_execute_node,
     )
     from torch._C._autograd import _get_current_graph_task_keep_graph, _top_saved_tensors_default_hooks
+    from torch._C._dynamo.eval_frame import get_eval_frame_callback
     from torch._dynamo.comptime import ComptimeContext, ComptimeVar, comptime
     from torch._dynamo.output_graph import OutputGraph
     from torch._functorch.pyfunctorch import (
@@ -91,7 +93,7 @@ def may_be_in_forward_mode() -> bool:
 def without_transforms() -> contextlib.AbstractContextManager[None]:
     """Hides the body from `torch.func`."""
     is_active = ARE_KNOWN and _are_functorch_transforms_active()
-    return temporarily_clear_interpreter_stack() if is_active else contextlib.nullcontext()
+    return temporarily_clear_interpreter_stack() if is_active else _NOTHING
 
 
 # The rest is for the fused layers and for `fuse`, which run only if the names are known.
@@ -126,13 +128,14 @@ def has_other_hooks(module: Module) -> bool:
     )
 
 
-@contextlib.contextmanager
-def without_modes() -> Iterator[None]:
+def without_modes() -> contextlib.AbstractContextManager[None]:
     """Hides the body from dispatch modes and from `__torch_function__`."""
-    with (
-        _disable_current_modes() if _len_torch_dispatch_stack() else contextlib.nullcontext(),
-        DisableTorchFunction(),
-    ):
+    return _without_any_modes() if _len_torch_dispatch_stack() else DisableTorchFunction()
+
+
+@contextlib.contextmanager
+def _without_any_modes() -> Iterator[None]:
+    with _disable_current_modes(), DisableTorchFunction():
         yield
 
 
@@ -149,14 +152,21 @@ def with_functions() -> contextlib.AbstractContextManager[None]:
     return _EnableTorchFunction()
 
 
-@contextlib.contextmanager
-def with_autograd() -> Iterator[None]:
+def with_autograd() -> contextlib.AbstractContextManager[None]:
     """Has autograd record the body even in `__torch_dispatch__`, and keeps it out of a checkpoint."""
+    excluded = [] if torch.is_inference_mode_enabled() else list(filter(_is_excluded, _AUTOGRAD_KEYS))
+    return _with_autograd(excluded) if excluded or is_in_checkpoint() else _NOTHING
+
+
+def _is_excluded(key: str) -> bool:
+    return bool(_dispatch_tls_is_dispatch_key_excluded(getattr(DispatchKey, key)))
+
+
+@contextlib.contextmanager
+def _with_autograd(excluded: list[str]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        if not torch.is_inference_mode_enabled():
-            for key in (getattr(DispatchKey, name) for name in _AUTOGRAD_KEYS):
-                if _dispatch_tls_is_dispatch_key_excluded(key):
-                    stack.enter_context(_SetExcludeDispatchKeyGuard(key, False))
+        for key in excluded:
+            stack.enter_context(_SetExcludeDispatchKeyGuard(getattr(DispatchKey, key), False))
         if is_in_checkpoint():
             stack.enter_context(torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x))
         yield
@@ -180,6 +190,16 @@ def has_storage(tensor: Tensor) -> bool:
 def not_compiled(function: Function) -> Function:
     """As `torch.compiler.disable`, but it imports the compiler only when the function is called."""
     return torch._disable_dynamo(function) if ARE_KNOWN else function
+
+
+def is_compiler_watching() -> bool:
+    """Whether torch.compile would take up a function that is called now."""
+    return get_eval_frame_callback() is not None
+
+
+def applier_of(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """Its `apply`, without the part in Python, which only `torch.func` needs."""
+    return super(torch.autograd.Function, function).apply
 
 
 def keeping_version(tensor: Tensor) -> contextlib.AbstractContextManager[None]:

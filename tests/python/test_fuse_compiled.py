@@ -11,6 +11,7 @@ from programs import PROGRAMS, arguments, conv, random_program
 from pyg_layers import LAYERS, Inputs
 from tilewright._fuse import preparation
 from torch._dynamo.backends.common import aot_autograd
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 from torch.testing import assert_close
 from torch_geometric import nn as pyg
 
@@ -168,3 +169,30 @@ def test_an_export_has_plain_operations(strict):
     exported = torch.export.export(tilewright.fuse(layer, min_edges=0), (x, edges), strict=strict)
     assert_close(exported.module()(x, edges), expected)
     assert not any("tilewright" in str(node.target) for node in exported.graph.nodes)
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_ddp_reduces_the_gradient_of_each_parameter(is_compiled, in_torch, tmp_path):
+    model, given = pyg.GraphSAGE(256, 256, 3).double(), (floats(NODES, 256), some_edges())
+    fused, recorder, reduced = tilewright.fuse(copy.deepcopy(model), min_edges=0), Recorder(), []
+
+    def count(group, bucket):
+        reduced.extend(bucket.parameters())
+        return allreduce_hook(group, bucket)
+
+    model(*given).square().sum().backward()
+    torch.distributed.init_process_group("gloo", (tmp_path / "store").as_uri(), rank=0, world_size=1)
+    try:
+        # Under torch.compile, small buckets cut the graph between the layers.
+        shared = torch.nn.parallel.DistributedDataParallel(fused, bucket_cap_mb=1)
+        shared.register_comm_hook(None, count)
+        forward = torch.compile(shared, backend=recorder.backend) if is_compiled else shared
+        for _ in range(2):
+            fused.zero_grad()
+            forward(*given).square().sum().backward()
+    finally:
+        torch.distributed.destroy_process_group()
+    assert len(reduced) == 2 * len(list(model.parameters()))
+    assert_close([x.grad for x in fused.parameters()], [x.grad for x in model.parameters()])
+    assert tilewright.explain(fused).count(": fused") == 3
+    assert (len(recorder.graphs) > 2, sum(recorder.messages())) == ((True, 6) if is_compiled else (False, 0))

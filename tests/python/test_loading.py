@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from tilewright import Graph
+from tilewright import Graph, explain
 
 EDGES = [[0, 1, 2], [1, 0, 0]]
 
@@ -49,6 +49,27 @@ def test_the_graphs_of_the_first_release_open():
     assert [type(graph.edge_index) for graph in graphs] == [np.ndarray, torch.Tensor]
     for graph in graphs:
         assert (graph.edge_index.tolist(), graph.num_sources, graph.num_targets) == (EDGES, 3, 2)
+
+
+def test_what_was_fused_and_pickled_opens():
+    """The pickle holds a module and a function. Later versions must go on reading these bytes."""
+    stored = (
+        "eNrVVEtv00AQTpo0bZO0tEUU8RDqMRyw2opHOCCQQL0YyqMg+VKNNvYmu9TdtXfXREGqVA5Ai1biwHLjB/DX+AlISDCO09K0CHHF"
+        "ku3dmW9e387OXvXz1Vpp+Gy5lj1vpAqZJ4S3I6MsptqLuaBEOVt7WCw+uatv3C5Cp40iXHDRc/u2AQlRZIcaqvRQWetT3mPG2Wbh"
+        "EDLDY+3sIijayXgc/TZAj6x+TGGo0FLBqzVUtOxsYa/xR3rU2XmIJYmgq+QOdAaGakTd/7k38aEe//iy/n355dcnF7y9iUffKvjd"
+        "TUutYB5LS5Q0MpQxvMIEuRRpGQHBLGpibkxMgYqIE5FO7Ad1FJpBQkHz11Snld202gomUaiZVCad9CeCCu64MGnNrwbV3IcUvXTK"
+        "r2YZxmwFUzm4yDcthcP86+uYtdkshPW0HMwh5vb11ZWVW7dXbqyuttvttPAbJlla8csbJq0+RW9baelP2DLxyqWj55576545v+SX"
+        "/fI7V3wPbAPrjWlosFwkvvFYRVTR6AEPTX6Gz5xBm312AVfvcWWrHU60Y00212IL/zmjN9fW2u2Vf2N0hB1jdO/uEaNvXf4eDHka"
+        "Zyyz09DJut2i5e0lEFJAkrOhsYXNoQ40Ne6js2ehQ8LtPlHY+ooCk3Ib6c6d2TO/VcfFS8A1dLM4Hle7DTsHXalO4S+OS6HPDYPc"
+        "rneIuHwCQeI+GWgICTZKNMIsHmFOpOmX7BJeYtpX+c32MDNNPSxUDRwmJKThIQUCoUwG2GDaXjnt6A8pLYA2xFCIsC/Hqjl3XHGS"
+        "sYvFFPgL4tJphNTjEaZhNOPy42twAV1KTKZw75dtU2ZmTDA1qsaxO7a5jrVH6yPB0USc2UEnNOrlBpO2pmiC/Y3HVespkjDttnCK"
+        "FiEdq9rpbiaGtxMRTUO2qYYR7iDrZB0MM1uEOYQdxmGbG+z5Bnux5VhgZ0BizxG8B85WBO0hytZhVBmAY4B1gsBRi5sCYZsAaUbi"
+        "ceEUQCTDfN/YRMUy0cvXiIc7gD6mldAo90ayDvV+AVbKMgg="
+    )
+    module, function = pickle.loads(zlib.decompress(base64.b64decode(stored)))
+    assert function(module(torch.ones(1))).tolist() == [-3]
+    assert module.forward.min_edges == 5
+    assert explain(module).startswith("Linear: not fused")
 
 
 def test_torch_load_trusts_no_more_of_numpy():

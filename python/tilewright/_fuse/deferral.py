@@ -104,13 +104,11 @@ class Deferral:
                 add((kind, repr(x)))
 
     def _describe_real(self, x: Tensor) -> tuple[Any, ...]:
-        x = plain(x)
-        require(
-            type(x) in PLAIN_TENSORS and x.layout is torch.strided and not x.is_nested,
-            "takes no plain tensor",
-        )
+        x = x if type(x) in PLAIN_TENSORS else plain(x)
+        if type(x) not in PLAIN_TENSORS or x.layout is not torch.strided or x.is_nested:
+            raise NoRuleError("takes no plain tensor")
         shape = x.shape
-        is_on_edges = len(shape) > 0 and shape[0] in self.scope.edge_counts
+        is_on_edges = self.scope.is_on_edges(shape)
         self.tensors.append(x)
         self._origins.append(is_on_edges)
         return shape, x.stride(), x.dtype, x.device, x.requires_grad, is_on_edges
@@ -125,7 +123,7 @@ class Deferral:
         end: End | None = None
         if recipe.indexing is not None:
             index = tensors[recipe.indexing.slot]
-            require(scope.may_gain(len(index), recipe.device), TOO_FEW_EDGES)
+            require(scope.may_gain(index.shape[0], recipe.device), TOO_FEW_EDGES)
             end = scope.end_of(index, tensors[recipe.indexing.nodes])
             end.may_be_negative |= recipe.indexing.may_be_negative
         depth = 0

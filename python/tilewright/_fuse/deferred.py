@@ -10,6 +10,7 @@ from tilewright._fuse.stand_ins import give_stand_in
 from tilewright._fuse.writes import writes_first_argument, written_by
 from tilewright._nested import leaves, map_leaves
 from tilewright._torch_internals import (
+    applier_of,
     is_in_autograd_function,
     keeping_version,
     make_wrapper,
@@ -54,7 +55,7 @@ class Deferred(Tensor):
             with without_transforms():
                 self.requires_grad = node.recipe.requires_grad
         elif node.recipe.requires_grad:
-            self.follow(give_stand_in(self.scope, node))
+            _follow_at_once(self, give_stand_in(self.scope, node))
 
     def follow(self, tensor: Tensor) -> None:
         """An autograd function or TorchScript takes a history without asking. This leads it to `tensor`."""
@@ -109,6 +110,9 @@ class _Follow(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> tuple[None, Tensor | None]:
         return None, grad
+
+
+_follow_at_once = applier_of(_Follow)  # with gradients on, and outside `torch.func`
 
 
 def is_put_off(x: Tensor) -> bool:

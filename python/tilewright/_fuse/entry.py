@@ -14,7 +14,7 @@ from tilewright._fuse.compiling import begin_call, end_call
 from tilewright._fuse.deferred import computed
 from tilewright._fuse.interception import Interception
 from tilewright._fuse.preparation import as_edge_index
-from tilewright._fuse.regions import ASSUMED_WORK
+from tilewright._fuse.regions import ASSUMED_WORK, may_gain
 from tilewright._fuse.report import Report
 from tilewright._fuse.scope import Scope, active_scope
 from tilewright._fuse.transformed import TransformedScope, is_fusable_transform
@@ -32,6 +32,7 @@ from torch.nn import Module
 
 Model = TypeVar("Model", bound=Callable[..., Any])
 
+_INDEX_TYPES = (torch.int64, torch.int32)
 _copies = threading.local()
 
 
@@ -124,7 +125,7 @@ class _Fused:
     @not_compiled
     def _may_gain(self, args: Any, kwargs: Any) -> bool:
         self.report = self._next_report()
-        return _note_edges(Scope(self.min_edges), self.report, args, kwargs)
+        return _edges_that_gain(self.min_edges, self.report, leaves((args, kwargs))) is not None
 
     @not_compiled
     def _defer_uncompiled(self, *call: Any) -> Any:
@@ -136,18 +137,24 @@ class _Fused:
 
     def _defer(self, function: Callable[..., Any], args: Any, kwargs: Any, takes_graphs: bool) -> Any:
         report = self.report = self._next_report()
-        outer = active_scope()
+        outer, given = active_scope(), leaves((args, kwargs))
+        with without_functions():
+            edge_counts = _edges_that_gain((outer or self).min_edges, report, given)
+        is_left = outer is None and (takes_graphs or edge_counts is None)
+        if takes_graphs:
+            report.left("a layer of tilewright.nn, which has its own operators")
+        if is_left and not any(isinstance(x, Graph) for x in given):
+            return function(*args, **kwargs)
+
         scope = outer or (TransformedScope if is_fusable_transform() else Scope)(self.min_edges)
+        scope.edge_counts |= edge_counts or set()
         with without_functions():
             if takes_graphs:
                 args, kwargs = _replaced(args, kwargs, lambda x: graph_or(x) is not x, graph_or)
             else:
                 stand_in_for = scope.preparation.stand_in_for
                 args, kwargs = _replaced(args, kwargs, lambda x: isinstance(x, Graph), stand_in_for)
-            may_gain = _note_edges(scope, report, args, kwargs)
-        if takes_graphs:
-            report.left("a layer of tilewright.nn, which has its own operators")
-        if outer is None and (takes_graphs or not may_gain):
+        if is_left:
             scope.preparation.close()
             return function(*args, **kwargs)
 
@@ -201,16 +208,15 @@ def _call_plainly(function: Callable[..., Any], args: Any, kwargs: Any, takes_gr
     return function(*args, **kwargs)
 
 
-def _note_edges(scope: Scope, report: Report, args: Any, kwargs: Any) -> bool:
-    """It is False if the arguments have edges, and all are too few to gain."""
-    indices = [x._edges if isinstance(x, Graph) else x for x in leaves((args, kwargs))]
+def _edges_that_gain(min_edges: int | None, report: Report, given: list[Any]) -> set[int] | None:
+    """The counts of such edges among the arguments. It is None if there are edges, and all are too few."""
+    indices = [x._edges if isinstance(x, Graph) else x for x in given]
     sizes = [(x.shape[1], x.device) for x in indices if _is_edge_index(x)]
-    worthwhile = {edges for edges, device in sizes if scope.may_gain(edges, device, report.assumed_work)}
-    scope.edge_counts |= worthwhile
-    if sizes and not worthwhile:
+    counts = {edges for edges, device in sizes if may_gain(min_edges, edges, device, report.assumed_work)}
+    if sizes and not counts:
         report.left(f"{max(edges for edges, _ in sizes):,} edges, which are too few to gain")
-        return False
-    return True
+        return None
+    return counts
 
 
 def _replaced(args: Any, kwargs: Any, picks: Callable[[Any], bool], replace: Callable[[Any], Any]) -> Any:
@@ -225,7 +231,7 @@ def _replaced(args: Any, kwargs: Any, picks: Callable[[Any], bool], replace: Cal
 
 
 def _is_edge_index(x: Any) -> bool:
-    return isinstance(x, Tensor) and x.dtype in (torch.int64, torch.int32) and x.dim() == 2 and len(x) == 2
+    return isinstance(x, Tensor) and x.dtype in _INDEX_TYPES and x.dim() == 2 and x.shape[0] == 2
 
 
 class FusedForward(_Fused):

@@ -17,6 +17,7 @@ from tilewright._fuse.writes import MAY_BE_PURE, out_of_place, written_by
 from tilewright._kinds import PLAIN_TENSORS
 from tilewright._nested import leaves
 from tilewright._torch_internals import (
+    is_compiler_watching,
     is_in_autograd_function,
     is_in_checkpoint,
     not_compiled,
@@ -37,11 +38,20 @@ class Interception(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if Deferred not in types and (function in METADATA or torch.compiler.is_dynamo_compiling()):
+        if torch.compiler.is_dynamo_compiling():
+            intercept = self._intercept_uncompiled if Deferred in types else None
+        elif Deferred not in types and function in METADATA:
+            intercept = None
+        else:
+            intercept = self._intercept_uncompiled if is_compiler_watching() else self._intercept
+        if intercept is None:
             return function(*args, **kwargs or {})
-        return self._intercept(function, types, args, kwargs or {})
+        return intercept(function, types, args, kwargs or {})
 
     @not_compiled
+    def _intercept_uncompiled(self, *call: Any) -> Any:
+        return self._intercept(*call)
+
     def _intercept(self, function: Callable[..., Any], types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if function in METADATA and args and is_put_off(args[0]):
             with without_functions():
@@ -67,7 +77,8 @@ class Interception(TorchFunctionMode):
             written = leaves(written_by(function, args, kwargs)) if writes else ()
             addresses = [self.scope.before_write(x) for x in map(plain, written) if has_memory(x)]
         result = function(*args, **kwargs)
-        self.scope.after_write(addresses)
+        if addresses:
+            self.scope.after_write(addresses)
         return result
 
     def _may_start(self, function: Callable[..., Any], args: tuple[Any, ...]) -> bool:
@@ -77,8 +88,9 @@ class Interception(TorchFunctionMode):
         if function in FILLS:
             return any(node.recipe.place is Place.EDGE for node in self.scope.held())
         if function in RULES and self.scope.edge_counts:
-            shapes = [x.shape for x in leaves(args[:2]) if type(x) in PLAIN_TENSORS and not x.is_nested]
-            return any(shape and shape[0] in self.scope.edge_counts for shape in shapes)
+            for x in leaves(args[:2]):
+                if type(x) in PLAIN_TENSORS and not x.is_nested and self.scope.is_on_edges(x.shape):
+                    return True
         return function in GATHERS
 
     def _defer(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], writes: bool) -> Any:

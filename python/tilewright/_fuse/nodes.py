@@ -58,11 +58,11 @@ class Modes(NamedTuple):
         autocast = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
         return Modes(torch.is_grad_enabled(), torch.is_inference_mode_enabled(), autocast)
 
+    def restored(self, device: str) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext() if self == Modes.now(device) else self._set(device)
+
     @contextlib.contextmanager
-    def restored(self, device: str) -> Iterator[None]:
-        if self == Modes.now(device):
-            yield
-            return
+    def _set(self, device: str) -> Iterator[None]:
         with (
             torch.inference_mode(self.inference),
             torch.set_grad_enabled(self.grad),
@@ -125,6 +125,10 @@ class Recipe:
 
     def without_data(self) -> Tensor:
         return torch.empty_strided(self.shape, [0] * len(self.shape), dtype=self.dtype, device=self.device)
+
+    @cached_property
+    def blank(self) -> Tensor:
+        return self.without_data()
 
     def run(self, tensors: Sequence[Tensor]) -> Tensor:
         with self.modes.restored(self.device.type):

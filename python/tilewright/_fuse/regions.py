@@ -22,6 +22,14 @@ ASSUMED_WORK = 1 << 10
 REUSE = "a second use"
 
 
+def may_gain(min_edges: int | None, edges: int, device: torch.device, work: int) -> bool:
+    """`work` counts the numbers that torch would compute for each edge."""
+    if min_edges is not None:
+        return edges >= max(min_edges, 2)
+    kind = device.type
+    return edges > 1 and edges * (work + WORK_OF_INDEXING.get(kind, 0)) >= LEAST_WORK.get(kind, 0)
+
+
 class Region:
     """Some results, with all the operations between them and tensors that exist."""
 
@@ -90,12 +98,11 @@ class Planner(ABC):
     def _pass_message(self, results: list[Operation], nodes: list[Operation], ends: list[End]) -> bool:
         """Computes the results, or else some of the nodes that must come first. It is False if it cannot."""
 
+    def is_on_edges(self, shape: Sequence[int]) -> bool:
+        return len(shape) > 0 and shape[0] in self.edge_counts
+
     def may_gain(self, edges: int, device: torch.device, work: int | None = None) -> bool:
-        if self.min_edges is not None:
-            return edges >= max(self.min_edges, 2)
-        work = self.report.assumed_work if work is None else work
-        work += WORK_OF_INDEXING.get(device.type, 0)
-        return edges > 1 and edges * work >= LEAST_WORK.get(device.type, 0)
+        return may_gain(self.min_edges, edges, device, self.report.assumed_work if work is None else work)
 
     def force(self, nodes: Sequence[Node], cause: str) -> None:
         """Computes the nodes."""
@@ -131,7 +138,7 @@ class Planner(ABC):
         aggregates, is_wide = any(x.kind is Kind.AGGREGATE for x in recipes), max(widths, default=0) > NARROW
         if not ((aggregates and is_wide) or (len(ends) == 2 and (aggregates or is_wide))):
             return False
-        edges, work = len(ends[0].index.tensor), sum(widths)
+        edges, work = ends[0].index.tensor.shape[0], sum(widths)
         self.report.work = max(self.report.work, work)
         gains = self.may_gain(edges, recipes[0].device, work)
         if not gains:
@@ -140,11 +147,7 @@ class Planner(ABC):
 
     def _note_stored(self, node: Operation, cause: str) -> None:
         recipe = node.recipe
-        if (
-            recipe.place is Place.EDGE
-            and recipe.kind is not Kind.VIEW
-            and recipe.shape[0] in self.edge_counts
-        ):
+        if recipe.place is Place.EDGE and recipe.kind is not Kind.VIEW and self.is_on_edges(recipe.shape):
             self.report.stored(recipe.shape, cause)
 
 

@@ -88,7 +88,7 @@ class Scope(Planner):
 
     def has_end_with(self, rows: int) -> bool:
         """So many nodes, or so many edges."""
-        return any(rows in (end.count, len(end.index.tensor)) for end in self._ends.values())
+        return any(rows in (end.count, end.index.tensor.shape[0]) for end in self._ends.values())
 
     def hand_out(self, node: Operation) -> Deferred:
         made = Deferred.of(self, node)
@@ -201,7 +201,7 @@ class Scope(Planner):
         return address
 
     def after_write(self, addresses: list[int]) -> None:
-        for x in self._living() if addresses else ():
+        for x in self._living():
             if x.node is None and address_of(x.result) in addresses:
                 with without_functions():
                     x.follow(x.result)
