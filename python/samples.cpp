@@ -23,7 +23,7 @@ Tensor cliques(int64_t nodes, Device device) {
 void build_graphs(Device device) {
   // The largest is searched for locality.
   for (const int64_t nodes : {8, 2048, 8192}) Graph(cliques<int64_t>(nodes, device), nodes, nodes);
-  Graph(cliques<int64_t>(8, device), 1 << 17, 8);  // for long scans
+  ops::cumsum(Tensor::zeros<int32_t>({1 << 13}, device));  // as a sort of many edges does
   Graph(cliques<int32_t>(8, device), 8, 8);
   Graph(Tensor::zeros<int64_t>({8, 2}, device).transpose(0, 1), 8, 8);
 }

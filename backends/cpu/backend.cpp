@@ -6,6 +6,7 @@
 #include "backends/cpu/compiler.hpp"
 #include "backends/cpu/emit.hpp"
 #include "backends/cpu/executable.hpp"
+#include "backends/cpu/headers.hpp"
 #include "backends/cpu/threads.hpp"
 #include "backends/runtime/precompiled.hpp"
 #include "tilewright/detail/dump.hpp"
@@ -69,6 +70,8 @@ std::unique_ptr<Executable> CpuBackend::compile(const Specialization& kernel) {
   if (module == nullptr) module = load_symbol(cpu::compile(kernel.function.name, library, target_), kExport);
   return make_executable(kernel.function, source, *static_cast<const tw::abi::Module*>(module));
 }
+
+void CpuBackend::await_compiles() { await_precompiled_header(); }
 
 std::vector<std::string> CpuBackend::precompiled_targets() const {
   std::vector<std::string> names;

@@ -13,6 +13,7 @@ class CpuBackend final : public Backend {
   std::string description() const override;
   void zero(void* data, size_t bytes, void* stream) override;
   std::unique_ptr<Executable> compile(const Specialization& kernel) override;
+  void await_compiles() override;
   std::vector<std::string> precompiled_targets() const override;
   std::unique_ptr<Executable> find_precompiled(const Specialization& kernel) override;
 

@@ -33,7 +33,7 @@ class Toolchain {
     const fs::path cache = cache_folder();
     Arguments command{compiler_};
     command.insert(command.end(), flags_.begin(), flags_.end());
-    Headers headers(cache / format("cpu-{}.headers", short_hash(identity_)), std::move(command));
+    const Headers headers(cache / format("cpu-{}.headers", short_hash(identity_)), std::move(command));
     const RemoveOnExit work(temporary_beside(cache / "compile"));
     const fs::path input = work.path() / "kernel.cpp";
     const fs::path output = work.path() / "kernel.so";
@@ -41,17 +41,22 @@ class Toolchain {
     replace_file(input, source);
 
     std::string log;
-    // The compiler fails on a damaged header, precompiled or not, so a second try writes them anew.
-    for (const bool repair : {false, true}) {
-      if (repair && !headers.are_damaged(log)) break;
-      if (repair) headers.discard();
-      Arguments arguments = headers.prepare();
+    const auto compile_with = [&](Arguments arguments) {
       // No C++ library is needed, and linking one would take a tenth of the time.
       arguments.insert(arguments.end(), {"-shared", "-nostdlib", input, "-o", output, "-lm", "-lc", "-lgcc"});
       const ProcessResult result = run(arguments);
-      const std::optional<std::string> library = read_file(output);
-      if (!result.failed && library) return *library;
       log = result.signal != 0 ? format("{}\n{}", strsignal(result.signal), result.output) : result.output;
+      return result.failed ? std::nullopt : read_file(output);
+    };
+    const bool is_precompiled = headers.is_precompiled();
+    if (auto library = is_precompiled ? compile_with(headers.precompiled_command()) : std::nullopt)
+      return *library;
+    headers.write();
+    if (!is_precompiled) headers.start_precompiling();
+    if (auto library = compile_with(headers.plain_command())) {
+      // The precompiled header was damaged, or clang has refused it since its sources were touched.
+      if (is_precompiled) headers.discard_precompiled();
+      return *library;
     }
     const std::optional<uint64_t> limit = file_size_limit();
     fail(ErrorKind::System, "kernel {}: {} could not compile it{}:\n{}", name, compiler_.string(),

@@ -1,7 +1,6 @@
 // The files in the cache that every kernel includes, and their precompiled header.
 //
-// Building that takes as long as three kernels do without it. So it is built in the background, and no
-// compile waits for it.
+// Building that takes as long as three kernels do without it. So a daemon builds it, and no compile waits.
 #pragma once
 
 #include <filesystem>
@@ -15,27 +14,25 @@ class Headers {
   // `command` is the compiler and its flags.
   Headers(std::filesystem::path folder, std::vector<std::string> command);
 
-  // Writes them if need be, and returns the command with them included.
-  std::vector<std::string> prepare();
+  // The command with the plain headers alone, which `write` makes.
+  const std::vector<std::string>& plain_command() const { return command_; }
+  std::vector<std::string> precompiled_command() const;
 
-  // Whether they are why a compile has failed, with this log.
-  bool are_damaged(const std::string& log) const;
+  // Those that are missing or damaged.
+  void write() const;
 
-  // The next `prepare` writes them anew.
-  void discard() const;
+  bool is_precompiled() const;
+  void start_precompiling() const;
+  void discard_precompiled() const;
 
  private:
-  void start_precompiling() const;
-
   std::filesystem::path folder_;
   std::vector<std::string> command_;
   std::filesystem::path prelude_ = folder_ / "prelude.hpp";
   std::filesystem::path precompiled_ = folder_ / "prelude.hpp.gch";
-  std::filesystem::path checksum_ = folder_ / "checksum";  // of the precompiled header
-  bool was_precompiled_ = false;
 };
 
-// A process does this when it exits. Otherwise short ones would never get a precompiled header.
+// For the last one that this process has asked for, which would disturb a measurement.
 void await_precompiled_header();
 
 }  // namespace tilewright::detail::cpu

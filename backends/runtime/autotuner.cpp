@@ -186,6 +186,7 @@ class Autotuner::State {
             call.stream.handle());
       };
       trial();  // which compiles
+      backend.await_compiles();
       double spent = 0;
       for (int trials = 0; trials < kMostTrials && spent < kTrialSeconds; ++trials) {
         const double seconds = trial();

@@ -55,6 +55,8 @@ class Backend {
   }
   // Whether work on the stream is being recorded, and does not run.
   virtual bool is_capturing(void* /*stream*/) const { return false; }
+  // Waits for whatever a compile has left running, which would distort a time.
+  virtual void await_compiles() {}
   // How long the device takes over what `work` puts on the stream.
   virtual double seconds_for(const std::function<void()>& work, void* stream);
 

@@ -64,6 +64,10 @@ TEST(DiskCache, SurvivesRacesAndDamage) {
   ASSERT_EQ(folder.files_ending(".gch").size(), 1);
   cut_in_half(folder.files_ending(".gch")[0]);
   EXPECT_TRUE(adds(3));
+  EXPECT_THAT(folder.files_ending(".gch"), ElementsAre());
+  cut_in_half(folder.files_ending("/highway.h").at(0));
+  EXPECT_TRUE(adds(4));
+  EXPECT_EQ(folder.files_ending(".gch").size(), 1);
   EXPECT_THAT(folder.files_ending(".so"), ElementsAre());
 }
 

@@ -8,7 +8,7 @@
 #include <latch>
 #include <thread>
 
-#include "backends/cpu/headers.hpp"
+#include "backends/runtime/daemon.hpp"
 #include "backends/runtime/fork_safe_statics.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/environment.hpp"
@@ -70,42 +70,36 @@ for last; do :; done
 
   StandInCompiler(const StandInCompiler&) = delete;
   StandInCompiler& operator=(const StandInCompiler&) = delete;
-  ~StandInCompiler() { detail::cpu::await_precompiled_header(); }
+  ~StandInCompiler() { await(); }
 
   fs::path file(const char* name) const { return folder_.path() / name; }
 
   Runs runs() const {
-    detail::cpu::await_precompiled_header();
+    await();
     const std::string log = detail::read_file(file("runs")).value_or("");
     return {std::ranges::count(log, 'h'), std::ranges::count(log, 'k')};
   }
   std::vector<fs::path> precompiled() const { return folder_.files_ending(".gch"); }
 
  private:
+  void await() const {
+    for (const auto& entry : fs::directory_iterator(file("cache")))
+      detail::await_daemon(entry.path() / "lock");
+  }
+
   TemporaryFolder folder_;
   ScopedVariable cache_{"TILEWRIGHT_CACHE_DIR", file("cache")};
   ScopedVariable compiler_{"TILEWRIGHT_CXX", file("compiler")};
 };
 
-TEST(FailedCompile, RebuildsTheHeaderOnlyIfThatIsDamaged) {
+TEST(FailedCompile, KeepsAHeaderThatIsNotItsCause) {
   const StandInCompiler compiler("[ $kind = kernel ] && echo File size limit exceeded && exit 4");
   const auto error = [] { return message_of([] { sets(new_setter(), 1); }); };
   EXPECT_THAT(error(), HasSubstr("File size limit exceeded"));
   EXPECT_EQ(compiler.runs(), Runs(1, 1));
-  detail::replace_file(compiler.precompiled().at(0), "sOund\n");
   EXPECT_THAT(error(), HasSubstr("File size limit exceeded"));
-  EXPECT_EQ(compiler.runs(), Runs(2, 3));
-}
-
-TEST(FailedCompile, RebuildsAHeaderThatTheCompilerRefusesByName) {
-  const StandInCompiler compiler("[ $kind = kernel ] && cat complaint && exit 1");
-  const auto runs_after = [&](const char* complaint) {
-    detail::replace_file(compiler.file("complaint"), complaint);
-    EXPECT_THAT(message_of([] { sets(new_setter(), 1); }), HasSubstr("could not compile it"));
-    return compiler.runs();
-  };
-  EXPECT_EQ(runs_after("out of memory"), Runs(1, 1));
-  EXPECT_EQ(runs_after("modified since prelude.hpp.gch was built"), Runs(2, 3));
+  EXPECT_EQ(compiler.runs(), Runs(1, 3));
+  EXPECT_EQ(compiler.precompiled().size(), 1);
 }
 
 TEST(FailedCompile, NamesAFileSizeLimitAndBuildsNoHeaderUnderIt) {
@@ -137,21 +131,25 @@ TEST(PrecompiledHeader, IsBuiltOnceAndNoCompileWaitsForIt) {
   EXPECT_EQ(compiler.precompiled().size(), 1);
 }
 
-TEST(PrecompiledHeader, IsFinishedByAProcessThatExits) {
-  const StandInCompiler compiler("[ $kind = header ] && sleep 0.3");
-  EXPECT_TRUE(in_child([]() -> bool {
+TEST(PrecompiledHeader, IsNoChildHoldsNoPipeAndOutlivesTheProgram) {
+  const StandInCompiler compiler("[ $kind = header ] && cat resumed");
+  EXPECT_TRUE(in_child([] {
+    std::array<int, 2> ends{};
+    const bool has_pipe = pipe(ends.data()) == 0;
     message_of([] { sets(new_setter(), 1); });
-    std::exit(0);
+    close(ends[1]);
+    char byte = 0;
+    return has_pipe && read(ends[0], &byte, 1) == 0 && waitpid(-1, nullptr, WNOHANG) < 0;
   }));
+  close(open(compiler.file("resumed").c_str(), O_WRONLY));
+  EXPECT_EQ(compiler.runs(), Runs(1, 1));
   EXPECT_EQ(compiler.precompiled().size(), 1);
 }
 
 TEST(Interrupt, EndsACompilerThatIgnoresSignals) {
   const StandInCompiler compiler("trap '' INT TERM; [ $kind = kernel ] && cat resumed");
-  EXPECT_TRUE(in_child([&] {
-    return is_interrupted([] { sets(new_setter(), 1); }) && compiler.runs().first == 1 &&
-           waitpid(-1, nullptr, WNOHANG) < 0;
-  }));
+  EXPECT_TRUE(in_child(
+      [] { return is_interrupted([] { sets(new_setter(), 1); }) && waitpid(-1, nullptr, WNOHANG) < 0; }));
 }
 
 TEST(Interrupt, EndsTheWaitForAnotherThreadsCompile) {
@@ -177,27 +175,6 @@ TEST(Fork, AChildCompilesTheKernelThatAnotherThreadWasCompiling) {
     const ScopedVariable usual_compiler("TILEWRIGHT_CXX", "");
     return sets(setter, 1);
   }));
-  close(open(compiler.file("resumed").c_str(), O_WRONLY));
-}
-
-TEST(Fork, AChildPrecompilesTheHeaderForAParentThatHasDied) {
-  const StandInCompiler compiler("[ $kind = header ] && mkdir once && echo > started && cat resumed");
-  ASSERT_TRUE(in_child([&] {
-    message_of([] { sets(new_setter(), 1); });
-    detail::read_file(compiler.file("started"));
-    if (const pid_t parent = getpid(); fork() == 0) {
-      alarm(240);
-      while (getppid() == parent) std::this_thread::yield();
-      message_of([] { sets(new_setter(), 1); });
-      detail::cpu::await_precompiled_header();
-      close(open(compiler.file("started").c_str(), O_WRONLY));
-      _exit(0);
-    }
-    return true;
-  }));
-  EXPECT_TRUE(in_child([&] { return detail::read_file(compiler.file("started")).has_value(); }));
-  EXPECT_EQ(compiler.runs(), Runs(2, 2));
-  EXPECT_EQ(compiler.precompiled().size(), 1);
   close(open(compiler.file("resumed").c_str(), O_WRONLY));
 }
 
