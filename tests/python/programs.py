@@ -236,6 +236,34 @@ def long_chain(x, w, edges):
     return total(m, edges[1])
 
 
+def _permuted(x, edges):
+    return (x[edges[0]] * x[edges[1]]).view(-1, 3, 4).transpose(1, 2) * 2
+
+
+def a_permuted_value_keeps_its_layout(x, w, edges):
+    m = _permuted(x, edges)
+    m.contiguous().mul_(3)  # which is a copy
+    return total(m.transpose(1, 2).view(-1, 12), edges[1])
+
+
+def fills_and_gathers_keep_a_layout(x, w, edges):
+    ones = torch.ones_like(_permuted(x, edges)).transpose(1, 2).view(-1, 12)
+    rows = x.view(-1, 3, 4).transpose(1, 2)[edges[0]].transpose(1, 2).view(-1, 12)
+    start = torch.zeros_like(x.t().contiguous().t())
+    return start.index_add_(0, edges[1], rows * ones).t().view(-1)
+
+
+def autograd_function_after_a_reshape_in_place(x, w, edges):
+    score = (x[edges[0]] * x[edges[1]]).sum(1)
+    score.unsqueeze_(1)
+    return total(Doubled.apply(score) * x[edges[0]], edges[1])
+
+
+def parameter_made_like_a_message(x, w, edges):
+    m = x[edges[0]] * x[edges[1]]
+    return total(m + torch.nn.Parameter(m.new_ones(12)), edges[1])
+
+
 PROGRAMS = [
     residual_in_place,
     source_changes_later,
@@ -267,6 +295,10 @@ PROGRAMS = [
     checkpoints,
     edge_state,
     long_chain,
+    a_permuted_value_keeps_its_layout,
+    fills_and_gathers_keep_a_layout,
+    autograd_function_after_a_reshape_in_place,
+    parameter_made_like_a_message,
 ]
 
 

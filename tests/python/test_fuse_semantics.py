@@ -23,6 +23,7 @@ from programs import (
 from tilewright._fuse.program import program_of
 from tilewright._fuse.translation import translate
 from torch.utils.checkpoint import checkpoint
+from torch_geometric.data import Data
 
 
 def forget_programs():
@@ -151,10 +152,44 @@ def test_the_caller_may_update_an_activation_in_place(inner, in_torch):
 
 
 @pytest.mark.parametrize("model", [conv, autograd_functions])
-def test_a_backward_never_reads_an_input_that_has_changed(model, in_torch):
-    x, w, edges = arguments()
-    out = tilewright.fuse(model, min_edges=0)(x, w, edges)
-    x.detach().add_(1)
+@pytest.mark.parametrize("write", ["detach", "data", "numpy", "assignment"])
+@pytest.mark.parametrize("is_argument", [True, False])
+def test_gathered_rows_may_change_before_the_backward(model, write, is_argument, in_torch):
+    def gradients(wrap):
+        torch.manual_seed(0)
+        x, w, edges = arguments()
+        out = wrap(model)(x, w, edges) if is_argument else wrap(lambda *own: model(x, *own))(w, edges)
+        if write == "assignment":
+            x.data = x.data + 1
+        else:
+            alias = x.data if write == "data" else x.detach() if write == "detach" else x.detach().numpy()
+            alias += 1
+        return torch.autograd.grad(out.sum(), (x, w), allow_unused=True)
+
+    torch.testing.assert_close(gradients(lambda f: tilewright.fuse(f, min_edges=0)), gradients(lambda f: f))
+
+
+@pytest.mark.parametrize("edges", [EDGES, NODES])
+@pytest.mark.parametrize("in_data", [False, True])
+def test_the_caller_may_update_an_activation(edges, in_data, in_torch):
+    def gradient(wrap):
+        torch.manual_seed(0)
+        x, w, _ = arguments()
+        data = Data(x=x * 2, edge_index=some_edges(count=edges))
+        if in_data:
+            data.x += wrap(lambda own: conv(own.x, w, own.edge_index))(data)
+        else:
+            data.x += wrap(conv)(data.x, w, data.edge_index)
+        return torch.autograd.grad(data.x.sum(), (x, w))
+
+    torch.testing.assert_close(gradient(lambda f: tilewright.fuse(f, min_edges=0)), gradient(lambda f: f))
+
+
+def test_a_backward_never_reads_a_tensor_on_edges_that_has_changed(in_torch):
+    (x, _, edges), shift = arguments(), torch.randn(EDGES, 12, dtype=torch.float64)
+    fused = tilewright.fuse(lambda x, e, shift: total((x[e[0]] + shift).sin(), e[1]), min_edges=0)
+    out = fused(x, edges, shift)
+    shift.add_(1)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         out.sum().backward()
 

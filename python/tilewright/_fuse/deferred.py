@@ -59,6 +59,9 @@ class Deferred(Tensor):
 
     def follow(self, tensor: Tensor) -> None:
         """An autograd function or TorchScript takes a history without asking. This leads it to `tensor`."""
+        with without_functions():
+            if self.shape != tensor.shape:  # after `unsqueeze_`, say
+                self.data = make_wrapper(Deferred, tensor.shape, tensor.dtype, tensor.device)
         if tensor.requires_grad and not self.scope.is_transformed:
             with torch.enable_grad():
                 _Follow.apply(self, tensor)

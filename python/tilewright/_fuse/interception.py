@@ -27,8 +27,6 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-_DRAWS = (torch.rand_like, torch.randn_like)
-
 
 class Interception(TorchFunctionMode):
     def __init__(self, scope: Scope) -> None:
@@ -64,7 +62,7 @@ class Interception(TorchFunctionMode):
         with without_functions():
             reason = "is not fused"
             if has_deferred and function in MODELS and len(args) > MODELS[function]:
-                args = _without_data(args, MODELS[function], function in _DRAWS)
+                args = _without_data(args, MODELS[function], function.__name__.endswith("_like"))
             try:
                 if (result := self._defer(function, args, kwargs, writes)) is not None:
                     return result
@@ -121,8 +119,9 @@ class Interception(TorchFunctionMode):
         recipes = deferral.recipes
         if not isinstance(recipes, Recipe):
             return tuple(self.scope.hand_out(deferral.operation(recipe)) for recipe in recipes)
-        # A fill from nothing may be for a new parameter, say, unless it has the rows of nodes or edges.
-        if function in FILLS and not deferral.tensors and not self.scope.has_end_with(recipes.shape[0]):
+        # A vector or a fill from nothing may be a new parameter, unless it has the rows of nodes or edges.
+        may_be_other = function in FILLS and (not deferral.tensors or len(recipes.shape) == 1)
+        if may_be_other and not self.scope.has_end_with(recipes.shape[0]):
             return None
         return self.scope.hand_out(deferral.operation(recipes))
 
@@ -169,9 +168,8 @@ class Interception(TorchFunctionMode):
         return out
 
 
-def _without_data(args: tuple[Any, ...], position: int, draws: bool) -> tuple[Any, ...]:
-    """Random numbers are drawn in the order of the memory."""
+def _without_data(args: tuple[Any, ...], position: int, keeps_layout: bool) -> tuple[Any, ...]:
     x = args[position]
-    if type(x) is not Deferred or x.node is None or (draws and x.node.recipe.is_permuted):
+    if type(x) is not Deferred or x.node is None or (keeps_layout and x.node.recipe.is_permuted):
         return args
     return (*args[:position], x.node.recipe.without_data(), *args[position + 1 :])

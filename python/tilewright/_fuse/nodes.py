@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from tilewright._fuse.terms import Slot, Term
 from tilewright._nested import map_leaves
-from tilewright._torch_internals import version_of
+from tilewright._torch_internals import version_of, without_modes
 from torch import Tensor
 
 if TYPE_CHECKING:
@@ -128,7 +128,8 @@ class Recipe:
 
     @cached_property
     def blank(self) -> Tensor:
-        return self.without_data()
+        with without_modes():
+            return self.without_data()
 
     def run(self, tensors: Sequence[Tensor]) -> Tensor:
         with self.modes.restored(self.device.type):

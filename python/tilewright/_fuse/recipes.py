@@ -39,6 +39,7 @@ class Analysis:
         require(all(x.is_cpu or x.is_cuda for x in self.tensors), "is on another kind of device")
         try:
             if function in FILLS:
+                require(not (function.__name__.endswith("_like") and self._is_permuted(self.slots[0])))
                 return self._fill(*Call(FILLS[function], args, kwargs)(self.tensors))
             if function in GATHERS and len(self.slots) == 2:
                 return self._gather(*GATHERS[function](*args, **kwargs))
@@ -55,6 +56,10 @@ class Analysis:
     def _origin(self, slot: Slot) -> Recipe | None:
         origin = self.origins[slot]
         return origin if isinstance(origin, Recipe) else None
+
+    def _is_permuted(self, slot: Slot) -> bool:
+        origin = self._origin(slot)
+        return origin.is_permuted if origin else views.is_permuted(self.tensors[slot.position])
 
     def _recipe(
         self,
@@ -113,8 +118,12 @@ class Analysis:
         indexing = self._indexing(index, table)._replace(may_be_negative=may_be_negative)
         shape, model = (index.shape[0], *table.shape[1:]), self.tensors[table.position]
         term = table.then("place", Place.EDGE)
+        # Only `x[index]` keeps the order in which a row lies in memory.
+        origin = self._origin(table)
+        is_permuted = may_be_negative and (origin.is_permuted if origin else views.is_permuted(model[0]))
+        reads = {table: Place.END}
         return self._recipe(
-            Kind.GATHER, term, {table: Place.END}, Place.EDGE, shape, model, indexing=indexing
+            Kind.GATHER, term, reads, Place.EDGE, shape, model, indexing=indexing, is_permuted=is_permuted
         )
 
     def _scatter(self, rule: Callable[..., Any]) -> Recipe:

@@ -107,7 +107,9 @@ class Planner(ABC):
     def force(self, nodes: Sequence[Node], cause: str) -> None:
         """Computes the nodes."""
         # A view is taken of what it views, so that the two share their memory.
-        for group in _sharing_work(pending(list({viewed_by(x): None for x in nodes}))):
+        bases = pending(list({viewed_by(x): None for x in nodes}))
+        # A message gives contiguous results, and the user's code can tell.
+        for group in _sharing_work([x for x in bases if not x.recipe.is_permuted]):
             self._fuse(group, cause)
         for node in pending(nodes):
             if not node.is_done:

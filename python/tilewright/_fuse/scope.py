@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary, ref
 import torch
 from tilewright._fuse.application import Application
 from tilewright._fuse.deferred import Deferred
-from tilewright._fuse.nodes import End, Node, Operation, cone, expect_unchanged, viewed_by
+from tilewright._fuse.nodes import End, Kind, Node, Operation, cone, expect_unchanged, pending, viewed_by
 from tilewright._fuse.preparation import Preparation, address_of
 from tilewright._fuse.program import Edges
 from tilewright._fuse.regions import REUSE, Planner, Region
@@ -39,6 +39,7 @@ class Scope(Planner):
         super().__init__(min_edges)
         self.preparation = Preparation()
         self._is_forcing = False
+        self._gathered: list[ref[Node]] = []
         self._deferred: list[ref[Deferred]] = []
         self._readers: dict[int, list[ref[Node]]] = defaultdict(list)  # by the address of their memory
         self._ends: WeakValueDictionary[tuple[Any, ...], End] = WeakValueDictionary()
@@ -91,6 +92,8 @@ class Scope(Planner):
         return any(rows in (end.count, end.index.tensor.shape[0]) for end in self._ends.values())
 
     def hand_out(self, node: Operation) -> Deferred:
+        if node.recipe.kind is Kind.GATHER:
+            self._gathered += (ref(node.operands[slot]) for slot in node.recipe.reads)
         made = Deferred.of(self, node)
         self._deferred.append(ref(made))
         return made
@@ -174,10 +177,18 @@ class Scope(Planner):
     # Writes.
 
     def let_go(self, value: Any) -> None:
-        """The caller may update these activations in place, as it could after a gather."""
+        """Torch's gather copies its rows, so the caller may go on to change them, even through `.data`.
+
+        What a backward has yet to read gets a copy if the caller can reach it: as a leaf, or through `value`.
+        """
         with without_functions():
-            for x in leaves(value):
-                if has_memory(x) and not x.is_leaf and x.dim() > 0 and len(x) not in self.edge_counts:
+            tables = [x.tensor for own in self._gathered if (x := own()) is not None and not pending([x])]
+            node_counts = {x.shape[0] for x in tables}
+            given = leaves(value)
+            given += [x for data in given for store in getattr(data, "stores", ()) for x in store.values()]
+            for x in (*given, *(x for x in tables if x.is_leaf)):
+                is_float = has_memory(x) and x.is_floating_point() and x.dim() > 0
+                if is_float and (x.shape[0] in node_counts or not self.is_on_edges(x.shape)):
                     self.before_write(x)
 
     def before_write(self, tensor: Tensor) -> int:

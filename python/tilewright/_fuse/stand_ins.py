@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from tilewright._fuse.nodes import Node, Operation, Recipe, cone, expect_unchanged, pending
 from tilewright._recompute import pull_back
-from tilewright._torch_internals import applier_of, keeps_graph, without_functions
+from tilewright._torch_internals import keeps_graph, without_functions
 from torch import Tensor
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def give_stand_in(scope: "Scope", node: Operation) -> Tensor:
     if node.recipe.alias is not None:
         stand_in = node.stand_in = node.recipe.alias.call(tensors)
     else:
-        stand_in = node.stand_in = _stand_in_for((scope, node.recipe, node.operands), *tensors)
+        stand_in = node.stand_in = _StandIn.apply((scope, node.recipe, node.operands), *tensors)
     return stand_in
 
 
@@ -79,6 +79,3 @@ class _StandIn(torch.autograd.Function):
                 found = pull_back(lambda own: [recipe.run(own)], [x.tensor for x in operands], varied, [grad])
             gradients = dict(zip(varied, found, strict=True))
         return None, *map(gradients.get, range(len(ctx.needs_input_grad) - 1))
-
-
-_stand_in_for = applier_of(_StandIn)
