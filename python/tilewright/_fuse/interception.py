@@ -159,13 +159,18 @@ class Interception(TorchFunctionMode):
             return None
         out = computed(args[0])
         is_sum = name_of(pure) in ("scatter_add", "index_add", "index_put")
-        start = self._defer(torch.zeros_like, (out,), {}, False) if is_sum else out
+        start = self._zeros_with_shape_of(out) if is_sum else out
         reduced = self._defer(pure, (start, *args[1:]), kwargs, False)
         del start
         address = self.scope.before_write(out)
         (out.add_ if is_sum else out.copy_)(computed(reduced, name_of(pure)))
         self.scope.after_write([address])
         return out
+
+    def _zeros_with_shape_of(self, model: Tensor) -> Deferred:
+        deferral = Deferral(self.scope, Tensor.new_zeros, (model, model.shape), {})
+        assert isinstance(deferral.recipes, Recipe)
+        return self.scope.hand_out(deferral.operation(deferral.recipes))
 
 
 def _without_data(args: tuple[Any, ...], position: int, keeps_layout: bool) -> tuple[Any, ...]:

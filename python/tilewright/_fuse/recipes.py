@@ -209,8 +209,9 @@ class Analysis:
         require(len(real) < len(self.tensors) or math.prod(sample.shape[1:]) > NARROW)
         reads = {slot: place if slot.has_rows else Place.SHARED for slot in self.slots}
         kind = Kind.PRODUCT if formula in PRODUCTS else Kind.MAP
-        is_permuted = any(x.is_permuted for x in map(self._origin, self.slots) if x is not None) or (
-            is_elementwise and any(map(views.is_permuted, real))
+        # Torch's products are contiguous, whatever their operands are.
+        is_permuted = kind is Kind.MAP and any(
+            self._is_permuted(x) for x in self.slots if is_elementwise or self._origin(x) is not None
         )
         return self._recipe(
             kind, term, reads, place, (rows, *sample.shape[1:]), sample, is_permuted=is_permuted
