@@ -109,7 +109,9 @@ void make_cluster_keys(tl::View<const int32_t> last, tl::View<const int32_t> fir
 // The share of edges whose other end is new to their window.
 double miss_rate(const Call& call, const End& end, const std::optional<Tensor>& order, int64_t stride = 1) {
   static const Kernel kernel{"count_reuse", count_reuse};
-  const int64_t windows = std::clamp<int64_t>(end.nodes / tuning::kReuseWindow, 1, tuning::kReuseWindows);
+  const int64_t affordable = end.csr->col->size(0) / tuning::kEdgesForAReuseWindow;
+  const int64_t windows =
+      std::clamp<int64_t>(std::min(end.nodes / tuning::kReuseWindow, affordable), 1, tuning::kReuseWindows);
   const auto [edges, distinct] =
       launch_and_count<2>(call, kernel, windows, end.csr->row_ptr, *end.csr->col, order, stride);
   return edges > 0 ? static_cast<double>(distinct) / static_cast<double>(edges) : 1;

@@ -78,6 +78,8 @@ inline constexpr int64_t kFewestNodesForLocality = 1 << 13;
 // Reuse is measured in so many windows of so many rows.
 inline constexpr int kReuseWindows = 32;
 inline constexpr int kReuseWindow = 1024;
+// A small graph has fewer windows, which would otherwise cost more than sorting its edges.
+inline constexpr int64_t kEdgesForAReuseWindow = 3 << 13;
 // These are shares of the misses of another order. The first needs no search, and the second is worth having.
 inline constexpr double kGoodMisses = 0.3;
 inline constexpr double kFewerMisses = 0.85;
