@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from bench import build_time, machine, messages, models, page, spmm, timing, walks
+from bench import build_time, first_step, machine, messages, models, page, spmm, timing, walks
 from bench.bridge import Bridge, TilewrightError
 from bench.case import OURS, PEERS, Row
 from bench.context import Context
@@ -26,8 +26,12 @@ TABLES: dict[str, Callable[[argparse.Namespace, Context], str]] = {
     "message_scaling": lambda _, context: messages.scaling(context),
     "random_walk": lambda _, context: walks.report(context),
     "tiny_calls": lambda _, context: models.tiny_calls(context),
+    "first_step": lambda _, context: first_step.report(context.device),
     "build": lambda arguments, _: build_time.report(arguments.build),
 }
+
+
+ALL_SUITES = [*SUITES, *TABLES, OVERHEADS]
 
 
 def peer_list(text: str) -> list[str]:
@@ -50,10 +54,9 @@ def pattern(text: str) -> re.Pattern[str]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    suites = [*SUITES, *TABLES, OVERHEADS]
     parser = argparse.ArgumentParser(prog="bench.sh", description="Times Tilewright beside its peers.")
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)} (default: all that can run)")
+    add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(ALL_SUITES)} (default: all that can run)")
     add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add(
         "--filter", type=pattern, default="", metavar="REGEX", help="only these cases, as in '170k/32 sorted'"
@@ -79,7 +82,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--page",
         action="store_true",
-        help="also write the tables into docs/performance.md, and redraw its chart",
+        help="also write the tables into docs/, and renew the summary in performance.md",
     )
     add(
         "--build",
@@ -91,17 +94,14 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_intermixed_args()
 
     for suite in arguments.suites:
-        if suite not in suites:
-            parser.error(f"there is no suite {suite!r}; choose from {', '.join(suites)}")
+        if suite not in ALL_SUITES:
+            parser.error(f"there is no suite {suite!r}; choose from {', '.join(ALL_SUITES)}")
     arguments.suites = arguments.suites or [
-        suite for suite in suites if suite not in NEED_FILES or arguments.graphs
+        suite for suite in ALL_SUITES if suite not in NEED_FILES or arguments.graphs
     ]
     for suite in NEED_FILES:
         if suite in arguments.suites and not (arguments.graphs and arguments.graphs.is_dir()):
             parser.error(f"the suite `{suite}` needs --graphs with a folder")
-
-    if arguments.page and arguments.filter.pattern:
-        parser.error("--page takes whole suites, so it cannot go with --filter")
 
     gpus = torch.cuda.device_count()
     devices = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{index}" for index in range(gpus))]
@@ -135,12 +135,17 @@ def write_page(arguments: argparse.Namespace, report: Report, device: torch.devi
         options += f" --peers {shlex.quote(','.join(arguments.peers).lower())}"
     if arguments.xblocks != XBLOCKS:
         options += f" --xblocks {shlex.quote(','.join(map(str, arguments.xblocks)))}"
-    hardware = "; ".join(f"{name} {value}" for name, value in machine.describe(device).items())
+    if arguments.filter.pattern:
+        options += f" --filter {shlex.quote(arguments.filter.pattern)}"
     sections = {}
     for suite, text in report.sections.items():
+        if suite in SUITES and not any(row.suite == suite for row in report.rows):
+            continue
         unit = f", in {report.unit}" if suite in SUITES else ""
-        sections[suite] = f"`./bench.sh {suite}{options}`{unit}. {hardware}.\n{text}"
-    page.write(Path(__file__).parents[1] / "docs" / "performance.md", device.type, sections)
+        sections[suite] = f"`./bench.sh {suite}{options}`{unit}.\n{text}"
+    page.write(
+        Path(__file__).parents[1] / "docs", device.type, machine.describe(device), sections, ALL_SUITES
+    )
 
 
 def run(arguments: argparse.Namespace) -> str | None:
@@ -180,11 +185,11 @@ def run(arguments: argparse.Namespace) -> str | None:
     report.summarise()
     if failed:
         return f"bench: Tilewright failed in {', '.join(failed)}"
+    if not report.rows and not {*TABLES, OVERHEADS} & set(arguments.suites):
+        return "bench: no case was selected"
     if arguments.page:
         write_page(arguments, report, device)
-    return (
-        None if report.rows or {*TABLES, OVERHEADS} & set(arguments.suites) else "bench: no case was selected"
-    )
+    return None
 
 
 if __name__ == "__main__":

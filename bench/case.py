@@ -8,8 +8,10 @@ import torch
 
 OPERATOR = "Tilewright"
 FLAT = "Flat kernel"
-OURS = (OPERATOR, FLAT)
+COMPILED = "Fused and compiled"
+OURS = (OPERATOR, FLAT, COMPILED)
 PEERS = ("Triton", "Inductor", "cuSPARSE", "MKL", "PyTorch", "PyG", "Sparse", "Loop", "Ours in f32", "Floor")
+RIVALS = PEERS[:-1]  # A floor computes no result.
 
 Result: TypeAlias = torch.Tensor | tuple[torch.Tensor, ...]
 # Does all the timed work, zeroing included.
@@ -75,8 +77,8 @@ class Row:
         return min(timed, key=lambda outcome: outcome.seconds or 0.0, default=None)
 
     def rivals(self) -> list[str]:
-        """The peers that were timed, and computed the result."""
-        return [name for name in PEERS if name != "Floor" and self.best(name)]
+        """Those that were timed."""
+        return [name for name in RIVALS if self.best(name)]
 
     def floor_share(self) -> float | None:
         mine = self.best(OPERATOR)

@@ -13,7 +13,7 @@ from torch.nn import Linear, Module, ReLU, Sequential
 
 from bench import graphs, models
 from bench.bridge import TilewrightError
-from bench.case import OPERATOR, Call, Case, Contender, tensors_of
+from bench.case import COMPILED, OPERATOR, Call, Case, Contender, tensors_of
 from bench.context import Context
 from bench.message_formulas import CUTOFF, EDGE_FEATURES, GAUSSIANS, HEADS, WIDTH
 from bench.messages import TOLERANCE, allowing_tf32
@@ -53,6 +53,10 @@ def _fused(model: Module) -> Any:
     return package("tilewright").fuse(model)
 
 
+def _fused_and_compiled(model: Module) -> Any:
+    return models.compiled(_fused(model))
+
+
 def _case(
     context: Context, label: str, group: str, step: Callable[[Compiler], Call], compiles: bool = True
 ) -> Case:
@@ -67,7 +71,7 @@ def _case(
 
 
 def _edges_for(compiler: Compiler, graph: graphs.Graph) -> Any:
-    if compiler is not _fused:
+    if compiler not in (_fused, _fused_and_compiled):
         return graph.edge_index
     return package("tilewright").Graph(graph.edge_index, graph.num_sources, graph.num_targets)
 
@@ -87,9 +91,11 @@ def layers(context: Context) -> Iterator[Case]:
             continue
         graph = recipe.generate(context.random(recipe.name)).sorted()
         for name, own in wanted.items():
-            yield _case(
-                context, f"{recipe.name}/{name}", recipe.name, partial(_layer_step, context, graph, own)
-            )
+            step = partial(_layer_step, context, graph, own)
+            case = _case(context, f"{recipe.name}/{name}", recipe.name, step)
+            if case.is_cuda:  # where the host's time counts
+                case.contenders.append(Contender(COMPILED, partial(step, _fused_and_compiled)))
+            yield case
 
 
 def _layer_step(context: Context, graph: graphs.Graph, recipe: Recipe, compiler: Compiler) -> Call:

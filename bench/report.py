@@ -11,6 +11,7 @@ from bench.case import OPERATOR, OURS, PEERS, Outcome, Row
 from bench.targets import TARGETS, Target
 
 MAX_NOTE = 400  # characters; the JSON file has every failure in full
+MAX_NAMED_CASES = 4
 BEST, FLOOR_SHARE = "Against the best", "Share of the floor"
 
 
@@ -66,7 +67,8 @@ class Report:
         if self._notes:
             self._show("\n")
         for text, cases in self._notes.items():
-            self._show(f"- {text[:MAX_NOTE]}" + (f" ({', '.join(cases)})" if cases else "") + "\n")
+            where = ", ".join(cases) if len(cases) <= MAX_NAMED_CASES else f"{len(cases)} cases"
+            self._show(f"- {text[:MAX_NOTE]}" + (f" ({where})" if cases else "") + "\n")
         self._notes.clear()
 
     def summarise(self) -> None:
