@@ -21,11 +21,12 @@ Tensor cliques(int64_t nodes, Device device) {
 }
 
 void build_graphs(Device device) {
+  const auto build = [](const Tensor& edges, int64_t nodes) { return Graph(edges, nodes, nodes); };
   // The largest is searched for locality.
-  for (const int64_t nodes : {8, 2048, 8192}) Graph(cliques<int64_t>(nodes, device), nodes, nodes);
+  for (const int64_t nodes : {8, 2048, 8192}) build(cliques<int64_t>(nodes, device), nodes);
+  build(cliques<int32_t>(8, device), 8);
+  build(Tensor::zeros<int64_t>({8, 2}, device).transpose(0, 1), 8);
   ops::cumsum(Tensor::zeros<int32_t>({1 << 13}, device));  // as a sort of many edges does
-  Graph(cliques<int32_t>(8, device), 8, 8);
-  Graph(Tensor::zeros<int64_t>({8, 2}, device).transpose(0, 1), 8, 8);
 }
 
 const bool is_added = (detail::add_samples(detail::Coverage::Exact, build_graphs), true);
