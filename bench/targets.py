@@ -104,7 +104,7 @@ TARGETS = (
         for suite in ("graph", "graph_widths")
         for group in ("plain", "weighted")
     ),
-    Target("cpu", "graph_structured", "arbitrary", ("Loop",), 1.5),
+    Target("cpu", "graph_structured", "arbitrary", _CSR, 1.5),
     Target("cuda", "index_add_python", "f32", ("PyTorch",), 2),
     Target("cpu", "index_add_python", "f32", ("PyTorch",), 1.6),
     *(
