@@ -26,5 +26,5 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
         return {key: map_leaves(function, item) for key, item in value.items()}
     if not isinstance(value, (list, tuple)):
         return function(value)
-    items = [map_leaves(function, x) if isinstance(x, _CONTAINERS) else function(x) for x in value]
+    items = [map_leaves(function, item) for item in value]
     return kind._make(items) if hasattr(kind, "_make") else kind(items)

@@ -18,7 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HOOKS = ("forward_pre_hooks", "forward_hooks", "backward_pre_hooks", "backward_hooks")
 _AUTOGRAD_KEYS = ("AutogradFunctionality", "ADInplaceOrView")
-_NOTHING = contextlib.nullcontext()
+
 
 try:
     from torch._C import (
@@ -93,7 +93,7 @@ def may_be_in_forward_mode() -> bool:
 def without_transforms() -> contextlib.AbstractContextManager[None]:
     """Hides the body from `torch.func`."""
     is_active = ARE_KNOWN and _are_functorch_transforms_active()
-    return temporarily_clear_interpreter_stack() if is_active else _NOTHING
+    return temporarily_clear_interpreter_stack() if is_active else contextlib.nullcontext()
 
 
 # The rest is for the fused layers and for `fuse`, which run only if the names are known.
@@ -128,14 +128,13 @@ def has_other_hooks(module: Module) -> bool:
     )
 
 
-def without_modes() -> contextlib.AbstractContextManager[None]:
-    """Hides the body from dispatch modes and from `__torch_function__`."""
-    return _without_any_modes() if _len_torch_dispatch_stack() else DisableTorchFunction()
-
-
 @contextlib.contextmanager
-def _without_any_modes() -> Iterator[None]:
-    with _disable_current_modes(), DisableTorchFunction():
+def without_modes() -> Iterator[None]:
+    """Hides the body from dispatch modes and from `__torch_function__`."""
+    with (
+        _disable_current_modes() if _len_torch_dispatch_stack() else contextlib.nullcontext(),
+        DisableTorchFunction(),
+    ):
         yield
 
 
@@ -152,21 +151,14 @@ def with_functions() -> contextlib.AbstractContextManager[None]:
     return _EnableTorchFunction()
 
 
-def with_autograd() -> contextlib.AbstractContextManager[None]:
-    """Has autograd record the body even in `__torch_dispatch__`, and keeps it out of a checkpoint."""
-    excluded = [] if torch.is_inference_mode_enabled() else list(filter(_is_excluded, _AUTOGRAD_KEYS))
-    return _with_autograd(excluded) if excluded or is_in_checkpoint() else _NOTHING
-
-
-def _is_excluded(key: str) -> bool:
-    return bool(_dispatch_tls_is_dispatch_key_excluded(getattr(DispatchKey, key)))
-
-
 @contextlib.contextmanager
-def _with_autograd(excluded: list[str]) -> Iterator[None]:
+def with_autograd() -> Iterator[None]:
+    """Has autograd record the body even in `__torch_dispatch__`, and keeps it out of a checkpoint."""
     with contextlib.ExitStack() as stack:
-        for key in excluded:
-            stack.enter_context(_SetExcludeDispatchKeyGuard(getattr(DispatchKey, key), False))
+        if not torch.is_inference_mode_enabled():
+            for key in (getattr(DispatchKey, name) for name in _AUTOGRAD_KEYS):
+                if _dispatch_tls_is_dispatch_key_excluded(key):
+                    stack.enter_context(_SetExcludeDispatchKeyGuard(key, False))
         if is_in_checkpoint():
             stack.enter_context(torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x))
         yield

@@ -104,9 +104,11 @@ class Deferral:
                 add((kind, repr(x)))
 
     def _describe_real(self, x: Tensor) -> tuple[Any, ...]:
-        x = x if type(x) in PLAIN_TENSORS else plain(x)
-        if type(x) not in PLAIN_TENSORS or x.layout is not torch.strided or x.is_nested:
-            raise NoRuleError("takes no plain tensor")
+        x = plain(x)
+        require(
+            type(x) in PLAIN_TENSORS and x.layout is torch.strided and not x.is_nested,
+            "takes no plain tensor",
+        )
         shape = x.shape
         is_on_edges = self.scope.is_on_edges(shape)
         self.tensors.append(x)

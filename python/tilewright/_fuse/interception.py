@@ -36,14 +36,10 @@ class Interception(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if torch.compiler.is_dynamo_compiling():
-            intercept = self._intercept_uncompiled if Deferred in types else None
-        elif Deferred not in types and function in METADATA:
-            intercept = None
-        else:
-            intercept = self._intercept_uncompiled if is_compiler_watching() else self._intercept
-        if intercept is None:
+        is_traced = torch.compiler.is_dynamo_compiling()
+        if Deferred not in types and (is_traced or function in METADATA):
             return function(*args, **kwargs or {})
+        intercept = self._intercept_uncompiled if is_traced or is_compiler_watching() else self._intercept
         return intercept(function, types, args, kwargs or {})
 
     @not_compiled
@@ -75,8 +71,7 @@ class Interception(TorchFunctionMode):
             written = leaves(written_by(function, args, kwargs)) if writes else ()
             addresses = [self.scope.before_write(x) for x in map(plain, written) if has_memory(x)]
         result = function(*args, **kwargs)
-        if addresses:
-            self.scope.after_write(addresses)
+        self.scope.after_write(addresses)
         return result
 
     def _may_start(self, function: Callable[..., Any], args: tuple[Any, ...]) -> bool:

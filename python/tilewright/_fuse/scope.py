@@ -212,7 +212,7 @@ class Scope(Planner):
         return address
 
     def after_write(self, addresses: list[int]) -> None:
-        for x in self._living():
+        for x in self._living() if addresses else ():
             if x.node is None and address_of(x.result) in addresses:
                 with without_functions():
                     x.follow(x.result)
